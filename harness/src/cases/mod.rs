@@ -1,6 +1,5 @@
-//! What to measure: cases, the text they are written in, and the flags that choose them.
+//! What to measure: a case, its line, sweeps and suites.
 
-mod args;
 mod case;
 mod line;
 mod suite;
@@ -8,7 +7,6 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use args::{CaseArgs, Selection};
 pub(crate) use case::{Case, Op};
 pub(crate) use line::{parse_line, slip_warning};
 pub(crate) use suite::Suite;

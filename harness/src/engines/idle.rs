@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::Setup;
-use crate::{output, system};
+use crate::machine::system;
 
 /// Longer than any OpenMP runtime spins by default: LLVM's and Intel's take 200 ms.
 const PATIENCE: Duration = Duration::from_millis(300);
@@ -66,16 +66,16 @@ impl Watch {
             busy = busy_among(cpus);
         }
         if becomes_habit(&self.crowded_turns, crowded) {
-            output::warn(format_args!(
+            log::warn!(
                 "a worker of {engine} runs on the calling thread's CPU, which slows it: new \
                  threads inherit that one CPU, so pin each to its entry in `cpus`"
-            ));
+            );
         }
         if becomes_habit(&self.restless_turns, !busy.is_empty()) {
-            output::warn(format_args!(
+            log::warn!(
                 "workers keep spinning after the turns of {engine}, and slow the other \
                  contenders: export `layoutbench_park`, or unset OMP_WAIT_POLICY"
-            ));
+            );
         }
     }
 }

@@ -4,6 +4,7 @@ mod built_in;
 mod foreign;
 mod idle;
 mod library;
+pub(crate) mod limit;
 mod naive;
 mod ndarray;
 mod onednn;

@@ -11,7 +11,6 @@ use anyhow::{Context, ensure};
 use tempfile::TempDir;
 
 use super::git::{HOOK_VARIABLES, Repository, Snapshot};
-use crate::output;
 
 /// A cached build that has not been used for this long is deleted.
 const KEPT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -163,7 +162,7 @@ impl Builder {
             fs::create_dir_all(&cache)?;
             let lock = File::create(cache.join("layoutbench.lock"))?;
             if lock.try_lock().is_err() {
-                output::note("Waiting for another gate's build");
+                log::info!("Waiting for another gate's build");
                 lock.lock()?;
             }
             Ok((cache.canonicalize()?, lock))
@@ -204,9 +203,9 @@ impl Builder {
         let tree = entry.join("tree");
         let library = tree.join(self.product());
         if entry.join(STAMP).exists() && library.is_file() {
-            output::note(format_args!("Using the cached build of {title}"));
+            log::info!("Using the cached build of {title}");
         } else {
-            output::note(format_args!("Building {title}"));
+            log::info!("Building {title}");
             if tree.exists() {
                 fs::remove_dir_all(&entry)?;
             }

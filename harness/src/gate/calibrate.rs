@@ -5,9 +5,9 @@ use std::fmt::Write;
 use statrs::distribution::{Beta, ContinuousCDF};
 
 use super::{Gate, Slowdown};
+use crate::measure::session::Session;
 use crate::record::{Judged, Verdict};
-use crate::session::Session;
-use crate::{output, units};
+use crate::units;
 
 /// The slowdowns planted, in percentage points above the threshold.
 const MARGINS: [f64; 8] = [1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0, 100.0];
@@ -26,10 +26,7 @@ pub(crate) fn calibrate(
     slowdown: &Slowdown,
     runs: usize,
 ) -> anyhow::Result<String> {
-    output::note(format_args!(
-        "Comparing identical builds, {}",
-        units::count(runs, "time")
-    ));
+    log::info!("Comparing identical builds, {}", units::count(runs, "time"));
     let identical = repeat(gate, session, runs)?;
     let runs_with = |verdict| {
         identical
@@ -51,7 +48,7 @@ pub(crate) fn calibrate(
     let runs = COMPARISONS.div_ceil(identical[0].len().max(1));
     for percent in MARGINS.map(|margin| gate.threshold_percent + margin) {
         let shown = units::short_number(percent);
-        output::note(format_args!("Planting a slowdown of {shown}%"));
+        log::info!("Planting a slowdown of {shown}%");
         slowdown.set(percent / 100.0);
         let verdicts = repeat(gate, session, runs)?.concat();
         let caught = verdicts

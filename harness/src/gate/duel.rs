@@ -6,11 +6,11 @@ use fastrand::Rng;
 
 use super::schedule::Inquiry;
 use crate::cases::Case;
-use crate::record::{Judged, Row, Status, Verdict};
-use crate::session::{Condition, Session};
-use crate::stage::{Entrant, Failure, Stage};
-use crate::timing::{Monotonic, Pace};
-use crate::{stats, units};
+use crate::measure::session::{Condition, Session};
+use crate::measure::stage::{Entrant, Failure, Stage};
+use crate::measure::timing::{Monotonic, Pace};
+use crate::record::{Judged, Row, Status, Verdict, median};
+use crate::units;
 
 /// A shared machine changes speed within a millisecond, so the shorter the turns, the more of its
 /// noise a pair cancels. This is still a thousand times what reading the clock costs.
@@ -191,7 +191,7 @@ fn round(stage: &mut Stage, pair: &mut [Entrant; 2], tempo: Tempo, rng: &mut Rng
     }
     let turns = head.samples[earlier..].iter().zip(&base.samples[earlier..]);
     // The median of logarithms, so that swapping the sides inverts the result exactly.
-    stats::median(&Vec::from_iter(
+    median(&Vec::from_iter(
         turns.map(|(head, base)| (head / base).ln()),
     ))
     .map(f64::exp)

@@ -7,7 +7,7 @@
 
 use statrs::function::beta::ln_beta;
 
-use crate::stats::{self, Estimate};
+use crate::record::{Estimate, median};
 
 /// Both parameters of the prior. Above 1 it favours small biases, which are those that take long.
 const PRIOR: f64 = 4.0;
@@ -54,7 +54,7 @@ impl Ratios {
     pub(super) fn estimate(&self) -> Option<Estimate> {
         let left_out = self.left_out?;
         Some(Estimate {
-            value: stats::median(&self.sorted)?,
+            value: median(&self.sorted)?,
             low: self.sorted[left_out],
             high: self.sorted[self.len() - 1 - left_out],
         })

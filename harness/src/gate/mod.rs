@@ -15,10 +15,11 @@ pub(crate) use self::calibrate::calibrate;
 use self::duel::Duel;
 pub(crate) use self::planted::Slowdown;
 use crate::cases::Case;
-use crate::record::{Judged, Row, Verdict, Verdicts};
-use crate::session::{Condition, Session};
-use crate::timing::Monotonic;
-use crate::{output, stats, units};
+use crate::cli::output;
+use crate::measure::session::{Condition, Session};
+use crate::measure::timing::Monotonic;
+use crate::record::{CONFIDENCE, Judged, Row, Verdict, Verdicts};
+use crate::units;
 
 /// The engines' names, in the order that the session holds them.
 pub(crate) const SIDES: [&str; 2] = ["base", "head"];
@@ -137,6 +138,6 @@ fn method() -> String {
         "Base and head took turns in random order on the same buffers, in rounds with fresh plans \
          and offsets. Each change is the median over the rounds; the intervals hold together, over \
          all cases and all looks, with {} confidence.",
-        units::percent(stats::CONFIDENCE)
+        units::percent(CONFIDENCE)
     )
 }

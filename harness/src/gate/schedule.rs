@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use super::interval::Ratios;
-use crate::record::Verdict;
-use crate::stats::{CONFIDENCE, Estimate};
-use crate::timing::Clock;
+use crate::measure::timing::Clock;
+use crate::record::{CONFIDENCE, Estimate, Verdict};
 
 /// The chance that any interval of a run, at any look, misses its true ratio.
 const RISK: f64 = 1.0 - CONFIDENCE;

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Row, Run, replace};
-use crate::stats::Estimate;
+use crate::record::Estimate;
 
 pub(super) const FILE: &str = "results.csv";
 

@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 
 use super::{FORMAT, RUN_FILE, Row, Run, Status};
-use crate::stats::Estimate;
+use crate::record::Estimate;
 
 /// Reads the run that `path` names: its folder, its `run.json`, or another of its files.
 pub fn load(path: &Path) -> Result<Run> {

@@ -3,6 +3,7 @@
 //! Stored runs open in every later release, so fields are only ever added, with a default.
 
 mod columns;
+mod estimate;
 mod folder;
 mod host;
 mod key;
@@ -14,6 +15,7 @@ pub mod testing;
 mod verdict;
 
 pub use columns::write_results;
+pub use estimate::{CONFIDENCE, Estimate, median, median_estimate};
 pub use folder::{RunFolder, folder_without_a_run, new_folder, replace};
 pub use host::{CacheLevel, Host, NumaNode};
 pub use key::{Cache, Key, Node, Pages};

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Key;
-use crate::stats::{self, Estimate};
+use crate::record::{Estimate, median_estimate};
 
 /// One engine on one case in one place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,7 +128,7 @@ impl Timing {
             *sample = (*sample * 1000.0).round().max(1.0) / 1000.0;
         }
         Some(Self {
-            ns: stats::median_estimate(&samples_ns)?,
+            ns: median_estimate(&samples_ns)?,
             calls_per_sample,
             samples_ns,
         })

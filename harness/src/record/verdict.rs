@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Key;
-use crate::stats::Estimate;
+use crate::record::Estimate;
 
 /// The verdicts on all cases, and the rules they were reached by.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

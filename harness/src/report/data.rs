@@ -8,8 +8,7 @@ use super::setting::{Setting, Settings};
 use super::{Source, text};
 use crate::cases::{Case, Op};
 use crate::engines::BUILT_IN;
-use crate::record::{Row, Run};
-use crate::stats::Estimate;
+use crate::record::{Estimate, Row, Run};
 
 pub struct Data<'a> {
     pub sources: &'a [Source],

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use super::data::{Data, Point};
 use super::setting::Setting;
 use super::{markup, text};
-use crate::record::{Conclusion, Judged, Verdict, Verdicts};
-use crate::stats::Estimate;
+use crate::record::{Conclusion, Estimate, Judged, Verdict, Verdicts};
 use crate::units::{self, seven_digits};
 
 /// The contender that a gate's history is about.

@@ -5,6 +5,7 @@
 mod data;
 mod document;
 mod export;
+pub(crate) mod inspect;
 mod markdown;
 mod markup;
 mod plot;
@@ -27,7 +28,7 @@ use anyhow::Result;
 
 use self::data::Data;
 use self::document::Document;
-use crate::output;
+use crate::cli::output;
 use crate::record::{self, RunFolder, Verdicts};
 
 /// Ends a run: saves it, writes its report beside it and prints its results.
@@ -45,10 +46,7 @@ pub fn publish(folder: &mut RunFolder) -> Result<()> {
 pub fn present(folder: &Path, sources: &[Source], comparison: Option<&Verdicts>) -> Result<()> {
     let document = write(folder, sources, comparison)?;
     output::print(terminal::render(&document))?;
-    output::note(format_args!(
-        "report: {}",
-        folder.join("report.html").display()
-    ));
+    log::info!("report: {}", folder.join("report.html").display());
     Ok(())
 }
 

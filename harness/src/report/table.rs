@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::text;
-use crate::stats::Estimate;
+use crate::record::Estimate;
 use crate::units;
 
 #[derive(Clone, Debug, Default, Serialize)]

@@ -19,7 +19,6 @@ use super::idle::{self, Watch};
 use super::library::{Library, Namespace};
 use super::{Declined, Engine, Planned, Setup};
 use crate::cases::Case;
-use crate::output;
 
 pub(super) const NAME: &str = "onednn";
 
@@ -109,10 +108,10 @@ impl OneDnn {
             (Isa::Avx2, "avx512") | (Isa::Portable, "avx512" | "avx2")
         ) {
             self.isa_warning.call_once(|| {
-                output::warn(format_args!(
+                log::warn!(
                     "oneDNN uses {used} in spite of `--isa {limit}`: set \
                      ONEDNN_MAX_CPU_ISA={remedy} to hold it back too"
-                ));
+                );
             });
         }
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::engines::library::Library;
 use crate::engines::{Declined, Setup};
-use crate::system;
+use crate::machine::system;
 
 type Body = unsafe extern "C" fn(*mut c_void);
 

@@ -43,8 +43,8 @@ impl Axis {
         pixels: (i32, i32),
     ) -> Fitted<'_> {
         let positions = values.into_iter().map(|value| self.scale.position(value));
-        let (low, high) =
-            crate::stats::extremes(positions.filter(|p| p.abs() < 1e30)).unwrap_or_default();
+        let (low, high) = crate::analysis::stats::extremes(positions.filter(|p| p.abs() < 1e30))
+            .unwrap_or_default();
         let room = |span: f64| if span > 0.0 { span * 0.03 } else { 1.0 };
         let span = match self.scale {
             Scale::Linear if low >= 0.0 => 0.0..high + room(high),

@@ -6,8 +6,8 @@ use super::axis::FOOT;
 use super::canvas::{self, Align, Canvas, Glyph, Key, LINE, MARGIN, WIDTH, widest};
 use super::palette::{Color, GREY, INK, MUTED, STRIPE};
 use super::{Axis, Heading, Plot, Scale};
+use crate::record::Estimate;
 use crate::report::text;
-use crate::stats::Estimate;
 
 /// Bars that start at zero, or at 1 on a logarithmic axis; or markers alone.
 pub struct Bars {

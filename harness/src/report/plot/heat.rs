@@ -3,9 +3,9 @@
 use super::canvas::{self, Align, Canvas, LINE, MARGIN, WIDTH, text_width, widest};
 use super::palette::{self, INK, MUTED, STRIPE};
 use super::{Heading, Plot};
+use crate::analysis::stats;
 use crate::report::table::{Cell, Table};
 use crate::report::text;
-use crate::stats;
 
 pub struct Heat {
     pub heading: Heading,

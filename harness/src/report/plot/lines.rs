@@ -6,7 +6,7 @@ use super::axis::FOOT;
 use super::canvas::{self, Align, Canvas, Glyph, Key, LINE, MARGIN, Pixel, WIDTH, text_width};
 use super::palette::{Color, GREY, INK, MUTED, PAPER, VERMILION};
 use super::{Axis, Heading, Plot};
-use crate::stats::Estimate;
+use crate::record::Estimate;
 
 pub struct Lines {
     pub heading: Heading,

@@ -1,13 +1,14 @@
 //! How far is each engine from the limit?
 
 use super::{Section, by_interest, in_percent, least, percent_tick};
+use crate::analysis::stats;
 use crate::cases::Op;
+use crate::record::Estimate;
 use crate::report::data::{Data, Point, distinct, grouped};
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Scale};
 use crate::report::setting::{Setting, Settings};
 use crate::report::table::{Cell, Table};
 use crate::report::text;
-use crate::stats::{self, Estimate};
 use crate::units;
 
 /// So many bars fit on the first screen.

@@ -16,7 +16,7 @@ use serde::Serialize;
 use super::plot::Plot;
 use super::table::Table;
 use crate::cases::Op;
-use crate::stats::Estimate;
+use crate::record::Estimate;
 use crate::units;
 
 /// More plots than this would be scrolled past. The tables always hold everything.

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use super::{Section, greatest};
+use crate::analysis::stats;
 use crate::record::Node;
 use crate::report::data::{Data, Point, distinct, grouped};
 use crate::report::plot::{Heading, Heat, Tile};
 use crate::report::setting::Setting;
 use crate::report::table::{Cell, Table};
 use crate::report::text;
-use crate::{stats, units};
+use crate::units;
 
 /// Beyond this many columns, a heat map keeps only those with both buffers in one place.
 const MOST_COLUMNS: usize = 18;

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 
 use super::Section;
 use super::limit::SCREENFUL;
-use crate::record::{Cache, LoggedTimes, Remedy, Replay, ReplayCase};
+use crate::record::{Cache, Estimate, LoggedTimes, Remedy, Replay, ReplayCase};
 use crate::report::data::{Data, Point, distinct, grouped};
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Scale, Series, palette};
 use crate::report::table::{Cell, Table};
 use crate::report::text;
-use crate::stats::Estimate;
 use crate::units;
 
 const NS_PER_MS: f64 = 1e6;

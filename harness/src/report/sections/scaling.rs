@@ -1,13 +1,14 @@
 //! What do more threads buy?
 
 use super::{Section, factor_tick};
+use crate::analysis::stats;
 use crate::cases::Op;
+use crate::record::Estimate;
 use crate::report::data::{Data, Point, distinct, grouped};
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Line, Lines, Plot, Scale, palette};
 use crate::report::setting::{Setting, Settings};
 use crate::report::table::{Cell, Table};
 use crate::report::text;
-use crate::stats::{self, Estimate};
 use crate::units;
 
 /// What is alike in the cases that one speed-up is the mean of.

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 
 use super::limit::SCREENFUL;
 use super::{Section, by_interest, factor_tick, least};
+use crate::analysis::stats;
 use crate::cases::Op;
+use crate::record::Estimate;
 use crate::report::data::{Data, Point, distinct, grouped};
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Scale, Series, palette};
 use crate::report::setting::{Setting, Settings};
 use crate::report::table::{Cell, Table, Tone};
 use crate::report::text;
-use crate::stats::{self, Estimate};
 use crate::units;
 
 /// Two contenders on one case in one setting.

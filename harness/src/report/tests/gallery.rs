@@ -205,7 +205,7 @@ pub fn gate(head: &str) -> Run {
         threshold_percent: 5.0,
         ..Verdicts::default()
     };
-    run.verdicts = Some(crate::compare::judge(&base, &run, rules, 0.0));
+    run.verdicts = Some(crate::analysis::compare::judge(&base, &run, rules, 0.0));
     run
 }
 

@@ -1,7 +1,7 @@
 //! Finding the sweeps among a run's cases, and the cliffs in a sweep.
 
+use crate::record::median;
 use crate::report::data::{Point, distinct, grouped};
-use crate::stats;
 
 /// What moves from one case of a sweep to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -183,7 +183,7 @@ impl<'a> Sweep<'a> {
 fn below<'a>(point: &'a Point<'a>, sides: &[&[&Point]]) -> Option<Cliff<'a>> {
     let lowest = |measure: fn(&Point) -> Option<f64>| {
         let median = |side: &&[&Point]| {
-            stats::median(
+            median(
                 &side
                     .iter()
                     .filter_map(|point| measure(point))

@@ -5,11 +5,11 @@ mod find;
 use self::find::{Along, CLIFF, Cliff, Sweep};
 use super::{Section, greatest, least};
 use crate::cases::Op;
+use crate::record::{Estimate, median};
 use crate::report::data::{Data, Point, distinct, grouped};
 use crate::report::plot::{Axis, Heading, Line, Lines, Plot, Scale, palette};
 use crate::report::table::{Cell, Table};
 use crate::report::text;
-use crate::stats::{self, Estimate};
 use crate::units;
 
 /// The section, and whether sweeps are what most of the run is.
@@ -92,7 +92,7 @@ impl Sweep<'_> {
             .points
             .iter()
             .filter(|point| point.cache_level() == level);
-        stats::median(&there.map(|point| point.gbps().value).collect::<Vec<_>>())
+        median(&there.map(|point| point.gbps().value).collect::<Vec<_>>())
     }
 
     fn levels(&self) -> Vec<Option<u32>> {

@@ -1,0 +1,65 @@
+//! The measured side of a replay: rows on one thread count, by case, engine and cache state.
+
+use std::collections::HashMap;
+
+use crate::record::{Cache, Estimate, Row};
+
+const MS_PER_NS: f64 = 1e-6;
+
+pub(super) struct Times<'a> {
+    /// In the order they were given.
+    pub(super) engines: Vec<&'a str>,
+    /// Warm, unless that was not measured.
+    pub(super) cache: Cache,
+    rows: HashMap<(&'a str, &'a str, Cache), &'a Row>,
+}
+
+impl<'a> Times<'a> {
+    /// `None` if nothing was timed.
+    pub(super) fn of(rows: &'a [Row]) -> Option<Self> {
+        let timed = || rows.iter().filter(|row| row.timing.is_some());
+        let threads = timed().next()?.key.threads;
+        let mut times = Self {
+            engines: Vec::new(),
+            cache: timed().map(|row| row.key.cache).min()?,
+            rows: HashMap::new(),
+        };
+        for row in timed().filter(|row| row.key.threads == threads) {
+            let key = &row.key;
+            if !times.engines.contains(&key.engine.as_str()) {
+                times.engines.push(&key.engine);
+            }
+            times
+                .rows
+                .entry((&key.case, &key.engine, key.cache))
+                .or_insert(row);
+        }
+        Some(times)
+    }
+
+    /// Milliseconds per call.
+    pub(super) fn ms(&self, case: &str, engine: &str, cache: Cache) -> Option<Estimate> {
+        self.rows.get(&(case, engine, cache))?.ns().map(in_ms)
+    }
+
+    /// The limit that took turns with `engine`.
+    pub(super) fn limit_ms(&self, case: &str, engine: &str) -> Option<Estimate> {
+        self.rows
+            .get(&(case, engine, self.cache))?
+            .limit_ns()
+            .map(in_ms)
+    }
+
+    /// The time by which cases are ranked: the first engine's.
+    pub(super) fn ranking_ms(&self, case: &str) -> Option<f64> {
+        Some(self.ms(case, self.engines[0], self.cache)?.value)
+    }
+}
+
+fn in_ms(ns: Estimate) -> Estimate {
+    Estimate {
+        value: ns.value * MS_PER_NS,
+        low: ns.low * MS_PER_NS,
+        high: ns.high * MS_PER_NS,
+    }
+}

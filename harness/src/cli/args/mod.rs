@@ -1,0 +1,5 @@
+//! The flags that several commands share.
+
+mod cases;
+
+pub(crate) use cases::{CaseArgs, Selection};

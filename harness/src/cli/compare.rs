@@ -1,0 +1,120 @@
+//! `layoutbench compare`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use regex::Regex;
+
+use super::Outcome;
+use crate::analysis::compare;
+use crate::cli::output;
+use crate::record::{self, Conclusion, Judged, Verdicts};
+use crate::report::{self, Source};
+
+const AFTER_HELP: &str = "\
+Rows are judged by their share of the limit, so that a machine's drift cancels. Separate runs still
+differ far more than builds that take turns: for small changes, use `layoutbench gate`.
+
+Examples:
+  layoutbench compare results/before results/after
+  layoutbench compare baseline results/today --noise 10 --allow zero-pad --out comparison";
+
+/// Fail if a stored run is slower than another, or wrong
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub(crate) struct Args {
+    /// The run to compare with: its folder, or a folder of its shards
+    base: PathBuf,
+    /// The run to judge
+    head: PathBuf,
+    #[command(flatten)]
+    rules: Rules,
+    /// How far runs of the same code differ on this machine; no smaller change counts
+    #[arg(long, value_name = "PERCENT", default_value_t = compare::NOISE_PERCENT, value_parser = percent)]
+    noise: f64,
+    /// Where to write the report [default: a new folder under ./results/]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+/// What counts as a regression, for `compare` and `gate`.
+#[derive(clap::Args)]
+pub(crate) struct Rules {
+    /// The slowdown that is tolerated
+    #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = percent)]
+    pub(crate) threshold: f64,
+    /// Accept a slowdown in the cases that match; may be repeated
+    #[arg(long, value_name = "REGEX")]
+    allow: Vec<Regex>,
+    /// Exit 3 if a case stays undecided
+    #[arg(long)]
+    strict: bool,
+    /// Fail on wrong outputs and crashes alone
+    #[arg(long)]
+    report_only: bool,
+}
+
+impl Rules {
+    /// The rules, with no case judged yet.
+    pub(crate) fn verdicts(&self, base: &str, head: &str) -> Verdicts {
+        Verdicts {
+            base: base.to_owned(),
+            head: head.to_owned(),
+            threshold_percent: self.threshold,
+            strict: self.strict,
+            report_only: self.report_only,
+            ..Verdicts::default()
+        }
+    }
+
+    pub(crate) fn allows(&self, case: &str) -> bool {
+        self.allow.iter().any(|allow| allow.is_match(case))
+    }
+}
+
+pub(crate) fn run(args: Args) -> Result<Outcome> {
+    let sides = [side("base", &args.base)?, side("head", &args.head)?];
+    let [base, head] = [&args.base, &args.head].map(|path| path.display().to_string());
+    let rules = args.rules.verdicts(&base, &head);
+    let mut verdicts = compare::judge(&sides[0].run, &sides[1].run, rules, args.noise);
+    for Judged { key, allowed, .. } in &mut verdicts.cases {
+        *allowed = args.rules.allows(&key.case);
+    }
+    verdicts.warnings.iter().for_each(output::warn);
+    let folder = record::folder_without_a_run(args.out.as_deref(), "compare")?;
+    record::write_results(&folder, sides.iter().map(|side| &side.run))?;
+    report::present(&folder, &sides, Some(&verdicts))?;
+    Ok(Outcome::from(&verdicts))
+}
+
+fn side(name: &str, path: &Path) -> Result<Source> {
+    match <[Source; 1]>::try_from(report::open(&[path.to_owned()])?) {
+        Ok([source]) => Ok(Source {
+            name: name.to_owned(),
+            ..source
+        }),
+        Err(runs) => bail!(
+            "{} holds {} separate runs: name one of them as the {name}",
+            path.display(),
+            runs.len()
+        ),
+    }
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
+    number
+        .filter(|number| (0.0..=1e6).contains(number))
+        .ok_or("write a percentage of 0 or more, such as 5 or 2.5")
+}
+
+impl From<&Verdicts> for Outcome {
+    fn from(verdicts: &Verdicts) -> Self {
+        match verdicts.conclusion() {
+            Conclusion::Passed => Self::Success,
+            Conclusion::Undecided => Self::Undecided,
+            Conclusion::NothingCompared => Self::Unusable,
+            Conclusion::Failed => Self::Failed,
+        }
+    }
+}

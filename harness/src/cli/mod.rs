@@ -1,0 +1,89 @@
+//! The command line: one module a command, each with its `Args` and its `run`.
+
+pub(crate) mod args;
+pub mod bench;
+mod compare;
+mod completions;
+mod gate;
+mod inspect;
+mod layouts;
+mod numa;
+mod outcome;
+pub(crate) mod output;
+mod profile;
+mod replay;
+mod report;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+pub(crate) use self::outcome::Outcome;
+use crate::measure::supervisor::Ended;
+
+const AFTER_HELP: &str = "\
+Example:
+  layoutbench run --case 'reorder f32 1x3x224x224 nchw nChw16c'
+
+Exit status, the first that applies:
+  1  a regression, a wrong output or a crashed engine
+  2  bad input, a failed build, or nothing could be measured
+  3  under `gate --strict`, a case stayed undecided";
+
+/// Measures what tensor memory layouts cost to copy, convert and pad
+#[derive(Parser)]
+#[command(name = "layoutbench", version, after_help = AFTER_HELP)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Inspect(inspect::Args),
+    Layouts(layouts::Args),
+    Numa(numa::Args),
+    Replay(replay::Args),
+    Profile(profile::Args),
+    Gate(gate::Args),
+    Compare(compare::Args),
+    Report(report::Args),
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<Outcome> {
+        match self {
+            Self::Run(args) => run::run(args),
+            Self::Inspect(args) => inspect::run(args),
+            Self::Layouts(args) => layouts::run(args),
+            Self::Numa(args) => numa::run(args),
+            Self::Replay(args) => replay::run(args),
+            Self::Profile(args) => profile::run(args),
+            Self::Gate(args) => gate::run(args),
+            Self::Compare(args) => compare::run(args),
+            Self::Report(args) => report::run(args),
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}
+
+/// Runs the command given by this process's arguments.
+pub fn main() -> ExitCode {
+    output::show_log();
+    exit_code(Cli::parse().command.run())
+}
+
+/// Prints the error, if there is one, and gives the status to exit with.
+pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
+    ExitCode::from(match result.map_err(anyhow::Error::downcast) {
+        Ok(outcome) => outcome.code(),
+        Err(Ok(Ended(status))) => status,
+        Err(Err(error)) => {
+            output::error(format_args!("{error:#}"));
+            Outcome::Unusable.code()
+        }
+    })
+}

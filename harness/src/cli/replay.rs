@@ -1,0 +1,72 @@
+//! `layoutbench replay`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::Outcome;
+use crate::analysis::replay;
+use crate::cli::args::Selection;
+use crate::cli::output;
+use crate::input;
+use crate::machine::placement;
+use crate::measure::session::{MeasureArgs, Session};
+use crate::record::Cache;
+
+const AFTER_HELP: &str = "\
+Unless flags say otherwise, each case is measured warm and fresh for 0.1 s, on the log's thread
+count where this machine has it. Cases are ranked by the first engine's time.
+
+Example:
+  ONEDNN_VERBOSE=1 python model.py > verbose.log
+  layoutbench replay verbose.log --engine onednn --engine layoutbench";
+
+/// Measure a model's layout changes, rank them by what they cost it, and name the remedies
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub(crate) struct Args {
+    /// A oneDNN verbose log, XLA HLO text, benchdnn batch file or case list; `-` reads a pipe
+    file: PathBuf,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    measure: MeasureArgs,
+}
+
+pub(crate) fn run(mut args: Args) -> Result<Outcome> {
+    let workload = input::read(&args.file)?;
+    workload.warn();
+    let Some(cases) = args.selection.apply(replay::costliest_first(&workload))? else {
+        return Ok(Outcome::Success);
+    };
+    // A model has dozens of cases, and their sum matters more than any one of them.
+    args.measure.time.get_or_insert(0.1);
+    if args.measure.cache.is_empty() {
+        args.measure.cache = vec![Cache::Warm, Cache::Fresh];
+    }
+    if args.measure.threads.is_empty() {
+        let usable = placement::usable_cpus();
+        let logged = workload.log.as_ref().and_then(|log| log.threads);
+        let threads = logged.map_or(usable, |logged| logged.min(usable));
+        if let Some(logged) = logged.filter(|&logged| logged > threads) {
+            output::warn(format_args!(
+                "the log ran on {logged} threads, but only {usable} can run here"
+            ));
+        }
+        args.measure.threads = vec![threads];
+    }
+
+    let mut session = Session::start("replay", &args.measure)?;
+    session.run_mut().settings.shard = args.selection.shard.map(|shard| shard.to_string());
+    if workload.skipped.count() > replay::MAX_SKIPPED as u64 {
+        let (all, kept) = (workload.skipped.count(), replay::MAX_SKIPPED);
+        session.warn(format_args!(
+            "of {all} skipped lines, the report counts the first {kept}"
+        ));
+    }
+    // Recorded first as well, so that an interrupted run keeps the log's side.
+    session.run_mut().replay = Some(replay::record(&workload, &cases, &[]));
+    session.measure_all(&cases)?;
+    session.run_mut().replay = Some(replay::record(&workload, &cases, &session.run().rows));
+    session.finish()
+}

@@ -1,0 +1,108 @@
+//! The case that a logged reorder stands for, or the reason that it is no plain move.
+
+use anyhow::{Context, Result, bail, ensure};
+use layoutbench_layouts::{Descriptor, parse_dims};
+
+use super::line::Call;
+use crate::cases::{Case, Op};
+use crate::input::plain;
+
+pub(super) fn case(call: &Call) -> Result<Case> {
+    ensure!(call.engine == "cpu", plain::on_gpu(call.engine));
+    let memories = call.memories.split_whitespace().map(Memory::parse);
+    let memories: Vec<_> = memories.collect::<Option<_>>().context(DAMAGED)?;
+    let (src, dst) = match (call.primitive, &memories[..]) {
+        ("reorder", [src, dst]) => (src, dst),
+        ("zero_pad", [data]) => (data, data),
+        _ => bail!(DAMAGED),
+    };
+    let dtype = plain::same_type(src.dtype, dst.dtype)?;
+    for attribute in call.attributes.split([' ', ';']).filter(|a| !a.is_empty()) {
+        let name = attribute.split(':').next().unwrap_or(attribute);
+        ensure!(plain::is_harmless(name), plain::arithmetic(name));
+    }
+    let dims = parse_dims(call.problem)?;
+    let descriptor = |memory: &Memory| -> Result<Descriptor> {
+        Ok(Descriptor::new(dtype, &dims, &memory.layout()?)?)
+    };
+    Ok(match call.primitive {
+        "reorder" => Case::reorder(descriptor(src)?, descriptor(dst)?)?,
+        _ => Case::on(Op::ZeroPad, descriptor(dst)?)?,
+    })
+}
+
+const DAMAGED: &str = "the line is damaged: its memory descriptors cannot be read";
+
+/// A memory descriptor as logged: `in:f32_nChw8c`, `src_f32:p:blocked:aBcd8b:f0` or
+/// `src:f32:p:blocked:aBcd8b::f0`.
+#[derive(Default)]
+pub(super) struct Memory<'a> {
+    pub(super) role: &'a str,
+    pub(super) tag: &'a str,
+    dtype: &'a str,
+    markers: &'a str,
+    kind: &'a str,
+    /// `None` before version 3.2, which has no place for them.
+    strides: Option<&'a str>,
+    has_flags: bool,
+}
+
+impl<'a> Memory<'a> {
+    pub(super) fn parse(text: &'a str) -> Option<Self> {
+        let (role, rest) = text.split_once([':', '_'])?;
+        let parts: Vec<_> = rest.split(':').collect();
+        match parts[..] {
+            [format] => {
+                // Version 0.x names a type for reorders only.
+                let typed = format.split_once('_').filter(|_| !role.starts_with('f'));
+                let (dtype, tag) = typed.unwrap_or(("", format));
+                let hidden = matches!(tag, "blocked" | "wino_fmt" | "rnn_packed" | "any" | "undef");
+                Some(Self {
+                    role,
+                    dtype,
+                    tag: if hidden { "" } else { tag },
+                    kind: if hidden { tag } else { "blocked" },
+                    has_flags: tag.ends_with("_s8s8"),
+                    ..Self::default()
+                })
+            }
+            [dtype, markers, kind, tag, ref tail @ ..] => {
+                let mut flags = tail.iter().filter_map(|part| part.strip_prefix('f'));
+                Some(Self {
+                    role,
+                    dtype,
+                    markers,
+                    kind,
+                    tag,
+                    strides: tail.first().copied().filter(|part| !part.starts_with('f')),
+                    has_flags: flags.any(|flags| flags != "0"),
+                })
+            }
+            _ => None,
+        }
+    }
+
+    fn layout(&self) -> Result<String> {
+        let hidden = |what: &str| format!("the log hides the layout: {what}");
+        ensure!(!self.has_flags, plain::arithmetic("compensation flags"));
+        ensure!(
+            self.kind == "blocked" && !self.tag.is_empty(),
+            hidden(&format!("it says only `{}`", self.kind))
+        );
+        let is_blocked = self.tag.contains(|c: char| c.is_ascii_digit());
+        ensure!(
+            !self.markers.contains('o') && (is_blocked || !self.markers.contains('p')),
+            hidden("it is padded by an amount that is not given")
+        );
+        match self.strides {
+            None if self.markers.contains('0') => {
+                bail!(hidden(
+                    "a part of a larger tensor, whose strides are not given"
+                ))
+            }
+            None | Some("") => Ok(self.tag.to_owned()),
+            Some(_) if is_blocked => bail!("a view of a blocked layout, which no case expresses"),
+            Some(strides) => Ok(format!("strides:{strides}")),
+        }
+    }
+}

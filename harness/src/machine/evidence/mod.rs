@@ -1,0 +1,170 @@
+//! What the kernel says about a measurement, and whether it should be believed.
+
+mod counters;
+mod host;
+mod workers;
+
+pub(crate) use counters::HardwareCounters;
+pub(crate) use host::host;
+pub(crate) use workers::{Seen, Workers};
+
+use crate::machine::system::files;
+use crate::measure::timing::Failure;
+use crate::record::{Cache, Row};
+use crate::units;
+
+/// The share of the time that a worker may wait for its CPU. Other contenders' workers going to
+/// sleep take a few percent.
+const MOST_WAITING: f64 = 0.15;
+/// How wide the median's interval may be, as a share of the median.
+const WIDEST_INTERVAL: f64 = 0.25;
+
+/// Flags what disturbed a timed row. Workers off their node void it.
+///
+/// `cpus` are those that the workers were given, if any.
+pub(crate) fn judge(
+    row: &mut Row,
+    seen: &Seen,
+    cpus: &[usize],
+    wants_huge_pages: bool,
+) -> Result<(), Failure> {
+    let Some(timing) = &row.timing else {
+        return Ok(());
+    };
+    let flags = &mut row.flags;
+    if let Some(stray) = seen
+        .cpus
+        .iter()
+        .find(|cpu| !cpus.is_empty() && !cpus.contains(cpu))
+    {
+        let fault = format!("A worker ran on CPU {stray}, which it was not given");
+        let remedy = "the engine must pin its threads to the case's `cpus`";
+        if row.key.cpu_node.is_some() {
+            return Err(Failure::skipped(format!("{fault}: {remedy}")));
+        }
+        flags.push(format!("{fault}: {remedy}."));
+    } else if let Some(moves @ 2..) = seen.migrations {
+        flags.push(format!(
+            "Workers changed CPU {moves} times: pin each to one CPU."
+        ));
+    }
+    if seen.waiting > MOST_WAITING {
+        flags.push(format!(
+            "A worker waited for its CPU {} of the time: stop other work, raise the CPU quota, \
+             or choose idle CPUs with taskset.",
+            units::percent(seen.waiting)
+        ));
+    }
+    let faults = row.evidence.page_faults.unwrap_or(0);
+    if row.key.cache != Cache::Fresh && faults > 8 * timing.samples_ns.len() as u64 {
+        flags.push(format!(
+            "{faults} page faults during the timing: the engine allocates as it runs, or the \
+             system is moving pages (swap, or kernel.numa_balancing)."
+        ));
+    }
+    if let Some(share @ ..0.5) = row.evidence.huge_share.filter(|_| wants_huge_pages)
+        && host::huge_page_mode().is_some_and(|mode| mode != "never")
+    {
+        flags.push(format!(
+            "Only {} of the memory was on huge pages: free or compact memory, or use --pages small.",
+            units::percent(share)
+        ));
+    }
+    let width = (timing.ns.high - timing.ns.low) / timing.ns.value;
+    if width > WIDEST_INTERVAL {
+        flags.push(format!(
+            "The median's interval is {} wide: raise --time, or use a quieter machine.",
+            units::percent(width)
+        ));
+    }
+    Ok(())
+}
+
+/// The share of the resident pages of `memory`'s mappings that are huge.
+pub(crate) fn huge_share(memory: &[u8]) -> Option<f64> {
+    let start = memory.as_ptr().addr();
+    share_in(
+        &files::text("/proc/self/smaps")?,
+        start,
+        start + memory.len(),
+    )
+}
+
+fn share_in(smaps: &str, start: usize, end: usize) -> Option<f64> {
+    let (mut is_inside, mut resident, mut huge) = (false, 0, 0);
+    for line in smaps.lines() {
+        let address = |text| usize::from_str_radix(text, 16).ok();
+        let range = line.split(' ').next()?.split_once('-');
+        if let Some((from, to)) = range.and_then(|(from, to)| address(from).zip(address(to))) {
+            is_inside = from < end && start < to;
+        } else if is_inside {
+            resident += files::field(line, "Rss:").unwrap_or(0);
+            huge += files::field(line, "AnonHugePages:").unwrap_or(0);
+        }
+    }
+    (resident > 0).then(|| huge as f64 / resident as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{Key, Node, Timing};
+
+    fn flags(change: impl FnOnce(&mut Row, &mut Seen)) -> Result<String, Failure> {
+        let timing = Timing::new(vec![100.0; 10], 1).unwrap();
+        let mut row = Row::measured(Key::default(), 1, timing, None);
+        let mut seen = Seen {
+            cpus: vec![2, 3],
+            migrations: Some(0),
+            waiting: 0.01,
+        };
+        change(&mut row, &mut seen);
+        judge(&mut row, &seen, &[2, 3], false).map(|()| row.flags.concat())
+    }
+
+    #[test]
+    fn each_disturbance_is_flagged_with_its_remedy() {
+        assert_eq!(flags(|_, _| ()), Ok(String::new()));
+        let noisy = Timing::new(vec![80.0, 100.0, 150.0], 1);
+        for (flags, remedy) in [
+            (flags(|_, seen| seen.waiting = 0.5), "taskset"),
+            (flags(|_, seen| seen.migrations = Some(9)), "pin each"),
+            (flags(|_, seen| seen.cpus.push(7)), "CPU 7"),
+            (
+                flags(|row, _| row.evidence.page_faults = Some(500)),
+                "allocates",
+            ),
+            (flags(|row, _| row.timing = noisy), "--time"),
+        ] {
+            assert!(flags.unwrap().contains(remedy), "{remedy}");
+        }
+    }
+
+    #[test]
+    fn fresh_destinations_are_meant_to_fault() {
+        let fresh = flags(|row, _| {
+            (row.key.cache, row.evidence.page_faults) = (Cache::Fresh, Some(500));
+        });
+        assert_eq!(fresh, Ok(String::new()));
+    }
+
+    #[test]
+    fn a_bound_row_is_void_if_a_worker_strayed() {
+        let stray = flags(|row, seen| {
+            row.key.cpu_node = Some(Node::Id(1));
+            seen.cpus.push(0);
+        });
+        assert!(stray.unwrap_err().note.contains("CPU 0"));
+    }
+
+    #[test]
+    fn only_the_buffers_mappings_count_towards_the_huge_share() {
+        let mapping = |range, resident, huge| {
+            format!("{range} rw-p 0 00:00 0\nRss: {resident} kB\nAnonHugePages: {huge} kB\n")
+        };
+        let smaps =
+            mapping("1000-2000", 64, 0) + &mapping("2000-5000", 6, 6) + &mapping("5000-9000", 2, 0);
+        assert_eq!(share_in(&smaps, 0x2000, 0x6000), Some(0.75));
+        assert_eq!(share_in(&smaps, 0xa000, 0xb000), None);
+    }
+}

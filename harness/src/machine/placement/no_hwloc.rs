@@ -1,0 +1,34 @@
+//! Stands in for the hwloc module in a build without the library: cores and caches, but no nodes.
+
+use super::topology::{Cache, Hardware};
+pub(super) use crate::machine::system::pin;
+use crate::machine::system::{self, files};
+
+pub(super) fn discover() -> Option<Hardware> {
+    let mut hardware = Hardware::default();
+    for cpu in system::affinity()? {
+        let folder = format!("/sys/devices/system/cpu/cpu{cpu}");
+        let siblings = files::list(format!("{folder}/topology/thread_siblings_list"));
+        let core = siblings.unwrap_or_else(|| vec![cpu]);
+        if !hardware.cores.contains(&core) {
+            hardware.cores.push(core);
+        }
+        for cache in (0..8).filter_map(|index| data_cache(&format!("{folder}/cache/index{index}")))
+        {
+            if !hardware.caches.contains(&cache) {
+                hardware.caches.push(cache);
+            }
+        }
+    }
+    Some(hardware)
+}
+
+fn data_cache(folder: &str) -> Option<Cache> {
+    files::text(format!("{folder}/type")).filter(|kind| kind != "Instruction")?;
+    let size = files::text(format!("{folder}/size"))?;
+    Some(Cache {
+        level: files::number(format!("{folder}/level"))?,
+        bytes: size.strip_suffix('K')?.parse::<u64>().ok()? << 10,
+        cpus: files::list(format!("{folder}/shared_cpu_list"))?,
+    })
+}

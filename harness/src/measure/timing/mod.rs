@@ -1,0 +1,254 @@
+//! The timing loop that every measuring command goes through.
+//!
+//! Contenders take short turns on the same buffers, so that whatever drifts on the machine hits
+//! them alike. A turn is: wake the workers, make some untimed calls, time a batch, park the workers.
+//! Every decision here follows from the clock alone.
+
+mod clock;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub(crate) use clock::{Clock, Lockstep, Monotonic};
+
+use crate::machine::system::{self, Usage};
+use crate::record::{Cache, Status, Timing};
+
+/// The fewest samples that give a median a 95% interval.
+const LEAST_CYCLES: usize = 6;
+
+/// What the previous turn left in the caches is lost in a call this long.
+const LONG_CALL: Duration = Duration::from_millis(50);
+
+/// Why there is no time for a row.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Failure {
+    pub status: Status,
+    pub note: String,
+}
+
+impl Failure {
+    pub fn skipped(note: impl ToString) -> Self {
+        Self {
+            status: Status::Skipped,
+            note: note.to_string(),
+        }
+    }
+
+    pub fn wrong(note: impl ToString) -> Self {
+        Self {
+            status: Status::Wrong,
+            note: note.to_string(),
+        }
+    }
+}
+
+/// An engine's plan, or one of the loops behind the limit.
+pub(crate) trait Contender {
+    fn wake(&mut self);
+    fn repeat(&mut self, calls: u64, src: &[u8], dst: &mut [u8]) -> Result<(), Failure>;
+    fn park(&mut self);
+}
+
+pub(crate) trait Buffers {
+    fn slices(&mut self) -> (&[u8], &mut [u8]);
+    /// Makes the buffers cold or fresh for the next call.
+    fn reset(&mut self, cache: Cache);
+}
+
+/// The calls of one turn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Pace {
+    pub warm_ups: u32,
+    pub calls: u64,
+}
+
+/// A contender and what has been measured of it.
+pub(crate) struct Lane<C: ?Sized> {
+    pub pace: Pace,
+    /// Nanoseconds per call, one a turn.
+    pub samples: Vec<f64>,
+    /// Summed over the timed calls of those turns.
+    pub usage: Option<Usage>,
+    pub failure: Option<Failure>,
+    pub contender: C,
+}
+
+pub(crate) type AnyLane<'a> = Lane<dyn Contender + 'a>;
+
+impl<C> Lane<C> {
+    pub fn new(contender: C) -> Self {
+        Self {
+            pace: Pace {
+                warm_ups: 0,
+                calls: 1,
+            },
+            samples: Vec::new(),
+            usage: None,
+            failure: None,
+            contender,
+        }
+    }
+
+    pub fn timing(&self) -> Option<Timing> {
+        Timing::new(self.samples.clone(), self.pace.calls)
+    }
+}
+
+/// How long to measure each contender.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Budget(pub Duration);
+
+impl Budget {
+    /// About a millisecond: far above any clock's step, and short enough that most turns meet no
+    /// interruption. Long budgets get longer turns, which keeps the record small.
+    pub fn turn(self) -> Duration {
+        let millisecond = Duration::from_millis(1);
+        let short = (self.0 / 10).clamp(millisecond / 10, millisecond);
+        short.max(self.0 / 200)
+    }
+}
+
+pub(crate) struct Timer<'a, B> {
+    pub buffers: B,
+    clock: &'a dyn Clock,
+    cache: Cache,
+    warm_ups: u32,
+    /// What two readings of the clock differ by with nothing between them.
+    overhead: Duration,
+}
+
+/// One turn's times.
+struct Turn {
+    timed: Duration,
+    /// With the resets between the calls.
+    elapsed: Duration,
+}
+
+impl<'a, B: Buffers> Timer<'a, B> {
+    /// `overflows_cache` says that one call replaces all that the caches hold.
+    pub fn new(buffers: B, clock: &'a dyn Clock, cache: Cache, overflows_cache: bool) -> Self {
+        let empty = |_| {
+            let start = clock.now();
+            clock.now() - start
+        };
+        Self {
+            buffers,
+            clock,
+            cache,
+            // After another contender's streaming stores, only the third call is back to speed.
+            warm_ups: if cache == Cache::Warm && !overflows_cache {
+                2
+            } else {
+                1
+            },
+            overhead: (0..16).map(empty).min().unwrap_or_default(),
+        }
+    }
+
+    /// Sets the lane's pace so that a batch lasts about `turn`, and returns its time per call.
+    pub fn calibrate(&mut self, lane: &mut AnyLane, turn: Duration) -> Duration {
+        let mut pace = Pace {
+            warm_ups: 0,
+            calls: 1,
+        };
+        loop {
+            let Turn { timed, elapsed } = self.turn(lane, pace, &mut |_| ());
+            let ratio = turn.as_secs_f64() / elapsed.as_secs_f64();
+            let is_long = elapsed.div_f64(pace.calls as f64) >= LONG_CALL;
+            // A first call says little unless it is long.
+            let is_settled = is_long || (pace.warm_ups > 0 && ratio <= 2.0);
+            let per_call = timed.div_f64(pace.calls as f64);
+            pace.warm_ups = if is_long { 0 } else { self.warm_ups };
+            pace.calls = (pace.calls as f64 * ratio.min(100.0)).round().max(1.0) as u64;
+            if is_settled || lane.failure.is_some() {
+                lane.pace = pace;
+                return per_call;
+            }
+        }
+    }
+
+    /// Gives the lane one turn and keeps the sample.
+    pub fn sample(&mut self, lane: &mut AnyLane) {
+        let (mut before, mut total) = (None, lane.usage);
+        let pace = lane.pace;
+        let turn = self.turn(lane, pace, &mut |starts| match starts {
+            true => before = system::usage(),
+            false => {
+                if let Some((before, after)) = before.zip(system::usage()) {
+                    let total = total.get_or_insert_default();
+                    total.page_faults += after.page_faults - before.page_faults;
+                    total.context_switches += after.context_switches - before.context_switches;
+                }
+            }
+        });
+        lane.usage = total;
+        let nanoseconds = turn.timed.as_nanos().max(1) as f64;
+        lane.samples.push(nanoseconds / lane.pace.calls as f64);
+    }
+
+    /// Gives the lane a turn that leaves no sample. `probe` is told when timed calls start and end.
+    pub fn observe(&mut self, lane: &mut AnyLane, probe: &mut dyn FnMut(bool)) {
+        let pace = lane.pace;
+        self.turn(lane, pace, probe);
+    }
+
+    /// One turn for every lane that has not failed, in random order.
+    pub fn cycle(&mut self, lanes: &mut [&mut AnyLane], random: &mut fastrand::Rng) {
+        let mut order = Vec::from_iter(0..lanes.len());
+        random.shuffle(&mut order);
+        for index in order {
+            if lanes[index].failure.is_none() {
+                self.sample(lanes[index]);
+            }
+        }
+    }
+
+    /// Cycles until the lanes have used up their budgets between them.
+    pub fn race(&mut self, lanes: &mut [&mut AnyLane], budget: Budget) {
+        let mut random = fastrand::Rng::with_seed(0);
+        let start = self.clock.now();
+        for cycles in 1.. {
+            self.cycle(lanes, &mut random);
+            let running = lanes.iter().filter(|lane| lane.failure.is_none()).count();
+            let allowed = budget.0.saturating_mul(running as u32);
+            if cycles >= LEAST_CYCLES && self.clock.now() - start >= allowed {
+                return;
+            }
+        }
+    }
+
+    fn turn(&mut self, lane: &mut AnyLane, pace: Pace, probe: &mut dyn FnMut(bool)) -> Turn {
+        let Lane {
+            contender, failure, ..
+        } = lane;
+        contender.wake();
+        let mut repeat = |calls, (src, dst): (&[u8], &mut [u8])| {
+            if let Err(error) = contender.repeat(calls, src, dst) {
+                failure.get_or_insert(error);
+            }
+        };
+        repeat(pace.warm_ups.into(), self.buffers.slices());
+
+        // Only warm calls can be timed together.
+        let (batches, calls) = match self.cache {
+            Cache::Warm => (1, pace.calls),
+            Cache::Cold | Cache::Fresh => (pace.calls, 1),
+        };
+        let begin = self.clock.now();
+        let mut timed = Duration::ZERO;
+        for _ in 0..batches {
+            self.buffers.reset(self.cache);
+            let slices = self.buffers.slices();
+            probe(true);
+            let start = self.clock.now();
+            repeat(calls, slices);
+            timed += (self.clock.now() - start).saturating_sub(self.overhead);
+            probe(false);
+        }
+        let elapsed = self.clock.now() - begin;
+        contender.park();
+        Turn { timed, elapsed }
+    }
+}

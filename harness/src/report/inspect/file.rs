@@ -1,0 +1,162 @@
+//! What a file holds: its cases, what was skipped and, for a module, its memory.
+
+use std::cmp::Reverse;
+
+use layoutbench_layouts::logical::BufferValue;
+
+use super::exact_bytes;
+use crate::input::{Life, Memory, Workload};
+use crate::report::{Cell, Table, terminal_table};
+use crate::units;
+
+/// Buffers named as holders of the peak, or of padding.
+const LARGEST: usize = 20;
+
+pub(crate) fn file(workload: &Workload) -> String {
+    let mut parts = vec![summary(workload)];
+    if !workload.entries.is_empty() {
+        parts.push(terminal_table(&cases(workload)));
+    }
+    if let Some(summary) = workload.skipped_summary() {
+        let reasons = Table::of(summary, &workload.skipped.reasons)
+            .column("where", |reason| reason.place())
+            .column("logged ms", |reason| {
+                Cell::number(reason.logged_ms, milliseconds)
+            })
+            .column("reason", |reason| reason.text.as_str());
+        parts.push(terminal_table(&reasons.done()));
+    }
+    parts.extend(workload.memory.iter().flat_map(memory));
+    parts.join("\n\n")
+}
+
+fn milliseconds(ms: f64) -> String {
+    format!("{ms:.3}")
+}
+
+fn summary(workload: &Workload) -> String {
+    let cases = units::count(workload.entries.len(), "distinct case");
+    let mut summary = format!("{}: {}, {cases}", workload.name, workload.format.name());
+    let mut calls = workload.entries.iter().map(|entry| entry.calls);
+    if let Some(calls @ 1..) = calls.try_fold(0u64, |sum, calls| sum.checked_add(calls?)) {
+        summary += &format!(" in {}", units::count(calls as usize, "call"));
+    }
+    if let Some(log) = workload.log.as_ref().filter(|log| log.total_ms > 0.0) {
+        let ms = workload.logged_ms();
+        let share = units::percent(ms / log.total_ms);
+        summary += &format!(
+            "\nThey take {ms:.2} of {:.2} logged ms ({share})",
+            log.total_ms
+        );
+        if let Some(threads) = log.threads {
+            summary += &format!(", on {}", units::count(threads, "thread"));
+        }
+        let at_best = workload
+            .entries
+            .iter()
+            .filter_map(|e| Some(e.logged?.min_ms * e.calls? as f64));
+        let at_best = at_best.fold(0.0, |total, ms| total + ms);
+        summary += &format!(". At each case's fastest time they would take {at_best:.2} ms.");
+    }
+    summary
+}
+
+fn cases(workload: &Workload) -> Table {
+    let mut entries: Vec<_> = workload.entries.iter().collect();
+    let total = |entry: &crate::input::Entry| entry.logged.map_or(0.0, |logged| logged.total_ms);
+    entries.sort_by(|a, b| total(b).total_cmp(&total(a)));
+    let per_call = |ms: Option<f64>| Cell::number(ms.map(|ms| ms * 1e6), units::time);
+    Table::of("cases", &entries)
+        .column("case", |entry| entry.case.to_string())
+        .column("line", |entry| entry.line)
+        .column("moves", |entry| {
+            Cell::number(entry.case.bytes() as f64, |bytes| {
+                units::bytes(bytes as u64)
+            })
+        })
+        .column("calls", |entry| entry.calls)
+        .column("logged ms", |e| {
+            Cell::number(e.logged.map(|l| l.total_ms), milliseconds)
+        })
+        .column("min", |entry| {
+            per_call(entry.logged.map(|logged| logged.min_ms))
+        })
+        .column("median", |entry| {
+            per_call(entry.logged.map(|logged| logged.median_ms))
+        })
+        .column("max", |entry| {
+            per_call(entry.logged.map(|logged| logged.max_ms))
+        })
+        .done()
+}
+
+fn memory(memory: &Memory) -> Vec<String> {
+    let all: Vec<_> = memory.lives.iter().collect();
+    let title = format!(
+        "buffer lives, in steps with both ends included; {} is the end",
+        memory.steps.len()
+    );
+    let mut parts = vec![buffers(title, &all)];
+
+    if let Some(peak) = &memory.peak {
+        let holders = all
+            .iter()
+            .copied()
+            .filter(|life| peak.live.contains(life.buffer.id()));
+        let title = format!(
+            "peak of live array bytes: {} at step {} ({}), held by",
+            exact_bytes(peak.bytes),
+            peak.step,
+            memory.steps[peak.step]
+        );
+        parts.push(largest(title, holders, |life| {
+            life.array_bytes().unwrap_or(0)
+        }));
+    } else {
+        parts.push("peak of live array bytes: unknown, as an extent has no bound".to_owned());
+    }
+
+    parts.push(match memory.padding_bytes() {
+        0 => "lost to padding: 0 bytes".to_owned(),
+        lost => {
+            let title = format!(
+                "lost to padding: {} over all buffers, in",
+                exact_bytes(lost)
+            );
+            largest(title, all.iter().copied(), Life::padding_bytes)
+        }
+    });
+    parts.push(format!(
+        "not modelled\n  {}",
+        memory.not_modelled.join("\n  ")
+    ));
+    parts
+}
+
+fn largest<'a>(
+    title: String,
+    lives: impl Iterator<Item = &'a Life>,
+    bytes: impl Fn(&Life) -> u64,
+) -> String {
+    let mut lives: Vec<_> = lives.filter(|life| bytes(life) > 0).collect();
+    lives.sort_by_key(|life| Reverse(bytes(life)));
+    let (shown, others) = lives.split_at(lives.len().min(LARGEST));
+    let mut text = buffers(title, shown);
+    if !others.is_empty() {
+        let rest = exact_bytes(others.iter().map(|life| bytes(life)).sum());
+        text += &format!("\nand {} more, with {rest}", others.len());
+    }
+    text
+}
+
+fn buffers(title: String, lives: &[&Life]) -> String {
+    let table = Table::of(title, lives)
+        .column("buffer", |life| life.buffer.to_string())
+        .column("live", |life| format!("{}-{}", life.start, life.end))
+        .column("bytes", |life| life.buffer.shape().byte_size())
+        .column("padding", |life| {
+            Some(life.padding_bytes()).filter(|&bytes| bytes > 0)
+        })
+        .column("shape", |life| life.shape_text());
+    terminal_table(&table.done())
+}
