@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::spelling::{self, Spelled, Tag};
-use crate::{DType, Error, format_dims, view};
+use crate::{DType, Error, Flips, format_dims, view};
 
 /// The most dims a tensor may have.
 pub const MAX_RANK: usize = 12;
@@ -66,6 +66,35 @@ impl Descriptor {
         }
     }
 
+    /// Like [`new`](Self::new), and a view's strides may be negative: see
+    /// [`signed_strides`](Self::signed_strides).
+    pub fn with_flips(dtype: DType, dims: &[usize], layout: &str) -> Result<(Self, Flips), Error> {
+        match spelling::signed_strides(layout) {
+            Some(strides) if strides.len() == dims.len() => {
+                Self::signed_strides(dtype, dims, &strides)
+            }
+            // The signs are not the fault, so the message is about the rank.
+            Some(_) => Ok((
+                Self::new(dtype, dims, &layout.replace('-', ""))?,
+                Flips::NONE,
+            )),
+            None => Ok((Self::new(dtype, dims, layout)?, Flips::NONE)),
+        }
+    }
+
+    /// The view with every stride made positive, which starts at the lowest address, and the
+    /// dims that run backwards through it.
+    pub fn signed_strides(
+        dtype: DType,
+        dims: &[usize],
+        strides: &[isize],
+    ) -> Result<(Self, Flips), Error> {
+        let forwards: Vec<_> = strides.iter().map(|stride| stride.unsigned_abs()).collect();
+        let view = Self::strided(dtype, dims, &forwards)?;
+        let backwards = (0..dims.len()).filter(|&dim| strides[dim] < 0);
+        Ok((view, Flips::from_bits(backwards.map(|dim| 1 << dim).sum())))
+    }
+
     /// A tensor whose dims lie in `order`, followed by `blocks`; both outermost first.
     pub fn from_parts(
         dtype: DType,
@@ -79,7 +108,7 @@ impl Descriptor {
     }
 
     /// A view with one stride per dim, in elements. Strides that leave no gaps give the same
-    /// descriptor as their letter tag.
+    /// descriptor as their letter tag; a 4-bit type takes no others.
     pub fn strided(dtype: DType, dims: &[usize], strides: &[usize]) -> Result<Self, Error> {
         check_rank(dims)?;
         Error::unless_length(strides.len(), dims.len())?;
@@ -87,6 +116,13 @@ impl Descriptor {
         let as_dense = |dim: usize| dims[dim] == 1 || strides[dim] == dense.strides[dim];
         if dense.is_empty() || (0..dims.len()).all(as_dense) {
             return Ok(dense);
+        }
+        if dtype.bits() < 8 {
+            return Err(Error::Layout(format!(
+                "a view of {dtype} is not supported, as its gaps could share bytes with its \
+                 elements; use a layout without gaps, such as `{}`",
+                dense.tag()
+            )));
         }
         // Even the stride of a dim of 1 must be usable as a distance in bytes.
         for &stride in strides {
@@ -133,6 +169,15 @@ impl Descriptor {
     /// The same tensor under another layout.
     pub fn with_layout(&self, layout: &str) -> Result<Self, Error> {
         Self::new(self.dtype, &self.dims, layout)
+    }
+
+    /// The same dims and layout with elements of another type.
+    pub fn with_dtype(&self, dtype: DType) -> Result<Self, Error> {
+        if self.has_gaps() {
+            Self::strided(dtype, &self.dims, &self.strides)
+        } else {
+            Self::dense(dtype, &self.dims, self.tag.clone())
+        }
     }
 
     /// The same tensor in logical order, with no blocks or gaps.
@@ -188,17 +233,22 @@ impl Descriptor {
 
     /// The bytes of elements and padding, without gaps.
     pub fn padded_bytes(&self) -> usize {
-        self.padded_dims.iter().product::<usize>() * self.dtype.size()
+        self.dtype.bytes_for(self.padded_dims.iter().product())
+    }
+
+    /// The bytes of elements alone.
+    pub fn element_bytes(&self) -> usize {
+        self.dtype.bytes_for(self.element_count())
     }
 
     /// The bytes of padding alone. Gaps are not padding.
     pub fn padding_bytes(&self) -> usize {
-        self.padded_bytes() - self.element_count() * self.dtype.size()
+        self.padded_bytes() - self.element_bytes()
     }
 
     /// Whether some block is not full.
     pub fn has_padding(&self) -> bool {
-        self.padding_bytes() > 0
+        self.padded_dims != self.dims && !self.is_empty()
     }
 
     /// Whether this is a view, which only its [`strides`](Self::strides) describe: nothing may
@@ -250,11 +300,11 @@ impl Descriptor {
     /// The inverse of [`offset`](Self::offset): `None` in a gap or past the end. In padding, the
     /// index lies outside [`dims`](Self::dims).
     pub fn index_at(&self, offset: usize) -> Option<Vec<usize>> {
-        if offset >= self.byte_size / self.dtype.size() {
-            return None;
-        }
         if self.has_gaps() {
             return view::index_at(&self.dims, &self.strides, offset);
+        }
+        if offset >= self.padded_dims.iter().product() {
+            return None;
         }
         let mut index = vec![0; self.rank()];
         let mut rest = offset;
@@ -274,6 +324,12 @@ impl Descriptor {
     /// The letter tag, such as `aBcd16b`. For a view it gives only the order of the dims.
     pub fn tag(&self) -> String {
         self.tag.to_string()
+    }
+
+    /// What people call the layout, such as `NCHW`, `nChw16c` or `OIhw16i16o`, if it is one of
+    /// the common ones. [`new`](Self::new) reads it back.
+    pub fn usual_name(&self) -> Option<String> {
+        spelling::usual_name(&self.tag).filter(|_| !self.has_gaps())
     }
 
     /// The canonical spelling, which [`new`](Self::new) reads back: the letter tag, or
@@ -303,8 +359,8 @@ fn check_rank(dims: &[usize]) -> Result<(), Error> {
 }
 
 fn bytes_of(elements: usize, dtype: DType) -> Result<usize, Error> {
-    let bytes = elements.checked_mul(dtype.size());
-    bytes
-        .filter(|&bytes| isize::try_from(bytes).is_ok())
-        .ok_or(Error::Overflow)
+    // The count is bounded too, so that an offset in half bytes is a valid distance.
+    let bytes = dtype.bytes_for(elements);
+    isize::try_from(bytes.max(elements)).map_err(|_| Error::Overflow)?;
+    Ok(bytes)
 }

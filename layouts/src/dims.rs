@@ -26,6 +26,11 @@ pub fn format_dims(dims: &[usize]) -> String {
 
 /// Any count of numbers, written as dims are.
 pub(crate) fn numbers(text: &str) -> Result<Vec<usize>, String> {
+    items(text).map(number).collect()
+}
+
+/// The items of a list written as dims are.
+pub(crate) fn items(text: &str) -> impl Iterator<Item = &str> {
     let text = text.trim();
     let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
     match inside('[', ']').or_else(|| inside('(', ')')) {
@@ -33,9 +38,9 @@ pub(crate) fn numbers(text: &str) -> Result<Vec<usize>, String> {
         Some(list) => {
             let list = list.trim_end();
             let list = list.strip_suffix(',').unwrap_or(list);
-            list.split(',').map(number).collect()
+            list.split(&[','][..])
         }
-        None => text.split(['x', 'X', '×']).map(number).collect(),
+        None => text.split(&['x', 'X', '×'][..]),
     }
 }
 

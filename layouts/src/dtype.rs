@@ -7,8 +7,9 @@ use crate::Error;
 use crate::nearest::nearest;
 
 macro_rules! dtypes {
-    ($($(#[$doc:meta])* $variant:ident $size:literal $name:literal [$($alias:literal)*])*) => {
-        /// The type of a tensor's elements. Moves copy bits, so only its size affects them.
+    ($($(#[$doc:meta])* $variant:ident $bits:literal $name:literal [$($alias:literal)*])*) => {
+        /// The type of a tensor's elements. Only its size affects a move; a
+        /// [`Conversion`](crate::Conversion) reads its values.
         ///
         /// ```
         /// use layoutbench_layouts::DType;
@@ -27,10 +28,10 @@ macro_rules! dtypes {
             /// Every type.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
-            /// Bytes per element: 1, 2, 4 or 8.
-            pub const fn size(self) -> usize {
+            /// Bits per element: 4, 8, 16, 32, 64 or 128.
+            pub const fn bits(self) -> usize {
                 match self {
-                    $(Self::$variant => $size,)*
+                    $(Self::$variant => $bits,)*
                 }
             }
 
@@ -52,55 +53,89 @@ macro_rules! dtypes {
 
 dtypes! {
     /// IEEE single precision.
-    F32 4 "f32" ["float32" "fp32" "float" "single"]
+    F32 32 "f32" ["float32" "fp32" "float" "single"]
     /// IEEE half precision.
-    F16 2 "f16" ["float16" "fp16" "half"]
+    F16 16 "f16" ["float16" "fp16" "half"]
     /// The upper half of an `f32`.
-    Bf16 2 "bf16" ["bfloat16"]
+    Bf16 16 "bf16" ["bfloat16"]
     /// IEEE double precision.
-    F64 8 "f64" ["float64" "fp64" "double"]
+    F64 64 "f64" ["float64" "fp64" "double"]
     /// Signed 8-bit integer.
-    S8 1 "s8" ["int8" "i8"]
+    S8 8 "s8" ["int8" "i8" "qint8"]
     /// Unsigned 8-bit integer.
-    U8 1 "u8" ["uint8" "ui8" "byte"]
+    U8 8 "u8" ["uint8" "ui8" "byte" "quint8"]
     /// Signed 16-bit integer.
-    S16 2 "s16" ["int16" "i16" "short"]
+    S16 16 "s16" ["int16" "i16" "short"]
     /// Unsigned 16-bit integer.
-    U16 2 "u16" ["uint16" "ui16"]
+    U16 16 "u16" ["uint16" "ui16"]
     /// Signed 32-bit integer.
-    S32 4 "s32" ["int32" "i32" "int"]
+    S32 32 "s32" ["int32" "i32" "int" "qint32"]
     /// Unsigned 32-bit integer.
-    U32 4 "u32" ["uint32" "ui32"]
+    U32 32 "u32" ["uint32" "ui32"]
     /// Signed 64-bit integer.
-    S64 8 "s64" ["int64" "i64" "long"]
+    S64 64 "s64" ["int64" "i64" "long"]
     /// Unsigned 64-bit integer.
-    U64 8 "u64" ["uint64" "ui64"]
+    U64 64 "u64" ["uint64" "ui64"]
     /// 8-bit float with 5 exponent bits.
-    F8E5M2 1 "f8_e5m2" ["float8_e5m2" "fp8_e5m2" "e5m2" "bf8"]
+    F8E5M2 8 "f8_e5m2" ["float8_e5m2" "fp8_e5m2" "e5m2" "bf8"]
     /// 8-bit float with 4 exponent bits.
-    F8E4M3 1 "f8_e4m3" ["f8_e4m3fn" "float8_e4m3" "float8_e4m3fn" "fp8_e4m3" "fp8_e4m3fn" "e4m3" "hf8"]
+    F8E4M3 8 "f8_e4m3" ["f8_e4m3fn" "float8_e4m3" "float8_e4m3fn" "fp8_e4m3" "fp8_e4m3fn" "e4m3" "hf8"]
     /// 8-bit float with 3 exponent bits.
-    F8E3M4 1 "f8_e3m4" ["float8_e3m4"]
+    F8E3M4 8 "f8_e3m4" ["float8_e3m4"]
     /// [`F8E5M2`](Self::F8E5M2) without infinities or a negative zero.
-    F8E5M2Fnuz 1 "f8_e5m2fnuz" ["float8_e5m2fnuz"]
+    F8E5M2Fnuz 8 "f8_e5m2fnuz" ["float8_e5m2fnuz"]
     /// [`F8E4M3`](Self::F8E4M3) without a negative zero.
-    F8E4M3Fnuz 1 "f8_e4m3fnuz" ["float8_e4m3fnuz"]
+    F8E4M3Fnuz 8 "f8_e4m3fnuz" ["float8_e4m3fnuz"]
     /// [`F8E4M3Fnuz`](Self::F8E4M3Fnuz) with an exponent bias of 11.
-    F8E4M3B11Fnuz 1 "f8_e4m3b11fnuz" ["float8_e4m3b11fnuz"]
+    F8E4M3B11Fnuz 8 "f8_e4m3b11fnuz" ["float8_e4m3b11fnuz"]
     /// A power of two in 8 bits, as used for scales.
-    E8M0 1 "e8m0" ["f8_e8m0" "f8_e8m0fnu" "float8_e8m0fnu"]
+    E8M0 8 "e8m0" ["f8_e8m0" "f8_e8m0fnu" "float8_e8m0fnu"]
     /// A truth value in a byte.
-    Bool 1 "bool" ["boolean" "pred"]
+    Bool 8 "bool" ["boolean" "pred"]
     /// A complex number of two `f32`.
-    C64 8 "c64" ["complex64"]
+    C64 64 "c64" ["complex64" "cfloat"]
+    /// A complex number of two `f64`.
+    C128 128 "c128" ["complex128" "cdouble"]
+    /// Signed 4-bit integer. The element at an even offset is the low half of its byte.
+    S4 4 "s4" ["int4" "i4"]
+    /// Unsigned 4-bit integer, packed as [`S4`](Self::S4) is.
+    U4 4 "u4" ["uint4" "ui4"]
+}
+
+impl DType {
+    /// Bytes per element, rounded up: 1 for a 4-bit type, whose tensors
+    /// [`bytes_for`](Self::bytes_for) measures.
+    pub const fn size(self) -> usize {
+        self.bits().div_ceil(8)
+    }
+
+    /// The bytes that `count` consecutive elements take; `usize::MAX` on overflow.
+    pub const fn bytes_for(self, count: usize) -> usize {
+        match self.bits() {
+            4 => count.div_ceil(2),
+            _ => count.saturating_mul(self.size()),
+        }
+    }
+
+    /// Whether it is a signed or unsigned integer. `bool` is not.
+    pub const fn is_integer(self) -> bool {
+        use DType::*;
+        matches!(self, S4 | U4 | S8 | U8 | S16 | U16 | S32 | U32 | S64 | U64)
+    }
+
+    /// Whether it is a real floating-point type.
+    pub const fn is_float(self) -> bool {
+        !self.is_integer() && !matches!(self, Self::Bool | Self::C64 | Self::C128)
+    }
+
+    /// Whether a conversion can cast, scale and shift it. Other types can only be moved.
+    pub const fn is_convertible(self) -> bool {
+        use DType::*;
+        self.is_integer() || matches!(self, F64 | F32 | Bf16 | F16 | F8E5M2 | F8E4M3)
+    }
 }
 
 const SUB_BYTE: &[&str] = &[
-    "s4",
-    "u4",
-    "i4",
-    "int4",
-    "uint4",
     "s2",
     "u2",
     "int2",
@@ -129,7 +164,7 @@ impl FromStr for DType {
             return Ok(dtype);
         }
         if SUB_BYTE.iter().any(spells) {
-            let cause = "sub-byte types are not supported; elements take 1, 2, 4 or 8 bytes";
+            let cause = "the only sub-byte types supported are `s4` and `u4`";
             return Err(Error::spelling("type", text, cause, None));
         }
         let spellings = Self::ALL.iter().flat_map(|dtype| dtype.spellings());

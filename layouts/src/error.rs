@@ -8,7 +8,7 @@ pub enum Error {
     #[error("bad {kind} `{text}`: {cause}{}", did_you_mean(.nearest))]
     #[non_exhaustive]
     Spelling {
-        /// `type`, `dims` or `layout`.
+        /// `type`, `dims`, `layout`, `shape` or `option`.
         kind: &'static str,
         /// The text, cut short if it is very long.
         text: String,
@@ -30,8 +30,11 @@ pub enum Error {
     )]
     Overflow,
     /// A source and a destination that are not the same tensor.
-    #[error("the source and the destination differ in type or dims; nothing here converts")]
+    #[error("the source and the destination differ in type or dims; only `convert` changes a type")]
     Mismatch,
+    /// A conversion that does not suit its tensors, with the cause and a valid form.
+    #[error("{0}")]
+    Conversion(String),
     /// A destination in which two indices share an address.
     #[error("the destination's elements overlap; each stride must clear the dims inside it")]
     Overlap,
@@ -48,7 +51,7 @@ pub enum Error {
         got: usize,
     },
     /// A Rust type whose size is not that of the tensor's elements.
-    #[error("{dtype} elements take {} bytes, not {got}", .dtype.size())]
+    #[error("{dtype} elements take {} bytes, not {got}", .dtype.bits() as f32 / 8.0)]
     #[non_exhaustive]
     ElementSize {
         /// The tensor's type.

@@ -94,7 +94,8 @@ impl<'a> HostBuffer<'a> {
     }
 
     /// Stores `values`, given in logical order, and zeroes the padding. `T` is any plain type of
-    /// the elements' size, such as `u16` for `bf16`.
+    /// the elements' size, such as `u16` for `bf16`. None fits a 4-bit type: use
+    /// [`reference::convert`] from `s8` or `u8`.
     pub fn copy_from_slice<T: Pod>(&mut self, values: &[T]) -> Result<(), Error> {
         let logical = self.logical::<T>(values.len())?;
         let values = bytemuck::cast_slice(values);
@@ -135,7 +136,7 @@ impl<'a> HostBuffer<'a> {
     /// The layout of a slice of `len` values of `T`, if that holds this tensor exactly.
     fn logical<T>(&self, len: usize) -> Result<Descriptor, Error> {
         let (dtype, got) = (self.descriptor.dtype(), size_of::<T>());
-        if got != dtype.size() {
+        if got * 8 != dtype.bits() {
             return Err(Error::ElementSize { dtype, got });
         }
         Error::unless_length(len, self.descriptor.element_count())?;

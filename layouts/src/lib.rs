@@ -2,7 +2,8 @@
 //!
 //! A [`Descriptor`] says where each element of a tensor lies, for plain, blocked and strided
 //! layouts alike; [`nchw`], [`nhwc`] and [`blocked`] name the common ones. A [`HostBuffer`] adds
-//! the memory, and [`reference`](mod@reference) moves it in the most obvious way.
+//! the memory, and [`reference`](mod@reference) moves it, or applies a [`Conversion`], in the
+//! most obvious way.
 //!
 //! ```
 //! use layoutbench_layouts::{DType, Descriptor, HostBuffer, reference};
@@ -21,17 +22,20 @@
 
 mod allocation;
 pub mod blocked;
+mod conversion;
 mod descriptor;
 mod dims;
 mod dtype;
 mod error;
 #[doc(hidden)]
 pub mod ffi;
+mod flips;
 mod host_buffer;
 pub mod logical;
 pub mod nchw;
 mod nearest;
 pub mod nhwc;
+mod number;
 pub mod reference;
 mod spelling;
 mod storage;
@@ -39,9 +43,12 @@ mod view;
 mod walk;
 
 pub use allocation::{Allocation, PageSize};
+pub use conversion::Conversion;
 pub use descriptor::{Block, Descriptor, MAX_BLOCKS, MAX_RANK};
 pub use dims::{format_dims, parse_dims};
 pub use dtype::DType;
 pub use error::Error;
+pub use flips::Flips;
 pub use host_buffer::HostBuffer;
+pub use spelling::layout_pair;
 pub use storage::{Placement, Storage};

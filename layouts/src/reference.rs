@@ -2,6 +2,7 @@
 //!
 //! Slices may be longer than their descriptors need and may have any alignment. Nothing is
 //! written to gaps or past [`Descriptor::byte_size`], and a source's padding is never read.
+//! The half byte that follows an odd number of 4-bit elements counts as padding.
 //!
 //! ```
 //! use layoutbench_layouts::{DType, Descriptor, reference};
@@ -14,7 +15,9 @@
 //! # Ok::<(), layoutbench_layouts::Error>(())
 //! ```
 
-use crate::{DType, Descriptor, Error, walk};
+use crate::number::{self, bits_at, set_bits};
+pub use crate::number::{load, store};
+use crate::{Conversion, DType, Descriptor, Error, walk};
 
 /// Moves every element from `src` to its place in `dst`, and zeroes the padding of `dst`.
 pub fn reorder(
@@ -28,13 +31,76 @@ pub fn reorder(
     }
     Error::unless_holds(src, from.byte_size())?;
     prepare_destination(to, dst)?;
-    match from.dtype().size() {
-        1 => move_elements::<1>(from, src, to, dst),
-        2 => move_elements::<2>(from, src, to, dst),
-        4 => move_elements::<4>(from, src, to, dst),
-        _ => move_elements::<8>(from, src, to, dst),
+    match from.dtype().bits() {
+        8 => move_elements::<1>(from, src, to, dst),
+        16 => move_elements::<2>(from, src, to, dst),
+        32 => move_elements::<4>(from, src, to, dst),
+        64 => move_elements::<8>(from, src, to, dst),
+        _ => return convert(from, src, to, dst, &Conversion::default(), &[], &[]),
     }
     Ok(())
+}
+
+/// Writes `cast(src * scale + shift)` for every element, by the rules of [`Conversion`], and
+/// zeroes the padding of `dst`. `scale` and `shift` hold their shapes' values in row-major
+/// order, and are empty where the conversion has none.
+///
+/// ```
+/// use layoutbench_layouts::{Conversion, DType, Descriptor, reference};
+///
+/// let bytes = Descriptor::new(DType::U8, &[4], "a")?;
+/// let signed = bytes.with_dtype(DType::S8)?;
+/// let conversion = Conversion::parse(&["scale=2", "flip=a"], &[4])?;
+/// let mut out = [0; 4];
+/// reference::convert(&bytes, &[200, 7, 5, 3], &signed, &mut out, &conversion, &[0.5, 2.0], &[])?;
+/// assert_eq!(out, [2, 2, 14, 127]);
+/// # Ok::<(), layoutbench_layouts::Error>(())
+/// ```
+pub fn convert(
+    from: &Descriptor,
+    src: &[u8],
+    to: &Descriptor,
+    dst: &mut [u8],
+    conversion: &Conversion,
+    scale: &[f32],
+    shift: &[f32],
+) -> Result<(), Error> {
+    conversion.check(from, to)?;
+    Error::unless_length(scale.len(), conversion.scale_len())?;
+    Error::unless_length(shift.len(), conversion.shift_len())?;
+    Error::unless_holds(src, from.byte_size())?;
+    prepare_destination(to, dst)?;
+    if to.is_empty() {
+        return Ok(());
+    }
+    let (dims, flips) = (to.dims(), conversion.flips());
+    let scale_at = term_offsets(conversion.scale_dims(dims.len()), dims);
+    let shift_at = term_offsets(conversion.shift_dims(dims.len()), dims);
+    let along = |dim: usize, i: usize| {
+        let read = if flips.contains(dim) {
+            dims[dim] - 1 - i
+        } else {
+            i
+        };
+        let (read, write) = (from.offset_along(dim, read), to.offset_along(dim, i));
+        [read, write, scale_at(dim, i), shift_at(dim, i)]
+    };
+    let ranges: Vec<_> = dims.iter().map(|&extent| 0..extent).collect();
+    let (from, to) = (from.dtype(), to.dtype());
+    walk::indices(&ranges, &along, &mut |_, [read, write, i, j]| {
+        let (scale, shift) = (scale.get(i).copied(), shift.get(j).copied());
+        let bits = number::convert(bits_at(from, src, read), from, to, scale, shift);
+        set_bits(to, dst, write, bits);
+    });
+    Ok(())
+}
+
+/// What an index of a dim adds to the offset among the values of a scale or shift of `shape`.
+fn term_offsets(shape: Option<Vec<usize>>, dims: &[usize]) -> impl Fn(usize, usize) -> usize {
+    let shape = shape.unwrap_or_else(|| vec![1; dims.len()]);
+    let group_and_stride = |dim: usize| (dims[dim] / shape[dim], shape[dim + 1..].iter().product());
+    let steps: Vec<(usize, usize)> = (0..dims.len()).map(group_and_stride).collect();
+    move |dim, i| i / steps[dim].0 * steps[dim].1
 }
 
 /// A [`reorder`] from a layout to itself.
@@ -45,15 +111,15 @@ pub fn copy(layout: &Descriptor, src: &[u8], dst: &mut [u8]) -> Result<(), Error
 /// Zeroes the padding in place and leaves the elements alone.
 pub fn zero_pad(layout: &Descriptor, data: &mut [u8]) -> Result<(), Error> {
     Error::unless_holds(data, layout.byte_size())?;
-    walk::padding(layout, |bytes| data[bytes].fill(0));
+    walk::padding(layout, |at| set_bits(layout.dtype(), data, at, 0));
     Ok(())
 }
 
-/// Whether every byte of padding is zero.
+/// Whether every bit of padding is zero.
 pub fn padding_is_zero(layout: &Descriptor, data: &[u8]) -> Result<bool, Error> {
     Error::unless_holds(data, layout.byte_size())?;
     let mut zero = true;
-    walk::padding(layout, |bytes| zero &= data[bytes].iter().all(|&b| b == 0));
+    walk::padding(layout, |at| zero &= bits_at(layout.dtype(), data, at) == 0);
     Ok(zero)
 }
 
@@ -110,7 +176,7 @@ fn prepare_destination(layout: &Descriptor, dst: &mut [u8]) -> Result<(), Error>
         return Err(Error::Overlap);
     }
     // A padded layout has no gaps, so whatever the elements do not overwrite is padding.
-    if layout.has_padding() {
+    if layout.has_padding() || layout.dtype().bits() == 4 {
         dst[..layout.byte_size()].fill(0);
     }
     Ok(())

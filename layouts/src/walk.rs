@@ -11,37 +11,42 @@ pub(crate) fn elements<const N: usize>(
     mut visit: impl FnMut(&[usize], [usize; N]),
 ) {
     let ranges: Vec<_> = layouts[0].dims().iter().map(|&extent| 0..extent).collect();
-    indices(layouts, &ranges, &mut visit);
+    let along = |dim, i| layouts.map(|layout| layout.offset_along(dim, i));
+    indices(&ranges, &along, &mut visit);
 }
 
-/// Calls `visit` with the bytes of every element of padding, once each.
-pub(crate) fn padding(layout: &Descriptor, mut visit: impl FnMut(Range<usize>)) {
-    let size = layout.dtype().size();
+/// Calls `visit` with the offset of every element of padding, once each. The half byte that
+/// follows an odd number of 4-bit elements is padding too.
+pub(crate) fn padding(layout: &Descriptor, mut visit: impl FnMut(usize)) {
+    let places: usize = layout.padded_dims().iter().product();
+    if layout.dtype().bits() == 4 && places % 2 == 1 {
+        visit(places);
+    }
     let mut ranges: Vec<_> = layout.padded_dims().iter().map(|&end| 0..end).collect();
     for (dim, &extent) in layout.dims().iter().enumerate() {
         ranges[dim].start = extent;
-        indices([layout], &ranges, &mut |_, [at]| {
-            visit(at * size..(at + 1) * size);
-        });
+        let along = |dim, i| [layout.offset_along(dim, i)];
+        indices(&ranges, &along, &mut |_, [at]| visit(at));
         ranges[dim] = 0..extent;
     }
 }
 
-fn indices<const N: usize>(
-    layouts: [&Descriptor; N],
+/// Calls `visit` with every index in `ranges`, and the sums over its dims of `along(dim, i)`.
+pub(crate) fn indices<const N: usize>(
     ranges: &[Range<usize>],
+    along: &impl Fn(usize, usize) -> [usize; N],
     visit: &mut impl FnMut(&[usize], [usize; N]),
 ) {
     if !ranges.iter().any(Range::is_empty) {
         let mut index = vec![0; ranges.len()];
-        descend(layouts, ranges, 0, &mut index, [0; N], visit);
+        descend(ranges, along, 0, &mut index, [0; N], visit);
     }
 }
 
 /// One loop per dim; `outer` is the offset that the dims before `dim` add up to.
 fn descend<const N: usize>(
-    layouts: [&Descriptor; N],
     ranges: &[Range<usize>],
+    along: &impl Fn(usize, usize) -> [usize; N],
     dim: usize,
     index: &mut [usize],
     outer: [usize; N],
@@ -49,11 +54,12 @@ fn descend<const N: usize>(
 ) {
     for i in ranges[dim].clone() {
         index[dim] = i;
-        let offsets = std::array::from_fn(|k| outer[k] + layouts[k].offset_along(dim, i));
+        let added = along(dim, i);
+        let offsets = std::array::from_fn(|k| outer[k] + added[k]);
         if dim + 1 == ranges.len() {
             visit(index, offsets);
         } else {
-            descend(layouts, ranges, dim + 1, index, offsets, visit);
+            descend(ranges, along, dim + 1, index, offsets, visit);
         }
     }
 }

@@ -29,9 +29,10 @@ fn shapes_know_their_size_padding_and_descriptor() {
         ),
         ("s32[]{:T(128)}", Some(512), Some(508), Err("not 0")),
         ("u8[5]{0:L(4)}", Some(8), Some(3), Err("L(...)")),
-        ("s4[9]{0}", Some(9), Some(0), Err("sub-byte")),
-        ("s4[9]{0:E(4)}", Some(5), Some(0), Err("sub-byte")),
-        ("c128[2]", Some(32), Some(0), Err("c128")),
+        ("s4[9]{0}", Some(9), Some(0), Err("own size")),
+        ("s4[9]{0:E(4)}", Some(5), Some(0), Ok("s4 9 a")),
+        ("s2[9]{0:E(2)}", Some(3), Some(0), Err("sub-byte")),
+        ("c128[2]", Some(32), Some(0), Ok("c128 2 a")),
         ("f8e4m3fn[<=10]", Some(10), Some(0), Err("run time")),
         ("f32[?,2]", None, None, Err("run time")),
     ] {

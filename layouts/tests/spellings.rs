@@ -1,6 +1,6 @@
 //! Every way of writing a type, dims or a layout, and what a mistake is told.
 
-use layoutbench_layouts::{DType, Descriptor, Error, blocked, nchw, nhwc, parse_dims};
+use layoutbench_layouts::{DType, Descriptor, Error, blocked, layout_pair, nchw, nhwc, parse_dims};
 
 fn at_rank(rank: usize, layout: &str) -> Result<Descriptor, Error> {
     Descriptor::new(DType::F32, &vec![3; rank], layout)
@@ -25,6 +25,8 @@ fn names_resolve_to_letter_tags() {
         fs_b_yx_fsv32=Bacd32b bs_fs_yx_bsv16_fsv16=ABcd16a16b os_is_yx_isv16_osv16=ABcd16b16a \
         {3,2,1,0}=abcd {1,3,2,0}=acdb {1,3,2,0:T(8,128)(2,1)}=acDB4d128b2d {1,0:T(2,2)S(1)}=AB2a2b \
         {1,0:T(1,128)}=aB128b {0:T(1024)(128)}=A8a128a \
+        [0,2,3,1]=acdb 0,2,3,1=acdb (1,0)=ba (0,)=a C=abc F=cba F=ba column-major=ba \
+        OhwI24o=Acdb24a OhwI32o=Acdb32a gOhwI24o=aBdec24b gOhwI32o=aBdec32b \
         strides:9x1x3=acb lkjihgfedcba=lkjihgfedcba";
     for pair in table.split_whitespace() {
         let (name, tag) = pair.split_once('=').unwrap();
@@ -32,6 +34,53 @@ fn names_resolve_to_letter_tags() {
         let spelling = at_rank(rank, name).map(|layout| layout.spelling());
         assert_eq!(spelling.as_deref(), Ok(tag), "{name}");
     }
+}
+
+#[test]
+fn two_unknown_words_of_the_same_letters_are_a_permutation() {
+    for (from, to, tag) in [
+        ("bshd", "bhsd", Some("acbd")),
+        ("BLHD", "HBDL", Some("cadb")),
+        ("nhwc", "nchw", None),
+        ("ACDB", "ABCD", None),
+        ("bShd", "bhSd", None),
+        ("bshd", "bhsq", None),
+        ("bssd", "bsds", None),
+        ("bsh", "bhs", None),
+    ] {
+        let expected = tag.map(|tag| ("abcd".to_owned(), tag.to_owned()));
+        assert_eq!(layout_pair(from, to, 4), expected, "{from} {to}");
+    }
+}
+
+#[test]
+fn common_layouts_have_usual_names_that_read_back() {
+    for (rank, tag, name) in [
+        (4, "abcd", Some("NCHW")),
+        (4, "acdb", Some("NHWC")),
+        (5, "aBcde16b", Some("nCdhw16c")),
+        (4, "cdba", Some("HWIO")),
+        (4, "ABcd4b16a4b", Some("OIhw4i16o4i")),
+        (2, "ba", Some("column-major")),
+        (4, "acbd", None),
+        (4, "strides:99x27x9x2", None),
+        (2, "BA16a64b", None),
+        (1, "a", None),
+    ] {
+        let layout = at_rank(rank, tag).unwrap();
+        assert_eq!(layout.usual_name().as_deref(), name, "{tag}");
+        assert_eq!(at_rank(rank, name.unwrap_or(tag)), Ok(layout));
+    }
+}
+
+#[test]
+fn a_negative_stride_is_a_flip() {
+    let read = |layout| Descriptor::with_flips(DType::U8, &[1, 3, 8, 8], layout);
+    let (layout, flips) = read("strides:192x-1x24x3").unwrap();
+    assert_eq!(format!("{layout} {flips}"), "u8 1x3x8x8 acdb b");
+    assert!(read("nhwc").unwrap().1.is_empty());
+    let message = read("strides:-1x3").unwrap_err().to_string();
+    assert!(message.contains("rank 2"), "{message}");
 }
 
 #[test]
@@ -71,6 +120,14 @@ fn a_refused_layout_gets_its_cause_and_the_nearest_valid_one() {
         (2, "stride=3x1", "no such", Some("strides:3x1")),
         (2, "strides:1", "rank 1", None),
         (2, "strides:3x-1", "none negative", None),
+        (
+            4,
+            "0,2,2,1",
+            "once; a layout is a letter tag (`abcd`)",
+            None,
+        ),
+        (4, "banana", "a permutation (`[0,1,2,3]`)", None),
+        (4, "bshd", "a view (`strides:8x4x2x1`)", None),
     ] {
         match at_rank(rank, typed) {
             Err(Error::Spelling {
@@ -95,6 +152,8 @@ fn types_have_their_usual_spellings() {
         ("uint8_t", "u8"),
         ("f8e4m3fn", "f8_e4m3"),
         ("pred", "bool"),
+        ("int4", "s4"),
+        ("complex128", "c128"),
     ] {
         assert_eq!(text.parse::<DType>().unwrap().name(), name);
     }
@@ -104,7 +163,7 @@ fn types_have_their_usual_spellings() {
     let message = |text: &str| text.parse::<DType>().unwrap_err().to_string();
     assert!(message("flaot32").ends_with("did you mean `float32`?"));
     assert!(message("f23").ends_with("did you mean `f32`?"));
-    assert!(message("int4").contains("sub-byte"));
+    assert!(message("int2").contains("sub-byte"));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::{DType, Descriptor, Error};
 const MAX_DIMS: usize = 256;
 
 /// An array as XLA describes it. That is wider than a [`Descriptor`]: it may be a scalar, have
-/// sub-byte elements or dynamic extents, or be tiled in ways that no letter tag expresses.
+/// unpacked 4-bit elements or dynamic extents, or be tiled in ways that no letter tag expresses.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ArrayShape {
     text: Box<str>,
@@ -96,10 +96,11 @@ impl ArrayShape {
         if self.dims.is_empty() {
             return Err(Error::Rank(0));
         }
-        if (self.layout.element_bits).is_some_and(|bits| bits != dtype.size() * 8) {
+        let mut layout = self.layout.clone();
+        if layout.element_bits.take().unwrap_or(dtype.size() * 8) != dtype.bits() {
             return Err(refused("its elements are not stored at their own size"));
         }
-        let tag = self.layout.tag(self.dims.len());
+        let tag = layout.tag(self.dims.len());
         let tag = tag.map_err(|cause| refused(&cause))?;
         Descriptor::from_parts(dtype, &self.dims, &tag.order, &tag.blocks)
     }

@@ -40,10 +40,76 @@ pub(super) const NAMES: &[(&str, &str, RangeInclusive<usize>)] = &[
     ("kYXInputOutput", "xba", 3..=5),
     // TensorRT
     ("kLINEAR", "x", 1..=MAX_RANK),
+    // The only names in oneDNN's header that have a capital without a block
+    ("OhwI24o", "Acdb24a", 4..=4),
+    ("OhwI32o", "Acdb32a", 4..=4),
+    ("gOhwI24o", "aBdec24b", 5..=5),
+    ("gOhwI32o", "aBdec32b", 5..=5),
 ];
+
+/// Names of logical order and of its reverse, at any rank. `C` and `F` are NumPy's.
+const ROW_MAJOR: &[&str] = &["C", "row-major", "row_major"];
+const COLUMN_MAJOR: &[&str] = &["F", "column-major", "column_major", "col_major", "fortran"];
+
+/// Letter tags for two words that name no layout but have the same letters: the dims are taken
+/// to be in the first one's order. `None` for any other pair.
+///
+/// ```
+/// let tags = layoutbench_layouts::layout_pair("bshd", "bhsd", 4);
+/// assert_eq!(tags, Some(("abcd".into(), "acbd".into())));
+/// ```
+pub fn layout_pair(from: &str, to: &str, rank: usize) -> Option<(String, String)> {
+    // Mixed capitals are a blocked tag that lacks its block.
+    let unknown = |word: &str| {
+        let lower = word.to_ascii_lowercase();
+        let is_word = word.len() == rank
+            && rank <= MAX_RANK
+            && lower.bytes().all(|c| c.is_ascii_lowercase())
+            && (word == lower || word == word.to_ascii_uppercase());
+        (is_word && resolve(word, rank).is_err() && resolve(&lower, rank).is_err()).then_some(lower)
+    };
+    let (from, to) = (unknown(from)?, unknown(to)?);
+    let order = to.chars().map(|letter| from.find(letter));
+    let tag = Tag::new(order.collect::<Option<_>>()?, Vec::new(), rank).ok()?;
+    Some((Tag::row_major(rank).to_string(), tag.to_string()))
+}
+
+/// The name of a common layout of matrices, activations or weights.
+pub(crate) fn usual_name(tag: &Tag) -> Option<String> {
+    let rank = tag.order.len();
+    let has_order = |name| resolve(name, rank).is_ok_and(|named| named.order == tag.order);
+    let blocks_only = |dims: &[usize]| tag.blocks.iter().all(|block| dims.contains(&block.dim));
+    let is_plain = tag.blocks.is_empty();
+    if rank == 2 && is_plain {
+        let names = if has_order("C") {
+            ROW_MAJOR
+        } else {
+            COLUMN_MAJOR
+        };
+        return Some(names[1].to_owned());
+    }
+    let families = [["ncw", "oiw"], ["nchw", "oihw"], ["ncdhw", "oidhw"]];
+    let [activations, weights] = families.get(rank.checked_sub(3)?)?;
+    let family = if blocks_only(&[1]) && (has_order("abx") || has_order("axb")) {
+        activations
+    } else if is_plain && has_order("xba") || !blocks_only(&[1]) && blocks_only(&[0, 1]) {
+        weights
+    } else {
+        return None;
+    };
+    let name = tag.spell(family).to_string();
+    Some(if is_plain { name.to_uppercase() } else { name })
+}
 
 pub(super) fn resolve(text: &str, rank: usize) -> Result<Tag, String> {
     let text = text.strip_prefix("torch.").unwrap_or(text);
+    let is_among = |names: &[&str]| names.iter().any(|name| text.eq_ignore_ascii_case(name));
+    if is_among(ROW_MAJOR) {
+        return Ok(Tag::row_major(rank));
+    }
+    if is_among(COLUMN_MAJOR) {
+        return Tag::new((0..rank).rev().collect(), Vec::new(), rank);
+    }
     if let Some((_, tag, ranks)) = NAMES.iter().find(|(name, ..)| is_name(text, name)) {
         if !ranks.contains(&rank) {
             return Err(rank_mismatch(

@@ -22,6 +22,20 @@ const COMMON: &[&str] = &[
     "axb",
 ];
 
+/// The forms that a layout takes, for text that resembles none.
+pub(super) fn forms(rank: usize) -> String {
+    let plain = Tag::row_major(rank);
+    let order: Vec<_> = plain.order.iter().map(usize::to_string).collect();
+    let strides: Vec<_> = (0..rank).rev().map(|dim| 1 << dim).collect();
+    format!(
+        "a layout is a letter tag (`{plain}`), a name (`nchw`, `nChw16c`, `channels_last`, `F`), \
+         a permutation (`[{}]`), XLA's form (`{}`) or a view (`strides:{}`)",
+        order.join(","),
+        minor_to_major(&plain),
+        dims::format_dims(&strides),
+    )
+}
+
 /// Whatever is returned is valid at `rank`.
 pub(super) fn nearest_layout(text: &str, rank: usize) -> Option<String> {
     let valid = |candidate: &String| resolve(candidate, rank).is_ok();
@@ -47,7 +61,11 @@ pub(super) fn nearest_layout(text: &str, rank: usize) -> Option<String> {
         let capitals: Vec<_> = candidates.iter().filter_map(in_capitals).collect();
         candidates.extend(capitals);
     }
-    nearest(text, candidates.into_iter().filter(valid))
+    let resembles = |name: &String| {
+        let edits = strsim::osa_distance(&text.to_lowercase(), &name.to_lowercase());
+        edits <= (text.len() / 3).max(1)
+    };
+    nearest(text, candidates.into_iter().filter(valid)).filter(resembles)
 }
 
 /// For a layout of another rank, its like at this one: `ndhwc` for `nhwc`.
