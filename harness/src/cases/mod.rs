@@ -1,13 +1,16 @@
 //! What to measure: a case, its line, sweeps and suites.
 
 mod case;
+mod kind;
 mod line;
 mod suite;
+pub(crate) mod survey;
 mod sweep;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use case::{Case, Op};
+pub(crate) use kind::Kind;
 pub(crate) use line::{parse_line, slip_warning};
 pub(crate) use suite::Suite;
 

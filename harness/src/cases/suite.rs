@@ -1,6 +1,6 @@
 //! The suites that are compiled in.
 
-use super::{Case, parse_line};
+use super::{Case, parse_line, survey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Suite {
@@ -8,7 +8,7 @@ pub(crate) enum Suite {
     Quick,
     /// One case of each kind, for a regression gate
     Ci,
-    /// The 51 cases that speed is stated on
+    /// Moves that well-known models make
     Reference,
     /// Working sets from 16 KiB to 512 MiB
     #[value(alias = "size")]
@@ -18,11 +18,19 @@ pub(crate) enum Suite {
     Channels,
     /// Bias and mean in each layout
     Compute,
+    /// Ordinary cases of every kind, drawn from `--seed`
+    Survey,
 }
 
 impl Suite {
     pub(crate) fn cases(self) -> Vec<Case> {
+        self.cases_from(survey::DEFAULT_SEED)
+    }
+
+    /// Only the survey depends on the seed.
+    pub(crate) fn cases_from(self, seed: u64) -> Vec<Case> {
         let text = match self {
+            Self::Survey => return survey::cases(seed),
             Self::Quick => include_str!("suites/quick.txt"),
             Self::Ci => include_str!("suites/ci.txt"),
             Self::Reference => include_str!("suites/reference.txt"),
@@ -46,7 +54,7 @@ mod tests {
 
     #[test]
     fn every_suite_holds_distinct_cases() {
-        let counts = [17, 20, 51, 64, 130, 18];
+        let counts = [17, 20, 51, 64, 130, 18, 168];
         assert_eq!(Suite::value_variants().len(), counts.len());
         for (suite, count) in Suite::value_variants().iter().zip(counts) {
             let cases = suite.cases();

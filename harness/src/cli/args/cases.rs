@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use regex::Regex;
 
-use crate::cases::{Case, MAX_CASES, Op, Suite};
+use crate::cases::{Case, MAX_CASES, Op, Suite, survey};
 use crate::cli::output;
 use crate::input::{self, Workload};
 
@@ -30,6 +30,9 @@ pub(crate) struct CaseArgs {
         ignore_case = true
     )]
     pub(crate) suites: Vec<Suite>,
+    /// What `--suite survey` draws its cases from [default: 0]
+    #[arg(long, value_name = "N")]
+    pub(crate) seed: Option<u64>,
     #[command(flatten)]
     pub(crate) selection: Selection,
 }
@@ -53,6 +56,10 @@ impl CaseArgs {
     /// The cases to measure, `default` standing in if none are named. `None` under `--list`,
     /// which has then been printed.
     pub(crate) fn cases(&self, default: impl FnOnce() -> Vec<Case>) -> Result<Option<Vec<Case>>> {
+        ensure!(
+            self.seed.is_none() || self.suites.contains(&Suite::Survey),
+            "--seed is for the survey alone; add `--suite survey`"
+        );
         if self.files.is_empty() && self.lines.is_empty() && self.suites.is_empty() {
             return self.selection.apply(default());
         }
@@ -67,7 +74,8 @@ impl CaseArgs {
                 cases = distinct(cases)?;
             }
         }
-        cases.extend(self.suites.iter().flat_map(|suite| suite.cases()));
+        let seed = self.seed.unwrap_or(survey::DEFAULT_SEED);
+        cases.extend(self.suites.iter().flat_map(|suite| suite.cases_from(seed)));
         self.selection.apply(cases)
     }
 }
