@@ -29,6 +29,8 @@ pub enum Isa {
 /// Of those that one CPU can have, the slowest first.
 const ALL: [Isa; 4] = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon];
 
+pub(crate) const BUILDS_AVX512: bool = !cfg!(feature = "without-avx512");
+
 impl Isa {
     /// The fastest that this CPU has.
     pub fn best() -> Self {
@@ -49,7 +51,8 @@ impl Isa {
             Self::Avx2 => is_x86_feature_detected!("avx2"),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512 => {
-                is_x86_feature_detected!("avx512f")
+                BUILDS_AVX512
+                    && is_x86_feature_detected!("avx512f")
                     && is_x86_feature_detected!("avx512bw")
                     && is_x86_feature_detected!("avx512vl")
             }

@@ -15,7 +15,7 @@ use crate::Error;
 use crate::machine::IS_INTEL;
 use crate::options::Target;
 use crate::run::{Buffers, put};
-use crate::simd::{Vector, inlined, with_vector};
+use crate::simd::{Vector, kernel, with_vector};
 use crate::tuning::{LINE, READ_AHEAD};
 use crate::workers::share;
 
@@ -126,12 +126,8 @@ unsafe fn run_vectors<V: Vector>(
     // SAFETY: the caller's promise.
     unsafe {
         match bias.segments.width {
-            1 => V::enabled(inlined!(move || sweep::<V, true>(
-                bias, buffers, floats, stream
-            ))),
-            _ => V::enabled(inlined!(move || sweep::<V, false>(
-                bias, buffers, floats, stream
-            ))),
+            1 => kernel!(V, sweep::<V, true>(bias, buffers, floats, stream)),
+            _ => kernel!(V, sweep::<V, false>(bias, buffers, floats, stream)),
         }
     }
 }

@@ -12,7 +12,7 @@ use super::{FLOAT, Segments, all_but_first};
 use crate::Error;
 use crate::options::Target;
 use crate::planner::gcd;
-use crate::simd::{Vector, inlined, unrolled, with_vector};
+use crate::simd::{Vector, inlined, kernel, unrolled, with_vector};
 use crate::tuning::{LINE, READ_AHEAD};
 use crate::workers::share;
 
@@ -115,7 +115,7 @@ unsafe fn sum_window<V: Vector>(
     } = segments;
     macro_rules! for_each_segment {
         (|$data:ident, $sums:ident| $body:expr) => {
-            V::enabled(inlined!(move || {
+            kernel!(V, {
                 for cycle in rows.start / (segment * groups)..rows.end.div_ceil(segment * groups) {
                     let mut start = (cycle * groups + window.start / width) * segment;
                     for $sums in sums.chunks_mut(width) {
@@ -127,7 +127,7 @@ unsafe fn sum_window<V: Vector>(
                         start += segment;
                     }
                 }
-            }))
+            })
         };
     }
     // SAFETY: the caller's promise.

@@ -7,7 +7,7 @@ use super::put;
 use super::tiles::{BATCH, Place, TABLED, Tile, zip_rows};
 use crate::planner::Nest;
 use crate::simd::avx512::Avx512;
-use crate::simd::{Shuffle, Vector, inlined, unrolled};
+use crate::simd::{Vector, inlined, kernel, unrolled};
 
 /// The tile has `GROUPS` times `2 * N` source rows.
 pub struct Halves<const E: usize, const N: usize, const GROUPS: usize, const ROWS: u8>;
@@ -33,9 +33,9 @@ pub struct Packed<const ROWS: u8>;
 
 impl<const ROWS: u8> Tile<Avx512> for Packed<ROWS> {
     #[inline(always)]
-    unsafe fn enabled(work: impl FnOnce()) {
+    unsafe fn transpose(work: impl FnOnce()) {
         // SAFETY: this shape is planned only with VBMI.
-        unsafe { Avx512::enabled_to_pick(work) }
+        unsafe { kernel!(Avx512, picks, work()) }
     }
 
     #[inline(always)]

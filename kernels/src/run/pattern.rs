@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Buffers, put};
 use crate::planner::{Block, Mask, Permute, Term, Walk};
-use crate::simd::{Shuffle, Vector, inlined, unrolled};
+use crate::simd::{Shuffle, Vector, inlined, kernel, unrolled};
 use crate::tuning::{CAMPING_RUN, LINE};
 
 /// Each lane of each line loads its own windows.
@@ -92,7 +92,7 @@ unsafe fn permute_with<V: Shuffle, const TERMS: usize, const LINES: usize, const
     let lines: &[[usize; LINES]] = plan.lines.as_chunks().0;
     // SAFETY: the contract; windows lie within their pattern's source.
     unsafe {
-        V::enabled_to_pick(inlined!(move || {
+        kernel!(V, picks, {
             if lines.len() > 1 && stream && !plan.camps {
                 // Memory is best written in order.
                 return plan.repeat.for_each(
@@ -116,7 +116,7 @@ unsafe fn permute_with<V: Shuffle, const TERMS: usize, const LINES: usize, const
                     }),
                 );
             }
-        }));
+        });
     }
 }
 
@@ -174,6 +174,6 @@ pub unsafe fn mask<V: Vector>(plan: &Mask, walk: &Walk, buffers: Buffers, blocks
                 plan.repeat.for_each(dst, dst, block.x.clone(), mask_line);
             }
         });
-        V::enabled(inlined!(move || walk.for_each(blocks, mask_block)));
+        kernel!(V, walk.for_each(blocks, mask_block));
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Buffers, ZEROS, put};
 use crate::planner::{Block, Runs, Walk};
-use crate::simd::{Vector, copy_short, inlined, unrolled};
+use crate::simd::{Vector, copy_short, inlined, kernel, unrolled};
 use crate::tuning::{LINE, suits_libc};
 
 pub unsafe fn copy_or_fill<V: Vector>(
@@ -32,7 +32,7 @@ pub unsafe fn copy_or_fill<V: Vector>(
                 }
             }
         });
-        V::enabled(inlined!(move || walk.for_each(blocks, run_block)));
+        kernel!(V, walk.for_each(blocks, run_block));
     }
 }
 
@@ -44,7 +44,7 @@ pub unsafe fn copy_cached<V: Vector>(from: *const u8, to: *mut u8, len: usize) {
         if suits_libc(len) {
             return to.copy_from_nonoverlapping(from, len);
         }
-        V::enabled(inlined!(move || copy::<V>(from, to, len, false)));
+        kernel!(V, copy::<V>(from, to, len, false));
     }
 }
 

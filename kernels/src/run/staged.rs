@@ -11,7 +11,7 @@ use super::ahead::Ahead;
 use super::grid::fill;
 use super::{Buffers, runs};
 use crate::planner::{Block, Grid, Staging, Walk};
-use crate::simd::{Vector, inlined};
+use crate::simd::{Vector, inlined, kernel};
 use crate::tuning::{LINE, STAGING_BYTES};
 
 #[inline(never)]
@@ -51,7 +51,7 @@ pub unsafe fn run_staged<V: Vector>(
         }
     });
     // SAFETY: the contract.
-    unsafe { V::enabled(inlined!(move || walk.for_each(blocks, run_block))) }
+    unsafe { kernel!(V, walk.for_each(blocks, run_block)) }
 }
 
 #[inline(always)]

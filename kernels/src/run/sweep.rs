@@ -25,7 +25,7 @@ pub type Sweep = unsafe fn(&Nest, &Start);
 /// The sweep for a shape that the planner chose for this width, and for how its `rows` lie.
 pub fn sweep_for(isa: Isa, shape: Shape, width: usize, rows: u8) -> Sweep {
     #[cfg(target_arch = "x86_64")]
-    if matches!(shape, Shape::Halves(_) | Shape::Packed) {
+    if const { crate::isa::BUILDS_AVX512 } && matches!(shape, Shape::Halves(_) | Shape::Packed) {
         return match rows {
             RAGGED => halves_sweep::<RAGGED>(shape, width),
             _ => halves_sweep::<TABLED>(shape, width),
@@ -109,7 +109,7 @@ fn scalar_sweep<V: Vector>(width: usize) -> Sweep {
 unsafe fn sweep<V: Vector, T: Tile<V>>(nest: &Nest, start: &Start) {
     // SAFETY: the contract; `slide` keeps tiles within the block.
     unsafe {
-        T::enabled(inlined!(move || {
+        T::transpose(inlined!(move || {
             let [inner, middle, outer] = nest.order.map(|axis| axis.min(2));
             let (stream, ahead) = (start.stream, start.ahead);
             // Opaque, or the compiler would first copy them all to the stack, which takes as long

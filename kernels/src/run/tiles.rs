@@ -11,7 +11,7 @@ use std::mem::MaybeUninit;
 
 use super::{ZEROS, put};
 use crate::planner::{Nest, PADDING};
-use crate::simd::{Shuffle, Vector, copy_ends, inlined, opaque, unrolled};
+use crate::simd::{Shuffle, Vector, copy_ends, inlined, kernel, opaque, unrolled};
 use crate::tuning::{LANE, LINE};
 
 /// On each side, rows lie one stride apart. That spares the lookups, a fifth of the time of
@@ -100,9 +100,9 @@ pub const BATCH: usize = 8;
 pub trait Tile<V: Vector> {
     /// Runs `work` compiled for what the tile needs, which the CPU must have.
     #[inline(always)]
-    unsafe fn enabled(work: impl FnOnce()) {
+    unsafe fn transpose(work: impl FnOnce()) {
         // SAFETY: the contract.
-        unsafe { V::enabled(work) }
+        unsafe { kernel!(V, work()) }
     }
 
     /// Whole lines bypass the caches if `stream`.

@@ -5,20 +5,13 @@
 
 use std::arch::x86_64::*;
 
-use super::{Shuffle, Vector, align_stack, copy_short};
+use super::{Shuffle, Vector, copy_short};
 
 #[derive(Clone, Copy)]
 pub struct Avx2(__m256i);
 
 impl Vector for Avx2 {
     const BYTES: usize = 32;
-
-    #[target_feature(enable = "avx2")]
-    #[inline(never)]
-    unsafe fn enabled(work: impl FnOnce()) {
-        align_stack();
-        work();
-    }
 
     #[inline(always)]
     unsafe fn splat(bits: u32) -> Self {

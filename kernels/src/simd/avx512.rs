@@ -5,7 +5,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Shuffle, Vector, align_stack};
+use super::{Shuffle, Vector};
 
 #[derive(Clone, Copy)]
 pub struct Avx512(__m512i);
@@ -45,13 +45,6 @@ impl Avx512 {
 
 impl Vector for Avx512 {
     const BYTES: usize = 64;
-
-    #[target_feature(enable = "avx512f,avx512bw,avx512vl")]
-    #[inline(never)]
-    unsafe fn enabled(work: impl FnOnce()) {
-        align_stack();
-        work();
-    }
 
     #[inline(always)]
     unsafe fn splat(bits: u32) -> Self {
@@ -164,13 +157,6 @@ impl Shuffle for Avx512 {
             Self(_mm512_shuffle_i32x4::<0x88>(ab_high, cd_high)),
             Self(_mm512_shuffle_i32x4::<0xdd>(ab_high, cd_high)),
         ]
-    }
-
-    #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vbmi")]
-    #[inline(never)]
-    unsafe fn enabled_to_pick(work: impl FnOnce()) {
-        align_stack();
-        work();
     }
 
     #[inline(always)]

@@ -6,23 +6,24 @@
 pub mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
+mod entry;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 pub mod portable;
+
+pub use entry::align_stack;
+pub(crate) use entry::kernel;
 
 /// One register of 16-byte lanes.
 ///
 /// # Safety
 /// Every method needs a CPU with the instruction set, and is fast only when inlined into
-/// [`enabled`](Self::enabled). Pointers must be valid for the bytes named, and may have any
+/// a [`kernel`]. Pointers must be valid for the bytes named, and may have any
 /// alignment unless stated.
 pub trait Vector: Copy {
     const BYTES: usize;
     const LANES: usize = Self::BYTES / 16;
     const PER_LINE: usize = crate::tuning::LINE / Self::BYTES;
-
-    /// Runs `work`, which must be [`inlined`], compiled for the instruction set.
-    unsafe fn enabled(work: impl FnOnce());
 
     /// These 32 bits, repeated.
     unsafe fn splat(bits: u32) -> Self;
@@ -76,13 +77,6 @@ pub trait Shuffle: Vector {
     /// Lays out lane 0 of all four vectors, then lane 1 of all four, and so on.
     unsafe fn group_lanes(vectors: [Self; 4]) -> [Self; 4];
 
-    /// Like [`Vector::enabled`], with what [`pick`](Self::pick) needs beyond it.
-    #[inline(always)]
-    unsafe fn enabled_to_pick(work: impl FnOnce()) {
-        // SAFETY: the caller has the instruction set.
-        unsafe { Self::enabled(work) }
-    }
-
     /// Replaces the bytes of `self` that `picks` name, which must still be zero, with bytes from a
     /// window of the source.
     ///
@@ -105,7 +99,9 @@ macro_rules! with_vector {
     ($isa:expr, $function:ident $arguments:tt, portable: $portable:expr) => {
         match $isa {
             #[cfg(target_arch = "x86_64")]
-            $crate::Isa::Avx512 => $function::<$crate::simd::avx512::Avx512> $arguments,
+            $crate::Isa::Avx512 if const { $crate::isa::BUILDS_AVX512 } => {
+                $function::<$crate::simd::avx512::Avx512> $arguments
+            }
             #[cfg(target_arch = "x86_64")]
             $crate::Isa::Avx2 => $function::<$crate::simd::avx2::Avx2> $arguments,
             #[cfg(target_arch = "aarch64")]
@@ -198,15 +194,6 @@ pub fn opaque(mut address: *const u8) -> *const u8 {
         std::arch::asm!("/* {} */", inout(reg) address, options(pure, nomem, nostack, preserves_flags));
     }
     address
-}
-
-/// Without an aligned local, the compiler spills vectors to slots that straddle cache lines.
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn align_stack() {
-    #[repr(align(64))]
-    struct Aligned(#[expect(dead_code)] u8);
-    std::hint::black_box(&mut std::mem::MaybeUninit::<Aligned>::uninit());
 }
 
 /// Whether Intel made this CPU.

@@ -14,12 +14,6 @@ pub struct Neon(uint8x16_t);
 impl Vector for Neon {
     const BYTES: usize = 16;
 
-    #[target_feature(enable = "neon")]
-    #[inline(never)]
-    unsafe fn enabled(work: impl FnOnce()) {
-        work();
-    }
-
     #[inline(always)]
     unsafe fn splat(bits: u32) -> Self {
         Self(vreinterpretq_u8_u32(vdupq_n_u32(bits)))

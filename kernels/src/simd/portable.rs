@@ -10,11 +10,6 @@ pub struct Portable([u32; 4]);
 impl Vector for Portable {
     const BYTES: usize = 16;
 
-    #[inline(never)]
-    unsafe fn enabled(work: impl FnOnce()) {
-        work();
-    }
-
     #[inline(always)]
     unsafe fn splat(bits: u32) -> Self {
         Self([bits; 4])
