@@ -33,6 +33,30 @@ mod workers;
 
 pub use error::Error;
 pub use isa::Isa;
-pub use options::Options;
+pub use options::{Effort, Options};
 pub use plan::Plan;
 pub use workers::Workers;
+
+use layoutbench_layouts::HostBuffer;
+
+/// Moves `src` into the layout of `dst` and zeroes its padding, expecting `dst` to be read next.
+///
+/// It plans on every call, which takes microseconds. Keep a [`Plan`] for small tensors that are
+/// moved often, or to give other [`Options`].
+///
+/// ```
+/// use layoutbench_layouts::{DType, Descriptor, HostBuffer};
+///
+/// let planes = Descriptor::new(DType::U8, &[1, 3, 1, 2], "nchw")?;
+/// let mut dst = HostBuffer::new(planes.with_layout("nhwc")?)?;
+/// let mut src = HostBuffer::new(planes)?;
+/// src.data_mut().copy_from_slice(&[1, 2, 3, 4, 5, 6]);
+///
+/// layoutbench_kernels::reorder(&src, &mut dst)?;
+/// assert_eq!(dst.data(), [1, 3, 5, 2, 4, 6]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn reorder(src: &HostBuffer, dst: &mut HostBuffer) -> Result<(), Error> {
+    let options = Options::default().with_read_next(true);
+    Plan::reorder(src.descriptor(), dst.descriptor(), &options)?.run(src.data(), dst.data_mut())
+}

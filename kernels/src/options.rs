@@ -16,6 +16,20 @@ pub struct Options {
     isa: Option<Isa>,
     threads: Option<usize>,
     cache_bytes: Option<usize>,
+    read_next: bool,
+    effort: Effort,
+}
+
+/// How hard to plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Effort {
+    /// Choose by a model of the machine, in microseconds.
+    #[default]
+    Estimate,
+    /// Time the best candidates on buffers of the planner's own, and keep the estimate's choice
+    /// unless another is clearly faster.
+    Measure,
 }
 
 impl Options {
@@ -34,12 +48,25 @@ impl Options {
     }
 
     /// Takes the last-level cache to be this large. A tensor that does not fit is written
-    /// past the caches, so 0 suits an output that nobody reads soon. On Intel's server CPUs the
-    /// default is the cores' own caches, which is fastest for the move itself; give the shared
-    /// cache's size to keep the output there for its reader.
+    /// past the caches, so 0 suits an output that nobody reads soon.
     #[must_use]
     pub fn with_cache_bytes(mut self, bytes: usize) -> Self {
         self.cache_bytes = Some(bytes);
+        self
+    }
+
+    /// Says that the output is read right after each run, so that the plan is made for both
+    /// together: it keeps the output in the caches wherever it fits.
+    #[must_use]
+    pub fn with_read_next(mut self, read_next: bool) -> Self {
+        self.read_next = read_next;
+        self
+    }
+
+    /// Plans with this effort.
+    #[must_use]
+    pub fn with_effort(mut self, effort: Effort) -> Self {
+        self.effort = effort;
         self
     }
 
@@ -54,10 +81,12 @@ impl Options {
             0 | 1 => 1,
             useful => (self.threads.unwrap_or_else(rayon::current_num_threads)).clamp(1, useful),
         };
+        let cache_bytes = (self.cache_bytes)
+            .or_else(|| self.read_next.then(|| crate::machine::CACHES.last_bytes));
         Ok(Target {
             isa,
             threads,
-            in_memory: tuning::overflows_cache(bytes, threads, self.cache_bytes),
+            in_memory: tuning::overflows_cache(bytes, threads, cache_bytes),
         })
     }
 }

@@ -157,6 +157,25 @@ impl Plan {
         self.target.threads
     }
 
+    /// A short name of the kernel that does most of the work, such as `avx2:transpose`. The
+    /// wording may change.
+    pub fn implementation(&self) -> String {
+        use crate::planner::Kernel;
+        let kernel = match &self.work {
+            Work::Moves(schedule) => match schedule.steps.first().map(|step| &step.kernel) {
+                Some(Kernel::Runs(_)) => "runs",
+                Some(Kernel::Grid(_)) => "transpose",
+                Some(Kernel::Permute(_)) => "permute",
+                Some(Kernel::Mask(_)) => "mask",
+                Some(Kernel::Elements(_)) => "elements",
+                None => "nothing",
+            },
+            Work::Bias(_) => "bias",
+            Work::Mean(_) => "mean",
+        };
+        format!("{}:{kernel}", self.isa())
+    }
+
     /// Runs on the rayon pool that the caller is in, or else on the global one. Entering a pool
     /// costs tens of microseconds, so call this from inside `ThreadPool::install`.
     ///

@@ -13,6 +13,10 @@ pub const REORDER: u32 = 1;
 pub const ZERO_PAD: u32 = 2;
 pub const BIAS: u32 = 3;
 pub const MEAN: u32 = 4;
+pub const CONVERT: u32 = 5;
+
+pub const ESTIMATE: u32 = 0;
+pub const MEASURE: u32 = 1;
 
 /// `layoutbench_layout`.
 #[repr(C)]
@@ -43,6 +47,12 @@ pub struct Case {
     pub max_isa: *const c_char,
     pub scale: *const f32,
     pub shift: *const f32,
+    pub dst_dtype: *const c_char,
+    pub scale_dims: *const u64,
+    pub shift_dims: *const u64,
+    pub flipped_dims: u32,
+    pub effort: u32,
+    pub read_next: u32,
 }
 
 /// The destination of a mean at the rank of its source: every dim but the channels has extent 1.

@@ -196,6 +196,12 @@ fn describe<T>(case: &Case, setup: &Setup, use_it: impl FnOnce(&ffi::Case) -> T)
         max_isa: isa.as_ref().map_or(ptr::null(), |isa| isa.as_ptr()),
         scale: terms.as_ref().map_or(ptr::null(), |terms| terms.0.as_ptr()),
         shift: terms.as_ref().map_or(ptr::null(), |terms| terms.1.as_ptr()),
+        dst_dtype: ptr::null(),
+        scale_dims: ptr::null(),
+        shift_dims: ptr::null(),
+        flipped_dims: 0,
+        effort: ffi::ESTIMATE,
+        read_next: 0,
     })
 }
 

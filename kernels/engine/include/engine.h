@@ -17,6 +17,14 @@ enum { LAYOUTBENCH_COPY = 0, LAYOUTBENCH_REORDER = 1, LAYOUTBENCH_ZERO_PAD = 2 }
  * Mean: dst is one float per channel, described at the rank of src with extent 1 in all other dims. */
 enum { LAYOUTBENCH_BIAS = 3, LAYOUTBENCH_MEAN = 4 };
 
+/* A reorder that may also change the type, scale, shift and flip: dst = cast(src * scale + shift).
+ * dtype and element_bytes describe src; element_bytes is 0 for a 4-bit type, whose element at an
+ * even offset is the low half of its byte. Moves of 4-bit types come under this op too. */
+enum { LAYOUTBENCH_CONVERT = 5 };
+
+/* How hard to plan. With MEASURE, an engine may time candidates on buffers of its own. */
+enum { LAYOUTBENCH_ESTIMATE = 0, LAYOUTBENCH_MEASURE = 1 };
+
 typedef struct {
     const char *tag;             /* canonical, such as "aBcd16b"; with gaps, only the order of the dims */
     uint64_t bytes;              /* first byte to last, padding and gaps included */
@@ -40,8 +48,14 @@ typedef struct {
     uint32_t threads;              /* at most this many, the calling thread among them */
     const uint32_t *cpus;          /* one per thread, the caller's first; NULL for anywhere */
     const char *max_isa;           /* "portable", "avx2", "avx512", "neon"; NULL for the best there is */
-    const float *scale;            /* for bias, one per channel; else NULL */
+    const float *scale;            /* bias: one per channel; convert: row-major over scale_dims; or NULL */
     const float *shift;
+    const char *dst_dtype;         /* for convert; else NULL */
+    const uint64_t *scale_dims;    /* one per dim, and dividing it: consecutive indices of dst share a value */
+    const uint64_t *shift_dims;
+    uint32_t flipped_dims;         /* for convert: with bit d set, src is read backwards along dim d */
+    uint32_t effort;
+    uint32_t read_next;            /* non-zero: dst is read right after each call, so plan for both together */
 } layoutbench_case;
 
 /* NULL where the engine does not support the case or know the op. Not timed with the run.
@@ -59,6 +73,9 @@ void layoutbench_free(void *plan);
 
 /* Optional: the instruction set that the plan uses. */
 const char *layoutbench_isa(void *plan);
+/* Optional: a short name of the code that the plan runs, for the column "implementation".
+ * Both strings must stay valid until the plan is freed. */
+const char *layoutbench_implementation(void *plan);
 /* Optional: called after the engine's turn, to put spinning workers to sleep. */
 void layoutbench_park(void);
 

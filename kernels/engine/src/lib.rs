@@ -32,6 +32,7 @@ struct Planned {
     src_bytes: usize,
     dst_bytes: usize,
     isa: CString,
+    implementation: CString,
 }
 
 impl Planned {
@@ -42,6 +43,7 @@ impl Planned {
             src_bytes: request.src_bytes(),
             dst_bytes: request.dst.byte_size(),
             isa: CString::new(plan.isa().name()).ok()?,
+            implementation: CString::new(plan.implementation()).ok()?,
             plan,
         })
     }
@@ -131,6 +133,17 @@ pub unsafe extern "C" fn layoutbench_free(plan: *mut c_void) {
 pub unsafe extern "C" fn layoutbench_isa(plan: *mut c_void) -> *const c_char {
     // SAFETY: this function's own condition.
     unsafe { plan.cast::<Planned>().as_ref() }.map_or(ptr::null(), |planned| planned.isa.as_ptr())
+}
+
+/// A short name of the kernel that does most of a plan's work, valid as long as the plan.
+///
+/// # Safety
+/// `plan` must be null or live.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn layoutbench_implementation(plan: *mut c_void) -> *const c_char {
+    // SAFETY: this function's own condition.
+    let planned = unsafe { plan.cast::<Planned>().as_ref() };
+    planned.map_or(ptr::null(), |planned| planned.implementation.as_ptr())
 }
 
 /// Sends idle workers to sleep now, and not when their spell of spinning ends.

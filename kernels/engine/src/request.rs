@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 use std::mem::offset_of;
 use std::slice;
 
-use layoutbench_kernels::{Isa, Options, Plan};
+use layoutbench_kernels::{Effort, Isa, Options, Plan};
 use layoutbench_layouts::{Block, DType, Descriptor, MAX_BLOCKS, MAX_RANK, ffi};
 
 /// More threads than this are not used.
@@ -50,6 +50,11 @@ impl Request {
                 dst,
                 options: Options::default()
                     .with_threads(threads)
+                    .with_read_next(case.read_next != 0)
+                    .with_effort(match case.effort {
+                        ffi::MEASURE => Effort::Measure,
+                        _ => Effort::Estimate,
+                    })
                     .with_isa(best_up_to(text(case.max_isa))?),
                 cpus: array(case.cpus, threads.min(case.threads as usize)).map(Vec::from),
                 terms: match case.op {
@@ -95,12 +100,17 @@ unsafe fn known_fields(case: *const ffi::Case) -> Option<ffi::Case> {
     // of a struct of integers and pointers.
     unsafe {
         let given = (*case.cast::<u32>().as_ref()? as usize).min(size_of::<ffi::Case>());
-        // Past `threads` every field is a pointer, and a part of one is none.
-        let whole = match given.checked_sub(offset_of!(ffi::Case, cpus)) {
-            Some(pointers) => given - pointers % size_of::<usize>(),
-            None if given >= offset_of!(ffi::Case, threads) => given - given % size_of::<u32>(),
-            None => return None,
+        if given < offset_of!(ffi::Case, threads) {
+            return None;
+        }
+        // A part of a field is no field.
+        let pointers = offset_of!(ffi::Case, cpus)..offset_of!(ffi::Case, flipped_dims);
+        let field_bytes = if pointers.contains(&given) {
+            size_of::<usize>()
+        } else {
+            size_of::<u32>()
         };
+        let whole = given - given % field_bytes;
         let mut known: ffi::Case = std::mem::zeroed();
         std::ptr::copy_nonoverlapping(case.cast::<u8>(), (&raw mut known).cast(), whole);
         Some(known)

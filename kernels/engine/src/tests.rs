@@ -53,6 +53,12 @@ fn plan(change: Change) -> *mut c_void {
         max_isa: ptr::null(),
         scale: ptr::null(),
         shift: ptr::null(),
+        dst_dtype: ptr::null(),
+        scale_dims: ptr::null(),
+        shift_dims: ptr::null(),
+        flipped_dims: 0,
+        effort: ffi::ESTIMATE,
+        read_next: 0,
     };
     change(&mut case, &mut dst);
     case.dst = &dst;
@@ -62,8 +68,11 @@ fn plan(change: Change) -> *mut c_void {
 
 #[test]
 fn cases_from_older_newer_and_looser_callers_are_run() {
-    let changes: [Change; 8] = [
+    let changes: [Change; 11] = [
         |_, _| {},
+        |case, _| case.struct_bytes = offset_of!(ffi::Case, dst_dtype) as u32,
+        |case, _| (case.effort, case.read_next) = (ffi::MEASURE, 1),
+        |case, _| case.effort = 99,
         |case, _| case.struct_bytes += 64,
         |case, _| {
             case.struct_bytes = offset_of!(ffi::Case, max_isa) as u32 + 3;
@@ -125,6 +134,8 @@ fn null_and_overlapping_arguments_fail_and_write_nothing() {
     // SAFETY: the plan is live, null is allowed, and both tensors fit the buffer at either place.
     unsafe {
         assert_eq!(std::ffi::CStr::from_ptr(layoutbench_isa(plan)), c"portable");
+        let implementation = std::ffi::CStr::from_ptr(layoutbench_implementation(plan));
+        assert!(implementation.to_bytes().starts_with(b"portable:"));
         assert_ne!(layoutbench_run(plan, ptr::null(), buffer), 0);
         assert_ne!(layoutbench_run(plan, buffer, ptr::null_mut()), 0);
         assert_ne!(layoutbench_run(plan, buffer, buffer.byte_add(20)), 0);
