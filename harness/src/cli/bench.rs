@@ -14,12 +14,12 @@ use anyhow::Result;
 use crate::cases::{Case, Suite};
 use crate::cli;
 use crate::cli::Outcome;
+use crate::cli::args::MeasureArgs;
 use crate::cli::numa::main_memory_cases;
 use crate::cli::output;
-use crate::machine::placement::{PlacementArgs, Topology};
-use crate::measure::session::{Condition, MeasureArgs, Session};
-use crate::measure::stage::{Failure, Stage};
-use crate::measure::timing::Budget;
+use crate::cli::session;
+use crate::machine::{NodeChoice, Topology};
+use crate::measure::{ALL_THREADS, Budget, Condition, Failure, Fixture, Session};
 use crate::record::{self, Node, Row};
 use crate::units;
 
@@ -60,7 +60,7 @@ fn run(results: &Path, register: &mut Register) -> Result<Outcome> {
         ..MeasureArgs::default()
     };
     let conditions = benchmarks.iter().map(|benchmark| benchmark.condition);
-    let mut session = Session::start_on("bench", &args, conditions.collect())?;
+    let mut session = session::start_on("bench", &args, conditions.collect())?;
     let words = Vec::from_iter(std::env::args().skip(1));
     let has = |flag: &str| words.iter().any(|word| word == flag);
     let own_words = words.iter().filter(|word| *word != "--bench").cloned();
@@ -76,7 +76,7 @@ fn run(results: &Path, register: &mut Register) -> Result<Outcome> {
     let rows = &session.run().rows;
     let is_measured = has("--bench") && !has("--test") && !rows.is_empty();
     if is_measured || rows.iter().any(|row| row.status.is_failure()) {
-        return session.finish();
+        return session::finish(session);
     }
     std::fs::remove_dir_all(out)?;
     Ok(Outcome::Success)
@@ -104,10 +104,10 @@ fn benchmarks() -> Result<Vec<Benchmark>> {
     }
 
     let topology = Topology::get();
-    let survey = PlacementArgs::default().survey(false, topology);
+    let survey = NodeChoice::default().survey(false, topology);
     let placements = survey.map_or(Vec::new(), |(placements, _)| placements);
     let all_threads = MeasureArgs {
-        threads: vec![MeasureArgs::ALL_THREADS],
+        threads: vec![ALL_THREADS],
         ..MeasureArgs::default()
     };
     for case in main_memory_cases(topology) {
@@ -136,8 +136,8 @@ fn measure(session: &mut Session, benchmark: &Benchmark, register: &mut Register
     let (answer, times) = channel();
     let server = move || {
         let first = requests.recv().ok()?;
-        let row = session.on_stage(case, condition, move |stage| {
-            serve(stage, first, requests, answer)
+        let row = session.with_fixture(case, condition, move |fixture| {
+            serve(fixture, first, requests, answer)
         });
         Some(
             row.flatten()
@@ -166,30 +166,30 @@ fn measure(session: &mut Session, benchmark: &Benchmark, register: &mut Register
 
 /// Answers each request for a number of calls with their time.
 fn serve(
-    stage: &mut Stage,
+    fixture: &mut Fixture,
     first: u64,
     requests: Receiver<u64>,
     times: Sender<Duration>,
 ) -> Result<Row, Failure> {
-    let mut entrants = [stage.enter(0)?];
-    stage.verify(&mut entrants[0])?;
+    let mut plans = [fixture.plan(0)?];
+    fixture.verify(&mut plans[0])?;
     let turn = Budget(MEASUREMENT_TIME).turn();
-    stage.audition_limit(turn);
-    stage.calibrate(&mut entrants[0], turn);
+    fixture.pick_fastest_limit(turn);
+    fixture.calibrate(&mut plans[0], turn);
     let mut random = fastrand::Rng::new();
     for calls in [first].into_iter().chain(requests) {
         // criterion's warm-up doubles the calls each time, and its real samples all have as many.
-        if entrants[0].pace.calls != calls {
-            entrants[0].pace.calls = calls;
-            stage.forget_samples(&mut entrants[0]);
+        if plans[0].pace.calls != calls {
+            plans[0].pace.calls = calls;
+            fixture.forget_samples(&mut plans[0]);
         }
-        stage.take_turns(&mut entrants, 1, &mut random);
-        let [entrant] = &entrants;
-        let Some(nanoseconds) = entrant.samples.last().filter(|_| entrant.failure.is_none()) else {
+        fixture.take_turns(&mut plans, 1, &mut random);
+        let [plan] = &plans;
+        let Some(nanoseconds) = plan.samples.last().filter(|_| plan.failure.is_none()) else {
             break;
         };
         // If criterion has gone, so has the next request.
         let _ = times.send(Duration::from_secs_f64(nanoseconds * calls as f64 / 1e9));
     }
-    Ok(stage.verified_row(&mut entrants[0]))
+    Ok(fixture.verified_row(&mut plans[0]))
 }

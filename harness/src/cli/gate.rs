@@ -5,11 +5,12 @@ use anyhow::ensure;
 use super::Outcome;
 use super::compare::Rules;
 use crate::cases::{Case, Suite};
-use crate::cli::args::CaseArgs;
+use crate::cli::args::{CaseArgs, MeasureArgs};
 use crate::cli::output;
+use crate::cli::session;
 use crate::engines::{self, BUILT_IN, Engine};
 use crate::gate::{self, BuildArgs, Gate, SIDES, Side, Slowdown};
-use crate::measure::session::{MeasureArgs, Session};
+use crate::measure::Session;
 use crate::record::Verdicts;
 
 const AFTER_HELP: &str = "\
@@ -85,7 +86,7 @@ fn compare(args: &Args, cases: &[Case]) -> anyhow::Result<Outcome> {
         args.rules.verdicts(&base.title, &head.title),
         is_allowed,
     )?;
-    session.finish()
+    session::finish(session)
 }
 
 fn calibrate(args: &Args, cases: &[Case]) -> anyhow::Result<Outcome> {
@@ -117,14 +118,14 @@ fn calibrate(args: &Args, cases: &[Case]) -> anyhow::Result<Outcome> {
     };
     gate.run(&mut session, rules, |_| false)?;
     if session.run().verdicts.as_ref().map(Outcome::from) != Some(Outcome::Success) {
-        return session.finish();
+        return session::finish(session);
     }
     let findings = gate::calibrate(&gate, &mut session, &slowdown, args.runs.get())?;
     session
         .run_mut()
         .notes
         .extend(findings.lines().map(|line| line.trim().to_owned()));
-    let outcome = session.finish()?;
+    let outcome = session::finish(session)?;
     output::print(format_args!("\n{findings}"))?;
     Ok(outcome)
 }
@@ -134,7 +135,7 @@ impl Args {
         &self,
         engines: impl FnOnce() -> anyhow::Result<Vec<Box<dyn Engine>>>,
     ) -> anyhow::Result<Session> {
-        let mut session = Session::start_with("gate", &self.measure, engines)?;
+        let mut session = session::start_with("gate", &self.measure, engines)?;
         session.run_mut().settings.shard =
             self.cases.selection.shard.map(|shard| shard.to_string());
         Ok(session)

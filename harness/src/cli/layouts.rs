@@ -5,9 +5,8 @@ use layoutbench_layouts::{DType, Descriptor, parse_dims};
 
 use super::Outcome;
 use crate::cases::{self, Case, Op};
-use crate::cli::args::Selection;
-use crate::cli::output;
-use crate::measure::session::{MeasureArgs, Session};
+use crate::cli::args::{MeasureArgs, Selection};
+use crate::cli::{output, session};
 
 /// Conversions grow with the square, and a larger heat map could not be read.
 const MOST_LAYOUTS: usize = 16;
@@ -46,15 +45,15 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
     let Some(cases) = args.selection.apply(all)? else {
         return Ok(Outcome::Success);
     };
-    let mut session = Session::start("layouts", &args.measure)?;
+    let mut session = session::start("layouts", &args.measure)?;
     let run = session.run_mut();
     run.settings.shard = args.selection.shard.map(|shard| shard.to_string());
     run.layout_names = layouts
         .into_iter()
         .map(|(layout, name)| (layout.spelling().to_string(), name))
         .collect();
-    session.measure_all(&cases)?;
-    session.finish()
+    session::measure_all(&mut session, &cases)?;
+    session::finish(session)
 }
 
 /// Each distinct layout, with the first name that it was given.

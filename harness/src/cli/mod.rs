@@ -14,13 +14,14 @@ mod profile;
 mod replay;
 mod report;
 mod run;
+mod session;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 pub(crate) use self::outcome::Outcome;
-use crate::measure::supervisor::Ended;
+use crate::measure::Ended;
 
 const AFTER_HELP: &str = "\
 Example:
@@ -78,12 +79,16 @@ pub fn main() -> ExitCode {
 
 /// Prints the error, if there is one, and gives the status to exit with.
 pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
-    ExitCode::from(match result.map_err(anyhow::Error::downcast) {
-        Ok(outcome) => outcome.code(),
-        Err(Ok(Ended(status))) => status,
-        Err(Err(error)) => {
-            output::error(format_args!("{error:#}"));
-            Outcome::Unusable.code()
+    let code = match result.map_err(anyhow::Error::downcast::<Ended>) {
+        Ok(outcome) => Ok(outcome.code()),
+        Err(Ok(Ended { status, stopped })) => {
+            let published = stopped.map_or(Ok(()), |run| session::finish_stopped(&run));
+            published.map(|()| status.unwrap_or(Outcome::Failed.code()))
         }
-    })
+        Err(Err(error)) => Err(error),
+    };
+    ExitCode::from(code.unwrap_or_else(|error| {
+        output::error(format_args!("{error:#}"));
+        Outcome::Unusable.code()
+    }))
 }

@@ -2,10 +2,10 @@
 
 use super::Outcome;
 use crate::cases::Case;
-use crate::cli::args::CaseArgs;
+use crate::cli::args::{CaseArgs, MeasureArgs};
 use crate::cli::output;
-use crate::machine::placement::Topology;
-use crate::measure::session::{MeasureArgs, Session};
+use crate::cli::session;
+use crate::machine::Topology;
 use crate::units;
 
 const EXAMPLES: &str = "\
@@ -40,11 +40,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Outcome> {
     let Some(cases) = args.cases.cases(|| main_memory_cases(topology))? else {
         return Ok(Outcome::Success);
     };
-    let (placements, is_subset) = args.measure.placement.survey(args.full, topology)?;
+    let (placements, is_subset) = args
+        .measure
+        .placement
+        .choice()
+        .survey(args.full, topology)?;
     let conditions = args.measure.conditions(&placements, topology);
     let seconds = estimate(&cases, &args.measure) * conditions.len() as f64;
 
-    let mut session = Session::start_on("numa", &args.measure, conditions)?;
+    let mut session = session::start_on("numa", &args.measure, conditions)?;
     session.run_mut().settings.shard = args.cases.selection.shard.map(|shard| shard.to_string());
     for remark in remarks(topology) {
         session.note(remark);
@@ -61,8 +65,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Outcome> {
             duration(seconds)
         ));
     }
-    session.measure_all(&cases)?;
-    session.finish()
+    session::measure_all(&mut session, &cases)?;
+    session::finish(session)
 }
 
 /// One case of each move, with a working set of four times what a node's caches hold.
@@ -130,7 +134,7 @@ fn duration(seconds: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::machine::placement::described::machine;
+    use crate::machine::described::machine;
 
     #[test]
     fn default_cases_overflow_a_nodes_caches_and_a_large_machine_takes_minutes() {
@@ -142,7 +146,7 @@ mod tests {
                 assert!((32..36).contains(&mebibytes), "{case}");
             }
             let args = MeasureArgs::default();
-            let (placements, _) = args.placement.survey(false, &topology).unwrap();
+            let (placements, _) = args.placement.choice().survey(false, &topology).unwrap();
             let conditions = args.conditions(&placements, &topology).len();
             assert!(estimate(&cases, &args) * (conditions as f64) < 300.0);
             assert_eq!(remarks(&topology), [""; 0]);

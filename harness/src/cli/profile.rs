@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Outcome;
-use crate::cli::args::CaseArgs;
-use crate::cli::output;
-use crate::measure::session::{MeasureArgs, Session};
-use crate::measure::stage::{Failure, Stage};
+use crate::cli::args::{CaseArgs, MeasureArgs};
+use crate::cli::{output, session};
+use crate::measure::{Failure, Fixture};
 use crate::record::Row;
 use crate::units;
 
@@ -74,10 +73,10 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
         bail!("a profile is of one engine, thread count, cache state, page size and placement");
     };
 
-    let mut session = Session::start_on("profile", &args.measure, vec![*condition])?;
-    let verified = session.on_stage(case, condition, |stage| {
-        let mut entrant = stage.enter(0)?;
-        stage.verify(&mut entrant)
+    let mut session = session::start_on("profile", &args.measure, vec![*condition])?;
+    let verified = session.with_fixture(case, condition, |fixture| {
+        let mut plan = fixture.plan(0)?;
+        fixture.verify(&mut plan)
     });
     let verified = verified.flatten();
     let data = session.path().join("perf.data");
@@ -91,11 +90,11 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
             "looping `{case}` for {} s",
             units::short_number(seconds)
         ));
-        session.on_stage(case, condition, |stage| repeat(stage, seconds, perf))?
+        session.with_fixture(case, condition, |fixture| repeat(fixture, seconds, perf))?
     });
     let row = looped.unwrap_or_else(|failure| session.untimed(case, condition, 0, failure));
     session.record(row)?;
-    let outcome = session.finish()?;
+    let outcome = session::finish(session)?;
     if is_recorded {
         let data = data.to_string_lossy();
         output::note(format_args!(
@@ -106,22 +105,22 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
     Ok(outcome)
 }
 
-fn repeat(stage: &mut Stage, seconds: f64, perf: Option<Perf>) -> Result<Row, Failure> {
-    let mut entrants = [stage.enter(0)?];
+fn repeat(fixture: &mut Fixture, seconds: f64, perf: Option<Perf>) -> Result<Row, Failure> {
+    let mut plans = [fixture.plan(0)?];
     let start = Instant::now();
-    stage.calibrate(
-        &mut entrants[0],
+    fixture.calibrate(
+        &mut plans[0],
         TURN.min(Duration::from_secs_f64(seconds / 10.0)),
     );
     let mut random = fastrand::Rng::new();
     loop {
-        stage.take_turns(&mut entrants, 1, &mut random);
-        if entrants[0].failure.is_some() || start.elapsed().as_secs_f64() >= seconds {
+        fixture.take_turns(&mut plans, 1, &mut random);
+        if plans[0].failure.is_some() || start.elapsed().as_secs_f64() >= seconds {
             break;
         }
     }
     drop(perf);
-    Ok(stage.verified_row(&mut entrants[0]))
+    Ok(fixture.verified_row(&mut plans[0]))
 }
 
 /// `perf record`, sampling this process until dropped.

@@ -6,11 +6,11 @@ use anyhow::Result;
 
 use super::Outcome;
 use crate::analysis::replay;
-use crate::cli::args::Selection;
+use crate::cli::args::{MeasureArgs, Selection};
 use crate::cli::output;
+use crate::cli::session;
 use crate::input;
-use crate::machine::placement;
-use crate::measure::session::{MeasureArgs, Session};
+use crate::machine;
 use crate::record::Cache;
 
 const AFTER_HELP: &str = "\
@@ -45,7 +45,7 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
         args.measure.cache = vec![Cache::Warm, Cache::Fresh];
     }
     if args.measure.threads.is_empty() {
-        let usable = placement::usable_cpus();
+        let usable = machine::usable_cpus();
         let logged = workload.log.as_ref().and_then(|log| log.threads);
         let threads = logged.map_or(usable, |logged| logged.min(usable));
         if let Some(logged) = logged.filter(|&logged| logged > threads) {
@@ -56,7 +56,7 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
         args.measure.threads = vec![threads];
     }
 
-    let mut session = Session::start("replay", &args.measure)?;
+    let mut session = session::start("replay", &args.measure)?;
     session.run_mut().settings.shard = args.selection.shard.map(|shard| shard.to_string());
     if workload.skipped.count() > replay::MAX_SKIPPED as u64 {
         let (all, kept) = (workload.skipped.count(), replay::MAX_SKIPPED);
@@ -66,7 +66,7 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
     }
     // Recorded first as well, so that an interrupted run keeps the log's side.
     session.run_mut().replay = Some(replay::record(&workload, &cases, &[]));
-    session.measure_all(&cases)?;
+    session::measure_all(&mut session, &cases)?;
     session.run_mut().replay = Some(replay::record(&workload, &cases, &session.run().rows));
-    session.finish()
+    session::finish(session)
 }

@@ -2,8 +2,8 @@
 
 use super::Outcome;
 use crate::cases::Suite;
-use crate::cli::args::CaseArgs;
-use crate::measure::session::{MeasureArgs, Session};
+use crate::cli::args::{CaseArgs, MeasureArgs};
+use crate::cli::session;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,8 +25,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Outcome> {
     let Some(cases) = args.cases.cases(|| Suite::Quick.cases())? else {
         return Ok(Outcome::Success);
     };
-    let mut session = Session::start("run", &args.measure)?;
+    let mut session = session::start("run", &args.measure)?;
     session.run_mut().settings.shard = args.cases.selection.shard.map(|shard| shard.to_string());
-    session.measure_all(&cases)?;
-    session.finish()
+    session::measure_all(&mut session, &cases)?;
+    session::finish(session)
 }

@@ -8,13 +8,13 @@ use super::Setup;
 use crate::machine::system;
 
 /// Longer than any OpenMP runtime spins by default: LLVM's and Intel's take 200 ms.
-const PATIENCE: Duration = Duration::from_millis(300);
+const SPIN_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// Many times what rayon's idle workers take to fall asleep.
-const POOL_PATIENCE: Duration = Duration::from_millis(2);
+const POOL_TIMEOUT: Duration = Duration::from_millis(2);
 
-/// After this many turns in a row, a fault is the engine's habit and not a chance event.
-const HABIT: u32 = 3;
+/// After this many turns in a row, a fault is the engine's own and not a chance event.
+const PERSISTENT: u32 = 3;
 
 thread_local! {
     /// What this timing thread's engines were last given. Each node's thread has its own.
@@ -32,7 +32,7 @@ pub(super) fn await_pool() {
     GIVEN.with_borrow(|given| {
         if let Some(setup) = given.as_ref().filter(|setup| setup.threads > 1) {
             let start = Instant::now();
-            while !busy_among(setup.cpus.as_deref()).is_empty() && start.elapsed() < POOL_PATIENCE {
+            while !busy_among(setup.cpus.as_deref()).is_empty() && start.elapsed() < POOL_TIMEOUT {
                 std::thread::yield_now();
             }
         }
@@ -42,15 +42,15 @@ pub(super) fn await_pool() {
 /// Watches the given CPUs at the end of one engine's turns.
 #[derive(Default)]
 pub(super) struct Watch {
-    crowded_turns: AtomicU32,
-    restless_turns: AtomicU32,
+    shared_cpu_turns: AtomicU32,
+    spinning_turns: AtomicU32,
 }
 
 impl Watch {
     /// Returns once no other thread runs on those CPUs, and warns once of workers that misbehave.
     pub(super) fn wait(&self, engine: &str) {
         GIVEN.with_borrow(|given| match given {
-            Some(setup) if setup.threads > 1 && self.restless_turns.load(Relaxed) < HABIT => {
+            Some(setup) if setup.threads > 1 && self.spinning_turns.load(Relaxed) < PERSISTENT => {
                 self.wait_on(setup.cpus.as_deref(), engine);
             }
             _ => {}
@@ -60,18 +60,18 @@ impl Watch {
     fn wait_on(&self, cpus: Option<&[usize]>, engine: &str) {
         let start = Instant::now();
         let mut busy = busy_among(cpus);
-        let crowded = cpus.is_some_and(|cpus| busy.contains(&cpus[0]));
-        while !busy.is_empty() && start.elapsed() < PATIENCE {
+        let shares_cpu = cpus.is_some_and(|cpus| busy.contains(&cpus[0]));
+        while !busy.is_empty() && start.elapsed() < SPIN_TIMEOUT {
             std::thread::yield_now();
             busy = busy_among(cpus);
         }
-        if becomes_habit(&self.crowded_turns, crowded) {
+        if is_persistent(&self.shared_cpu_turns, shares_cpu) {
             log::warn!(
                 "a worker of {engine} runs on the calling thread's CPU, which slows it: new \
                  threads inherit that one CPU, so pin each to its entry in `cpus`"
             );
         }
-        if becomes_habit(&self.restless_turns, !busy.is_empty()) {
+        if is_persistent(&self.spinning_turns, !busy.is_empty()) {
             log::warn!(
                 "workers keep spinning after the turns of {engine}, and slow the other \
                  contenders: export `layoutbench_park`, or unset OMP_WAIT_POLICY"
@@ -80,10 +80,10 @@ impl Watch {
     }
 }
 
-/// Counts turns in a row with a fault; true once, when they reach [`HABIT`].
-fn becomes_habit(turns: &AtomicU32, fault: bool) -> bool {
-    let count = |so_far| (so_far < HABIT).then_some(if fault { so_far + 1 } else { 0 });
-    turns.fetch_update(Relaxed, Relaxed, count) == Ok(HABIT - 1) && fault
+/// Counts turns in a row with a fault; true once, when they reach [`PERSISTENT`].
+fn is_persistent(turns: &AtomicU32, fault: bool) -> bool {
+    let count = |so_far| (so_far < PERSISTENT).then_some(if fault { so_far + 1 } else { 0 });
+    turns.fetch_update(Relaxed, Relaxed, count) == Ok(PERSISTENT - 1) && fault
 }
 
 /// Those of `cpus` that another thread of this process wants. Empty where the system does not tell.
@@ -91,6 +91,7 @@ fn busy_among(cpus: Option<&[usize]>) -> Vec<usize> {
     let own = system::thread_id();
     system::threads()
         .into_iter()
+        .flatten()
         .filter(|&thread| thread != own)
         .filter_map(system::last_run)
         .filter(|run| run.is_runnable && cpus.is_none_or(|cpus| cpus.contains(&run.cpu)))
@@ -105,7 +106,7 @@ mod tests {
     #[test]
     fn only_faults_in_a_row_are_reported_and_only_once() {
         let turns = AtomicU32::new(0);
-        let reported = b"xx.xxxx.xxx".map(|turn| becomes_habit(&turns, turn == b'x'));
+        let reported = b"xx.xxxx.xxx".map(|turn| is_persistent(&turns, turn == b'x'));
         assert_eq!(reported.iter().position(|&r| r), Some(5));
         assert_eq!(reported.iter().filter(|&&r| r).count(), 1);
     }

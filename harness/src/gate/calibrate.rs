@@ -5,7 +5,7 @@ use std::fmt::Write;
 use statrs::distribution::{Beta, ContinuousCDF};
 
 use super::{Gate, Slowdown};
-use crate::measure::session::Session;
+use crate::measure::Session;
 use crate::record::{Judged, Verdict};
 use crate::units;
 

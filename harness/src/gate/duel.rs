@@ -6,9 +6,7 @@ use fastrand::Rng;
 
 use super::schedule::Inquiry;
 use crate::cases::Case;
-use crate::measure::session::{Condition, Session};
-use crate::measure::stage::{Entrant, Failure, Stage};
-use crate::measure::timing::{Monotonic, Pace};
+use crate::measure::{Condition, Failure, Fixture, Monotonic, Pace, Session, TimedPlan};
 use crate::record::{Judged, Row, Status, Verdict, median};
 use crate::units;
 
@@ -45,10 +43,11 @@ struct Tempo {
 
 impl Tempo {
     /// Goes by the slower side's quickest turn, which an interruption is unlikely to have met.
-    fn of(stage: &mut Stage, pair: &mut [Entrant; 2], turn: Duration, rng: &mut Rng) -> Self {
-        pair.iter_mut().for_each(|side| stage.calibrate(side, turn));
-        stage.take_turns(pair, FEW_TURNS, rng);
-        let quickest = |side: &Entrant| side.samples.iter().copied().reduce(f64::min);
+    fn of(fixture: &mut Fixture, pair: &mut [TimedPlan; 2], turn: Duration, rng: &mut Rng) -> Self {
+        pair.iter_mut()
+            .for_each(|side| fixture.calibrate(side, turn));
+        fixture.take_turns(pair, FEW_TURNS, rng);
+        let quickest = |side: &TimedPlan| side.samples.iter().copied().reduce(f64::min);
         let call_ns = pair.iter().filter_map(quickest).fold(1.0, f64::max);
         let calls = (turn.as_nanos() as f64 / call_ns).ceil();
         let pairs = ROUND.as_nanos() as f64 / (calls * call_ns);
@@ -64,9 +63,9 @@ impl Tempo {
         }
     }
 
-    fn take_turns(self, stage: &mut Stage, pair: &mut [Entrant; 2], rng: &mut Rng) {
+    fn take_turns(self, fixture: &mut Fixture, pair: &mut [TimedPlan; 2], rng: &mut Rng) {
         if !self.is_heavy {
-            return stage.take_turns(pair, self.pairs_per_round, rng);
+            return fixture.take_turns(pair, self.pairs_per_round, rng);
         }
         // A pair and its mirror image, after one warm-up: drift cancels, each side follows itself
         // once and its rival once, and a verdict takes half as long as with a warm-up in each turn.
@@ -78,7 +77,7 @@ impl Tempo {
             (outer, 0),
         ] {
             pair[side].pace.warm_ups = warm_ups;
-            stage.take_turns(&mut pair[side..=side], 1, rng);
+            fixture.take_turns(&mut pair[side..=side], 1, rng);
         }
     }
 }
@@ -97,7 +96,9 @@ impl Duel {
         } else {
             TURN_WITH_WORKERS
         };
-        let staged = session.on_stage(case, condition, |stage| self.fight(stage, turn, inquiry));
+        let staged = session.with_fixture(case, condition, |fixture| {
+            self.fight(fixture, turn, inquiry)
+        });
         let is_staged = staged.is_ok();
         let [base, head] = staged.unwrap_or_else(|failure| [Err(failure.clone()), Err(failure)]);
         let rows = [(0, base), (1, head)].map(|(engine, side)| {
@@ -135,56 +136,61 @@ impl Duel {
 
     fn fight(
         &mut self,
-        stage: &mut Stage,
+        fixture: &mut Fixture,
         turn: Duration,
         inquiry: &mut Inquiry,
     ) -> [Result<Row, Failure>; 2] {
         let mut rng = Rng::new();
         let is_first_visit = self.tempo.is_none();
         let entered = [0, 1].map(|engine| {
-            let mut entrant = stage.enter(engine)?;
+            let mut plan = fixture.plan(engine)?;
             if is_first_visit {
-                stage.verify(&mut entrant)?;
+                fixture.verify(&mut plan)?;
             }
-            Ok(entrant)
+            Ok(plan)
         });
         let mut pair = match entered {
             [Ok(base), Ok(head)] => [base, head],
             alone => {
                 return alone
-                    .map(|side| side.map(|sound| time_alone(stage, sound, turn, &mut rng)));
+                    .map(|side| side.map(|sound| time_alone(fixture, sound, turn, &mut rng)));
             }
         };
         let tempo = *self
             .tempo
-            .get_or_insert_with(|| Tempo::of(stage, &mut pair, turn, &mut rng));
+            .get_or_insert_with(|| Tempo::of(fixture, &mut pair, turn, &mut rng));
         for (side, earlier) in pair.iter_mut().zip(&mut self.samples) {
             (side.pace, side.samples) = (tempo.pace, std::mem::take(earlier));
         }
-        inquiry.pursue(&Monotonic, || round(stage, &mut pair, tempo, &mut rng));
+        inquiry.pursue(&Monotonic, || round(fixture, &mut pair, tempo, &mut rng));
         self.samples = pair.each_ref().map(|side| side.samples.clone());
         pair.map(|mut side| {
             if side.samples.is_empty() && side.failure.is_none() {
-                return Ok(time_alone(stage, side, turn, &mut rng));
+                return Ok(time_alone(fixture, side, turn, &mut rng));
             }
-            Ok(stage.verified_row(&mut side))
+            Ok(fixture.verified_row(&mut side))
         })
     }
 }
 
 /// Head's time over base's, on new plans and offsets; `None` if a side has failed.
-fn round(stage: &mut Stage, pair: &mut [Entrant; 2], tempo: Tempo, rng: &mut Rng) -> Option<f64> {
-    stage.move_buffers(rng);
+fn round(
+    fixture: &mut Fixture,
+    pair: &mut [TimedPlan; 2],
+    tempo: Tempo,
+    rng: &mut Rng,
+) -> Option<f64> {
+    fixture.move_buffers(rng);
     // The order decides which side gets which address from the allocator.
     let first = rng.usize(..2);
     for side in [first, 1 - first] {
-        if let Err(failure) = stage.replan(&mut pair[side]) {
+        if let Err(failure) = fixture.replan(&mut pair[side]) {
             pair[side].failure = Some(failure);
             return None;
         }
     }
     let earlier = pair[0].samples.len();
-    tempo.take_turns(stage, pair, rng);
+    tempo.take_turns(fixture, pair, rng);
     let [base, head] = &*pair;
     if base.failure.is_some() || head.failure.is_some() {
         return None;
@@ -198,8 +204,8 @@ fn round(stage: &mut Stage, pair: &mut [Entrant; 2], tempo: Tempo, rng: &mut Rng
 }
 
 /// The row of a side whose rival has failed.
-fn time_alone(stage: &mut Stage, mut side: Entrant, turn: Duration, rng: &mut Rng) -> Row {
-    stage.calibrate(&mut side, turn);
-    stage.take_turns(std::slice::from_mut(&mut side), FEW_TURNS, rng);
-    stage.row(&side)
+fn time_alone(fixture: &mut Fixture, mut side: TimedPlan, turn: Duration, rng: &mut Rng) -> Row {
+    fixture.calibrate(&mut side, turn);
+    fixture.take_turns(std::slice::from_mut(&mut side), FEW_TURNS, rng);
+    fixture.row(&side)
 }

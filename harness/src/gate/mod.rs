@@ -16,8 +16,7 @@ use self::duel::Duel;
 pub(crate) use self::planted::Slowdown;
 use crate::cases::Case;
 use crate::cli::output;
-use crate::measure::session::{Condition, Session};
-use crate::measure::timing::Monotonic;
+use crate::measure::{Condition, Monotonic, Session};
 use crate::record::{CONFIDENCE, Judged, Row, Verdict, Verdicts};
 use crate::units;
 
@@ -44,7 +43,7 @@ impl<'a> Gate<'a> {
         threshold_percent: f64,
         seconds_per_case: Option<f64>,
     ) -> Self {
-        session.let_buffers_roam();
+        session.randomize_offsets();
         let conditions = session.conditions();
         let each_condition = |case| conditions.iter().map(move |condition| (case, *condition));
         let measurements = Vec::from_iter(cases.iter().flat_map(each_condition));

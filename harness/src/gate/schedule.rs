@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::interval::Ratios;
-use crate::measure::timing::Clock;
+use crate::measure::Clock;
 use crate::record::{CONFIDENCE, Estimate, Verdict};
 
 /// The chance that any interval of a run, at any look, misses its true ratio.

@@ -1,6 +1,20 @@
 //! Cases, a machine and engines to rows: set-up, verification, timing and crash recovery.
+//!
+//! A [`Session`] stores what a [`Runner`] measures. The runner sets each case up as a [`Fixture`],
+//! which verifies the engines and hands them to the one loop in `timing`.
 
-pub(crate) mod session;
-pub(crate) mod stage;
-pub(crate) mod supervisor;
-pub(crate) mod timing;
+mod condition;
+mod fixture;
+mod flags;
+mod limit;
+mod runner;
+mod session;
+mod supervisor;
+mod timing;
+
+pub(crate) use condition::{ALL_THREADS, Condition, ConditionGrid};
+pub(crate) use fixture::{Fixture, TimedPlan};
+pub(crate) use runner::Runner;
+pub(crate) use session::Session;
+pub(crate) use supervisor::Ended;
+pub(crate) use timing::{Budget, Clock, Failure, Monotonic, Pace};

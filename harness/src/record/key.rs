@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Node;
+
 /// The parameters of one measurement. No two rows of a run share them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key {
@@ -20,6 +22,16 @@ pub struct Key {
     pub cpu_node: Option<Node>,
     pub src_node: Option<Node>,
     pub dst_node: Option<Node>,
+}
+
+impl Key {
+    /// What identifies a measurement before an engine has said which instruction set it uses.
+    pub fn without_isa(&self) -> Self {
+        Self {
+            isa: String::new(),
+            ..self.clone()
+        }
+    }
 }
 
 /// The state of the buffers when a call starts.
@@ -70,55 +82,6 @@ pub enum Pages {
     /// Transparent huge pages, where the system grants them
     #[default]
     Huge,
-}
-
-/// Where workers or pages were bound.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub enum Node {
-    Id(u32),
-    /// Pages dealt out over all nodes in turn.
-    Interleaved,
-    /// All nodes at once, each on its local part.
-    All,
-}
-
-impl std::str::FromStr for Node {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text {
-            "interleaved" => Ok(Self::Interleaved),
-            "all" => Ok(Self::All),
-            _ => text.parse().map(Self::Id).map_err(|_| {
-                format!("{text:?} is not a node: write a number, `interleaved` or `all`")
-            }),
-        }
-    }
-}
-
-impl TryFrom<String> for Node {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Node> for String {
-    fn from(node: Node) -> Self {
-        node.to_string()
-    }
-}
-
-impl fmt::Display for Node {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Id(id) => id.fmt(f),
-            Self::Interleaved => f.pad("interleaved"),
-            Self::All => f.pad("all"),
-        }
-    }
 }
 
 impl fmt::Display for Cache {

@@ -5,7 +5,6 @@
 mod columns;
 mod estimate;
 mod folder;
-mod host;
 mod key;
 mod load;
 mod replay;
@@ -17,16 +16,17 @@ mod verdict;
 pub use columns::write_results;
 pub use estimate::{CONFIDENCE, Estimate, median, median_estimate};
 pub use folder::{RunFolder, folder_without_a_run, new_folder, replace};
-pub use host::{CacheLevel, Host, NumaNode};
-pub use key::{Cache, Key, Node, Pages};
+pub use key::{Cache, Key, Pages};
 pub use load::{load, runs_in};
 pub use replay::{LoggedTimes, Remedy, Replay, ReplayCase, SkippedLine};
-pub use row::{Counters, Evidence, Limit, Row, Status, Timing};
+pub use row::{Evidence, Limit, Row, Status, Timing};
 pub use verdict::{Conclusion, Judged, Verdict, Verdicts};
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+
+pub(crate) use crate::machine::{Host, Node};
 
 /// The version of `run.json` that this release writes, and the newest it reads.
 pub const FORMAT: u32 = 1;
@@ -43,7 +43,7 @@ pub struct Run {
     /// False if the run was interrupted or crashed.
     pub complete: bool,
     pub host: Host,
-    pub settings: Settings,
+    pub settings: Invocation,
     /// Remarks on the run as a whole, such as that the machine has no hardware counters.
     #[serde(default)]
     pub notes: Vec<String>,
@@ -63,7 +63,7 @@ pub struct Run {
 
 impl Run {
     /// A run that starts now.
-    pub fn new(host: Host, settings: Settings) -> Self {
+    pub fn new(host: Host, settings: Invocation) -> Self {
         Self {
             format: FORMAT,
             started: format!("{:.0}", jiff::Timestamp::now()),
@@ -83,7 +83,7 @@ impl Run {
 /// What was asked for. What each row really ran with is in its [`Key`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Settings {
+pub struct Invocation {
     /// The subcommand, such as `run` or `numa`; `bench` for `cargo bench`.
     pub kind: String,
     /// The words of a command line that repeats the run, the program's name first.
@@ -99,7 +99,7 @@ pub struct Settings {
     pub shard: Option<String>,
 }
 
-impl Settings {
+impl Invocation {
     /// The command, quoted for a POSIX shell.
     pub fn command_line(&self) -> String {
         let words = self.command.iter().map(String::as_str);

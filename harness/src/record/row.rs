@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Key;
-use crate::record::{Estimate, median_estimate};
+use super::{Estimate, Key, median_estimate};
+use crate::machine::Counters;
 
 /// One engine on one case in one place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -157,14 +157,4 @@ pub struct Evidence {
     pub context_switches: Option<u64>,
     pub migrations: Option<u64>,
     pub per_byte: Counters,
-}
-
-/// Hardware events for each of a row's `bytes`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Counters {
-    pub cycles: Option<f64>,
-    pub instructions: Option<f64>,
-    pub cache_misses: Option<f64>,
-    pub tlb_misses: Option<f64>,
 }

@@ -1,6 +1,7 @@
 //! Made-up rows and runs for tests.
 
-use super::{CacheLevel, Host, Key, Limit, Row, Run, Settings, Timing};
+use super::{Host, Invocation, Key, Limit, Row, Run, Timing};
+use crate::machine::CacheLevel;
 
 /// An `ok` row on one thread whose samples lie within 1% of the given times.
 pub fn row(case: &str, engine: &str, ns: f64, limit_ns: f64) -> Row {
@@ -33,10 +34,10 @@ pub fn run(rows: impl IntoIterator<Item = Row>) -> Run {
         caches: vec![cache(1, 48 << 10), cache(2, 1 << 20), cache(3, 32 << 20)],
         ..Host::default()
     };
-    let settings = Settings {
+    let settings = Invocation {
         kind: "run".into(),
         command: vec!["layoutbench".into(), "run".into()],
-        ..Settings::default()
+        ..Invocation::default()
     };
     Run {
         complete: true,

@@ -15,19 +15,19 @@ type Job<'a> = &'a (dyn Fn(usize) + Sync);
 /// Keeps what one thread writes out of the cache lines, and line pairs, of the others.
 #[derive(Default)]
 #[repr(align(128))]
-struct Apart<T>(T);
+struct CachePadded<T>(T);
 
-struct Board {
+struct Mailbox {
     /// How many orders have been given, and the last one: a job, or null to go back to the pool.
-    order: Apart<(AtomicUsize, AtomicPtr<Job<'static>>)>,
+    order: CachePadded<(AtomicUsize, AtomicPtr<Job<'static>>)>,
     /// How many orders each helper has carried out.
-    done: Vec<Apart<AtomicUsize>>,
+    done: Vec<CachePadded<AtomicUsize>>,
 }
 
-pub(super) struct Team {
+pub(crate) struct Team {
     threads: usize,
     /// Present while the helpers spin.
-    board: Option<Arc<Board>>,
+    mailbox: Option<Arc<Mailbox>>,
 }
 
 impl Team {
@@ -35,7 +35,7 @@ impl Team {
     pub fn new(threads: usize) -> Self {
         Self {
             threads,
-            board: None,
+            mailbox: None,
         }
     }
 
@@ -44,20 +44,20 @@ impl Team {
     }
 
     pub fn wake(&mut self) {
-        if self.threads == 1 || self.board.is_some() {
+        if self.threads == 1 || self.mailbox.is_some() {
             return;
         }
         assert_eq!(self.threads, rayon::current_num_threads());
         let leader = rayon::current_thread_index().expect("the limit is timed inside a pool");
-        let board = Arc::new(Board {
-            order: Apart::default(),
-            done: (1..self.threads).map(|_| Apart::default()).collect(),
+        let mailbox = Arc::new(Mailbox {
+            order: CachePadded::default(),
+            done: (1..self.threads).map(|_| CachePadded::default()).collect(),
         });
-        self.board = Some(board.clone());
+        self.mailbox = Some(mailbox.clone());
         rayon::spawn_broadcast(move |worker| {
             match (worker.index() + worker.num_threads() - leader) % worker.num_threads() {
                 0 => {}
-                part => board.serve(part),
+                part => mailbox.serve(part),
             }
         });
         // Takes the leader's own, empty share of the broadcast off its queue.
@@ -71,15 +71,15 @@ impl Team {
         if self.threads == 1 {
             return job(0);
         }
-        let board = self.board.as_ref().expect("the team is awake");
+        let mailbox = self.mailbox.as_ref().expect("the team is awake");
         let shared: Job = job;
-        let _finished = board.give(std::ptr::from_ref(&shared).cast_mut().cast());
+        let _finished = mailbox.give(std::ptr::from_ref(&shared).cast_mut().cast());
         job(0);
     }
 
     pub fn park(&mut self) {
-        if let Some(board) = self.board.take() {
-            board.give(std::ptr::null_mut());
+        if let Some(mailbox) = self.mailbox.take() {
+            mailbox.give(std::ptr::null_mut());
         }
     }
 }
@@ -91,7 +91,7 @@ impl Drop for Team {
 }
 
 /// Waits, when dropped, until every helper has carried out an order.
-struct Finished<'a>(&'a Board, usize);
+struct Finished<'a>(&'a Mailbox, usize);
 
 impl Drop for Finished<'_> {
     fn drop(&mut self) {
@@ -101,7 +101,7 @@ impl Drop for Finished<'_> {
     }
 }
 
-impl Board {
+impl Mailbox {
     fn give(&self, job: *mut Job<'static>) -> Finished<'_> {
         let (given, last) = &self.order.0;
         let number = given.load(Relaxed) + 1;

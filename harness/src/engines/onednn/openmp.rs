@@ -19,8 +19,8 @@ pub(super) struct OpenMp {
     parallel: unsafe extern "C" fn(Body, *mut c_void, c_uint, c_uint),
 }
 
-/// What the members of a team share while they take their places.
-struct Muster<'a> {
+/// What the members of a team share while they pin themselves.
+struct Pinning<'a> {
     openmp: &'a OpenMp,
     cpus: Option<&'a [usize]>,
     in_place: AtomicUsize,
@@ -43,18 +43,18 @@ impl OpenMp {
     ///
     /// Left alone they would inherit the one CPU of their pinned caller.
     pub(super) fn start_team(&self, setup: &Setup) -> Result<(), Declined> {
-        let mut muster = Muster {
+        let mut pinning = Pinning {
             openmp: self,
             cpus: setup.cpus.as_deref(),
             in_place: AtomicUsize::new(0),
         };
-        // SAFETY: `take_place` is given a `Muster`, which outlives the parallel region.
+        // SAFETY: `pin_member` is given a `Pinning`, which outlives the parallel region.
         unsafe {
             (self.set_dynamic)(0);
             (self.set_num_threads)(setup.threads as c_int);
-            (self.parallel)(take_place, (&raw mut muster).cast(), 0, 0);
+            (self.parallel)(pin_member, (&raw mut pinning).cast(), 0, 0);
         }
-        match muster.in_place.into_inner() {
+        match pinning.in_place.into_inner() {
             count if count == setup.threads => Ok(()),
             count => Err(Declined(format!(
                 "only {count} of oneDNN's {} threads run where they should: unset \
@@ -65,16 +65,16 @@ impl OpenMp {
     }
 }
 
-unsafe extern "C" fn take_place(muster: *mut c_void) {
-    // SAFETY: `start_team` passes its `Muster`, and the members only share it.
-    let muster = unsafe { &*muster.cast::<Muster>() };
+unsafe extern "C" fn pin_member(pinning: *mut c_void) {
+    // SAFETY: `start_team` passes its `Pinning`, and the members only share it.
+    let pinning = unsafe { &*pinning.cast::<Pinning>() };
     // SAFETY: the function may be called on any thread.
-    let member = unsafe { (muster.openmp.get_thread_num)() } as usize;
-    let is_in_place = muster.cpus.is_none_or(|cpus| {
+    let member = unsafe { (pinning.openmp.get_thread_num)() } as usize;
+    let is_in_place = pinning.cpus.is_none_or(|cpus| {
         cpus.get(member)
             .is_some_and(|&cpu| system::pin(cpu).is_ok() && system::current_cpu() == Some(cpu))
     });
-    muster
+    pinning
         .in_place
         .fetch_add(is_in_place.into(), Ordering::Relaxed);
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind::Unsupported};
 
-use super::Usage;
+use super::{LastRun, Usage};
 
 pub(crate) fn page_size() -> usize {
     4096
@@ -11,6 +11,18 @@ pub(crate) fn page_size() -> usize {
 
 pub(crate) fn thread_id() -> u32 {
     0
+}
+
+pub(crate) fn threads() -> Option<Vec<u32>> {
+    None
+}
+
+pub(crate) fn last_run(_thread: u32) -> Option<LastRun> {
+    None
+}
+
+pub(crate) fn huge_share(_memory: &[u8]) -> Option<f64> {
+    None
 }
 
 pub(crate) fn current_cpu() -> Option<usize> {

@@ -6,11 +6,16 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
 
 use libc::{c_int, c_long, c_ulong};
+use perf_event_open_sys::{bindings as perf, ioctls, perf_event_open};
+use procfs::FromRead;
+use procfs::process::{MemoryMaps, Process, Stat};
+pub(crate) use rustix::param::page_size;
+use rustix::process::{Signal, set_parent_process_death_signal};
 
-use super::Usage;
+use super::{LastRun, Usage};
 
 const MASK_BITS: usize = c_ulong::BITS as usize;
-/// The largest kernels are built for this many.
+/// The largest kernels are built for this many, eight times what rustix's masks hold.
 const MOST_CPUS: usize = 8192;
 
 fn checked(result: impl Into<c_long>) -> io::Result<c_long> {
@@ -29,19 +34,26 @@ fn mask(members: impl IntoIterator<Item = usize>) -> Vec<c_ulong> {
     words
 }
 
-pub(crate) fn page_size() -> usize {
-    // SAFETY: takes no pointer.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+pub(crate) fn thread_id() -> u32 {
+    rustix::thread::gettid().as_raw_pid() as u32
 }
 
-pub(crate) fn thread_id() -> u32 {
-    // SAFETY: takes no arguments.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+/// The ids of this process's threads; `None` if `/proc` does not tell.
+pub(crate) fn threads() -> Option<Vec<u32>> {
+    let tasks = Process::myself().ok()?.tasks().ok()?;
+    tasks.map(|task| Some(task.ok()?.tid as u32)).collect()
+}
+
+pub(crate) fn last_run(thread: u32) -> Option<LastRun> {
+    let stat = Stat::from_file(format!("/proc/self/task/{thread}/stat")).ok()?;
+    Some(LastRun {
+        cpu: stat.processor? as usize,
+        is_runnable: stat.state == 'R',
+    })
 }
 
 pub(crate) fn current_cpu() -> Option<usize> {
-    // SAFETY: takes no arguments.
-    usize::try_from(unsafe { libc::sched_getcpu() }).ok()
+    Some(rustix::thread::sched_getcpu())
 }
 
 /// The CPUs that the calling thread may run on.
@@ -65,7 +77,7 @@ pub(crate) fn pin(cpu: usize) -> io::Result<()> {
 /// Sets a variable that is unset, unless another thread could be reading the environment.
 #[cfg(hwloc)]
 pub(crate) fn set_default_env(name: &str, value: &str) {
-    if std::env::var_os(name).is_none() && super::threads().len() == 1 {
+    if std::env::var_os(name).is_none() && threads().is_some_and(|ids| ids.len() == 1) {
         // SAFETY: there is no other thread.
         unsafe { std::env::set_var(name, value) };
     }
@@ -126,6 +138,23 @@ pub(crate) fn discard(memory: &mut [u8]) -> io::Result<()> {
     Ok(())
 }
 
+/// The share of the resident pages of `memory`'s mappings that are huge.
+pub(crate) fn huge_share(memory: &[u8]) -> Option<f64> {
+    let start = memory.as_ptr().addr() as u64;
+    let maps = Process::myself().ok()?.smaps().ok()?;
+    huge_share_in(&maps, start, start + memory.len() as u64)
+}
+
+fn huge_share_in(maps: &MemoryMaps, start: u64, end: u64) -> Option<f64> {
+    let sum = |field: &str| -> u64 {
+        let inside = maps
+            .iter()
+            .filter(|map| map.address.0 < end && start < map.address.1);
+        inside.filter_map(|map| map.extension.map.get(field)).sum()
+    };
+    (sum("Rss") > 0).then(|| sum("AnonHugePages") as f64 / sum("Rss") as f64)
+}
+
 pub(crate) fn usage() -> Option<Usage> {
     let mut usage = std::mem::MaybeUninit::<libc::rusage>::zeroed();
     // SAFETY: the pointer is to a whole `rusage`.
@@ -141,53 +170,50 @@ pub(crate) fn usage() -> Option<Usage> {
 /// A stopped counter of an event in user code, on the calling thread and all that it starts later.
 /// Reading it gives three `u64`: the count, the time enabled and the time it had a register.
 pub(crate) fn open_counter(kind: u32, event: u64) -> io::Result<File> {
-    /// The first version of `perf_event_attr`.
-    #[repr(C)]
-    #[derive(Default)]
-    struct Attributes {
-        kind: u32,
-        size: u32,
-        event: u64,
-        sampling: [u64; 2],
-        read_format: u64,
-        flags: u64,
-        rest: [u64; 2],
-    }
-    let [disabled, inherit, exclude_kernel, exclude_hypervisor] = [1, 1 << 1, 1 << 5, 1 << 6];
-    let [time_enabled, time_running] = [1, 2];
-    let attributes = Attributes {
-        kind,
-        size: size_of::<Attributes>() as u32,
-        event,
-        read_format: time_enabled | time_running,
-        flags: disabled | inherit | exclude_kernel | exclude_hypervisor,
-        ..Attributes::default()
+    let mut attributes = perf::perf_event_attr {
+        type_: kind,
+        size: size_of::<perf::perf_event_attr>() as u32,
+        config: event,
+        read_format: (perf::PERF_FORMAT_TOTAL_TIME_ENABLED | perf::PERF_FORMAT_TOTAL_TIME_RUNNING)
+            .into(),
+        ..Default::default()
     };
-    let (this_thread, any_cpu, no_group, close_on_exec) = (0, -1, -1, 8 as c_ulong);
+    attributes.set_disabled(1);
+    attributes.set_inherit(1);
+    attributes.set_exclude_kernel(1);
+    attributes.set_exclude_hv(1);
+    let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
     // SAFETY: the attributes are as large as they say, and outlive the call.
-    let descriptor = checked(unsafe {
-        libc::syscall(
-            libc::SYS_perf_event_open,
-            &raw const attributes,
-            this_thread,
-            any_cpu,
-            no_group,
-            close_on_exec,
-        )
-    })?;
+    let descriptor = checked(unsafe { perf_event_open(&raw mut attributes, 0, -1, -1, flags) })?;
     // SAFETY: the descriptor is new, so nothing else owns it.
     Ok(unsafe { File::from_raw_fd(descriptor as c_int) })
 }
 
 /// Starts or stops a counter from [`open_counter`].
 pub(crate) fn switch_counter(counter: &File, on: bool) {
-    let request = libc::_IO(b'$'.into(), if on { 0 } else { 1 });
+    let request = if on { ioctls::ENABLE } else { ioctls::DISABLE };
     // SAFETY: these two requests take no pointer.
-    unsafe { libc::ioctl(counter.as_raw_fd(), request, 0) };
+    unsafe { request(counter.as_raw_fd(), 0) };
 }
 
 /// Has the kernel end this process when its parent ends.
 pub(crate) fn end_with_parent() {
-    // SAFETY: takes no pointer.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as c_ulong) };
+    let _ = set_parent_process_death_signal(Some(Signal::KILL));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_buffers_mappings_count_towards_the_huge_share() {
+        let mapping = |range, resident, huge| {
+            format!("{range} rw-p 0 00:00 0 \nRss: {resident} kB\nAnonHugePages: {huge} kB\n")
+        };
+        let smaps =
+            mapping("1000-2000", 64, 0) + &mapping("2000-5000", 6, 6) + &mapping("5000-9000", 2, 0);
+        let maps = MemoryMaps::from_read(smaps.as_bytes()).unwrap();
+        assert_eq!(huge_share_in(&maps, 0x2000, 0x6000), Some(0.75));
+        assert_eq!(huge_share_in(&maps, 0xa000, 0xb000), None);
+    }
 }

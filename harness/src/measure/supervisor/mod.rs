@@ -15,18 +15,21 @@ use std::sync::atomic::{AtomicU8, AtomicUsize};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::cli::Outcome;
 use crate::record::{Key, Row, RunFolder, Status};
-use crate::report;
 use crate::units;
 
-/// Passed up by the parent once the work is over: all has been said, and only the status is left.
+/// Passed up by the parent once the work is over.
 #[derive(Debug, thiserror::Error)]
-#[error("the measuring process ended with status {0}")]
-pub(crate) struct Ended(pub u8);
+#[error("the measuring process has ended")]
+pub(crate) struct Ended {
+    /// The status to exit with; `None` if the process crashed outside any engine.
+    pub status: Option<u8>,
+    /// The folder of a run that ended early, and has no report yet.
+    pub stopped: Option<PathBuf>,
+}
 
 /// How the child ended.
-enum Death {
+enum Exit {
     Exited(u8),
     Killed {
         signal: String,
@@ -38,48 +41,48 @@ enum Death {
 }
 
 /// Shared between the two processes. All zeros is its empty state.
-struct Noticeboard {
+struct SharedState {
     /// How many threads are inside an engine, and the last engine entered.
     inside: AtomicUsize,
     engine: AtomicUsize,
-    /// A [`Scene`] in JSON, ended by a zero.
-    scene: [AtomicU8; 1 << 16],
+    /// A [`Activity`] in JSON, ended by a zero.
+    activity: [AtomicU8; 1 << 16],
 }
 
 #[derive(Serialize, Deserialize)]
-struct Scene {
+struct Activity {
     folder: OsString,
     /// What is being measured, and its bytes.
     work: Option<(Key, u64)>,
 }
 
-/// Lays a death of the process at an engine's door for as long as it lives.
-pub(crate) struct Inside(());
+/// Records a crash against the running engine, for as long as it lives.
+pub(super) struct EngineCall(());
 
-impl Inside {
-    pub fn engine(index: usize) -> Self {
-        if let Some(board) = process::noticeboard() {
-            board.engine.store(index, Relaxed);
-            board.inside.fetch_add(1, Relaxed);
+impl EngineCall {
+    pub fn enter(index: usize) -> Self {
+        if let Some(shared) = process::shared_state() {
+            shared.engine.store(index, Relaxed);
+            shared.inside.fetch_add(1, Relaxed);
         }
         Self(())
     }
 }
 
-impl Drop for Inside {
+impl Drop for EngineCall {
     fn drop(&mut self) {
-        if let Some(board) = process::noticeboard().filter(|_| !std::thread::panicking()) {
-            board.inside.fetch_sub(1, Relaxed);
+        if let Some(shared) = process::shared_state().filter(|_| !std::thread::panicking()) {
+            shared.inside.fetch_sub(1, Relaxed);
         }
     }
 }
 
 /// Tells the parent where the run is, and what is about to be measured.
-pub(crate) fn announce(folder: &Path, work: Option<(Key, u64)>) {
+pub(super) fn announce(folder: &Path, work: Option<(Key, u64)>) {
     let folder = folder.into();
-    let json = serde_json::to_vec(&Scene { folder, work }).expect("a scene is plain data");
-    if let Some(board) = process::noticeboard() {
-        for (slot, byte) in board.scene.iter().zip(json.into_iter().chain([0])) {
+    let json = serde_json::to_vec(&Activity { folder, work }).expect("an activity is plain data");
+    if let Some(shared) = process::shared_state() {
+        for (slot, byte) in shared.activity.iter().zip(json.into_iter().chain([0])) {
             slot.store(byte, Relaxed);
         }
     }
@@ -87,42 +90,50 @@ pub(crate) fn announce(folder: &Path, work: Option<(Key, u64)>) {
 
 /// Returns `Ok` in each child, with the run to go on with if an earlier child crashed. Returns
 /// [`Ended`] in the parent, at the very end.
-pub(crate) fn supervise() -> Result<Option<PathBuf>> {
+pub(super) fn supervise() -> Result<Option<PathBuf>> {
     let mut unfinished = None;
     loop {
-        let Some(death) =
+        let Some(exit) =
             process::fork_and_wait().context("cannot start a process to measure in")?
         else {
             return Ok(unfinished);
         };
-        let board = process::noticeboard().expect("there was a fork");
-        let bytes = board.scene.iter().map(|slot| slot.load(Relaxed));
+        let shared = process::shared_state().expect("there was a fork");
+        let bytes = shared.activity.iter().map(|slot| slot.load(Relaxed));
         let json = Vec::from_iter(bytes.take_while(|&byte| byte != 0));
-        board.scene[0].store(0, Relaxed);
-        let scene = serde_json::from_slice::<Scene>(&json).ok();
-        let engine = (board.inside.swap(0, Relaxed) > 0).then(|| board.engine.load(Relaxed));
-        let (folder, work) = match scene {
-            Some(scene) => (Some(PathBuf::from(scene.folder)), scene.work),
+        shared.activity[0].store(0, Relaxed);
+        let activity = serde_json::from_slice::<Activity>(&json).ok();
+        let engine = (shared.inside.swap(0, Relaxed) > 0).then(|| shared.engine.load(Relaxed));
+        let (folder, work) = match activity {
+            Some(activity) => (Some(PathBuf::from(activity.folder)), activity.work),
             None => (unfinished, None),
         };
         let during = work
             .as_ref()
             .map_or(String::new(), |(key, _)| format!(" during `{}`", key.case));
 
-        let cause = match death {
-            Death::Exited(status) if engine.is_none() => return Err(Ended(status).into()),
-            Death::Exited(status) => format!("ended the process with status {status}"),
-            Death::Killed { signal } => format!("died of {signal}"),
-            Death::Interrupted { status } => {
+        let cause = match exit {
+            Exit::Exited(status) if engine.is_none() => {
+                return Err(Ended {
+                    status: Some(status),
+                    stopped: None,
+                }
+                .into());
+            }
+            Exit::Exited(status) => format!("ended the process with status {status}"),
+            Exit::Killed { signal } => format!("died of {signal}"),
+            Exit::Interrupted { status } => {
                 log::info!("\ninterrupted{during}");
-                publish(folder, format!("The run was interrupted{during}."))?;
-                return Err(Ended(status).into());
+                return stop(
+                    folder,
+                    Some(status),
+                    format!("The run was interrupted{during}."),
+                );
             }
         };
         let (Some(path), Some((mut key, bytes)), Some(engine)) = (&folder, work, engine) else {
             log::error!("the measuring process {cause}{during}");
-            publish(folder, format!("The process {cause}{during}."))?;
-            return Err(Ended(Outcome::Failed.code()).into());
+            return stop(folder, None, format!("The process {cause}{during}."));
         };
         let mut run = RunFolder::reopen(path)?;
         key.engine.clone_from(&run.run().settings.engines[engine]);
@@ -132,30 +143,22 @@ pub(crate) fn supervise() -> Result<Option<PathBuf>> {
             key.case,
             units::count(key.threads, "thread")
         );
-        run.run_mut()
-            .rows
-            .retain(|row| without_isa(&row.key) != key);
-        run.run_mut()
-            .rows
-            .push(Row::untimed(key, bytes, Status::Crashed, cause));
+        let rows = &mut run.run_mut().rows;
+        rows.retain(|row| row.key.without_isa() != key);
+        rows.push(Row::untimed(key, bytes, Status::Crashed, cause));
         run.save()?;
         unfinished = folder;
     }
 }
 
-/// What identifies a measurement before an engine has said which instruction set it uses.
-pub(crate) fn without_isa(key: &Key) -> Key {
-    Key {
-        isa: String::new(),
-        ..key.clone()
+/// Notes in the run why it ended early, and ends the parent's work.
+fn stop<T>(stopped: Option<PathBuf>, status: Option<u8>, note: String) -> Result<T> {
+    if let Some(path) = &stopped {
+        let mut folder = RunFolder::reopen(path)?;
+        if !folder.run().complete {
+            folder.run_mut().notes.push(note);
+            folder.save()?;
+        }
     }
-}
-
-fn publish(folder: Option<PathBuf>, note: String) -> Result<()> {
-    let Some(path) = folder else { return Ok(()) };
-    let mut folder = RunFolder::reopen(&path)?;
-    if !folder.run().complete {
-        folder.run_mut().notes.push(note);
-    }
-    report::publish(&mut folder)
+    Err(Ended { status, stopped }.into())
 }

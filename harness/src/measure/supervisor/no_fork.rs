@@ -1,11 +1,11 @@
 //! Without `fork` the command measures in its own process. A crash still leaves the rows so far.
 
-use super::{Death, Noticeboard};
+use super::{Exit, SharedState};
 
-pub(super) fn noticeboard() -> Option<&'static Noticeboard> {
+pub(super) fn shared_state() -> Option<&'static SharedState> {
     None
 }
 
-pub(super) fn fork_and_wait() -> std::io::Result<Option<Death>> {
+pub(super) fn fork_and_wait() -> std::io::Result<Option<Exit>> {
     Ok(None)
 }

@@ -7,31 +7,32 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::SeqCst;
 
 use libc::c_int;
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 
-use super::{Death, Noticeboard};
+use super::{Exit, SharedState};
 use crate::machine::system;
 
 const STOP_SIGNALS: [c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
 
-static NOTICEBOARD: OnceLock<&'static Noticeboard> = OnceLock::new();
+static SHARED_STATE: OnceLock<&'static SharedState> = OnceLock::new();
 static CHILD: AtomicI32 = AtomicI32::new(0);
 static STOPPED_BY: AtomicI32 = AtomicI32::new(0);
 
 /// `None` until the first fork.
-pub(super) fn noticeboard() -> Option<&'static Noticeboard> {
-    NOTICEBOARD.get().copied()
+pub(super) fn shared_state() -> Option<&'static SharedState> {
+    SHARED_STATE.get().copied()
 }
 
 /// Returns `None` at once in the child, and in the parent how the child ended.
 ///
-/// A process with other threads cannot be forked soundly, and goes on as its own child.
-pub(super) fn fork_and_wait() -> io::Result<Option<Death>> {
-    if system::threads().len() > 1 {
+/// A process that may have other threads cannot be forked soundly, and goes on as its own child.
+pub(super) fn fork_and_wait() -> io::Result<Option<Exit>> {
+    if system::threads().is_none_or(|threads| threads.len() != 1) {
         return Ok(None);
     }
-    if noticeboard().is_none() {
-        let board = map_noticeboard()?;
-        NOTICEBOARD.get_or_init(|| board);
+    if shared_state().is_none() {
+        let shared = map_shared_state()?;
+        SHARED_STATE.get_or_init(|| shared);
     }
     // Where the caller ignores this signal, children vanish without a status.
     handle(libc::SIGCHLD, libc::SIG_DFL);
@@ -56,7 +57,7 @@ pub(super) fn fork_and_wait() -> io::Result<Option<Death>> {
     for (signal, handler) in STOP_SIGNALS.into_iter().zip(before) {
         handle(signal, handler);
     }
-    Ok(Some(death(status?)))
+    Ok(Some(exit(status?)))
 }
 
 /// Kills rather than asks, since the child may be stuck in an engine. Its rows are on disk.
@@ -84,9 +85,9 @@ fn wait(child: libc::pid_t) -> io::Result<c_int> {
     Ok(status)
 }
 
-fn death(status: c_int) -> Death {
+fn exit(status: c_int) -> Exit {
     if libc::WIFEXITED(status) {
-        return Death::Exited(libc::WEXITSTATUS(status) as u8);
+        return Exit::Exited(libc::WEXITSTATUS(status) as u8);
     }
     let signal = match STOPPED_BY.load(SeqCst) {
         0 => libc::WTERMSIG(status),
@@ -94,7 +95,7 @@ fn death(status: c_int) -> Death {
     };
     if STOP_SIGNALS.contains(&signal) {
         let status = 128 + signal as u8;
-        return Death::Interrupted { status };
+        return Exit::Interrupted { status };
     }
     let signal = match signal {
         libc::SIGSEGV => "SIGSEGV, a bad memory access".into(),
@@ -105,26 +106,13 @@ fn death(status: c_int) -> Death {
         libc::SIGKILL => "SIGKILL, perhaps for lack of memory".into(),
         other => format!("signal {other}"),
     };
-    Death::Killed { signal }
+    Exit::Killed { signal }
 }
 
-fn map_noticeboard() -> io::Result<&'static Noticeboard> {
-    let access = libc::PROT_READ | libc::PROT_WRITE;
-    let kind = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
+fn map_shared_state() -> io::Result<&'static SharedState> {
+    let (len, access) = (size_of::<SharedState>(), ProtFlags::READ | ProtFlags::WRITE);
     // SAFETY: an anonymous mapping at an address of the kernel's choice disturbs nothing.
-    let address = unsafe {
-        libc::mmap(
-            std::ptr::null_mut(),
-            size_of::<Noticeboard>(),
-            access,
-            kind,
-            -1,
-            0,
-        )
-    };
-    if address == libc::MAP_FAILED {
-        return Err(io::Error::last_os_error());
-    }
+    let address = unsafe { mmap_anonymous(std::ptr::null_mut(), len, access, MapFlags::SHARED) }?;
     // SAFETY: the mapping is aligned, never unmapped, and zeroed, which is valid for atomics.
     Ok(unsafe { &*address.cast() })
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 pub(crate) use clock::{Clock, Lockstep, Monotonic};
 
 use crate::machine::system::{self, Usage};
-use crate::record::{Cache, Status, Timing};
+use crate::record::{Cache, Key, Row, Status, Timing};
 
 /// The fewest samples that give a median a 95% interval.
 const LEAST_CYCLES: usize = 6;
@@ -42,6 +42,10 @@ impl Failure {
             note: note.to_string(),
         }
     }
+
+    pub fn row(&self, key: Key, bytes: u64) -> Row {
+        Row::untimed(key, bytes, self.status, &self.note)
+    }
 }
 
 /// An engine's plan, or one of the loops behind the limit.
@@ -65,7 +69,7 @@ pub(crate) struct Pace {
 }
 
 /// A contender and what has been measured of it.
-pub(crate) struct Lane<C: ?Sized> {
+pub(crate) struct Series<C: ?Sized> {
     pub pace: Pace,
     /// Nanoseconds per call, one a turn.
     pub samples: Vec<f64>,
@@ -75,9 +79,9 @@ pub(crate) struct Lane<C: ?Sized> {
     pub contender: C,
 }
 
-pub(crate) type AnyLane<'a> = Lane<dyn Contender + 'a>;
+pub(crate) type AnySeries<'a> = Series<dyn Contender + 'a>;
 
-impl<C> Lane<C> {
+impl<C> Series<C> {
     pub fn new(contender: C) -> Self {
         Self {
             pace: Pace {
@@ -147,14 +151,14 @@ impl<'a, B: Buffers> Timer<'a, B> {
         }
     }
 
-    /// Sets the lane's pace so that a batch lasts about `turn`, and returns its time per call.
-    pub fn calibrate(&mut self, lane: &mut AnyLane, turn: Duration) -> Duration {
+    /// Sets the series' pace so that a batch lasts about `turn`, and returns its time per call.
+    pub fn calibrate(&mut self, series: &mut AnySeries, turn: Duration) -> Duration {
         let mut pace = Pace {
             warm_ups: 0,
             calls: 1,
         };
         loop {
-            let Turn { timed, elapsed } = self.turn(lane, pace, &mut |_| ());
+            let Turn { timed, elapsed } = self.turn(series, pace, &mut |_| ());
             let ratio = turn.as_secs_f64() / elapsed.as_secs_f64();
             let is_long = elapsed.div_f64(pace.calls as f64) >= LONG_CALL;
             // A first call says little unless it is long.
@@ -162,18 +166,18 @@ impl<'a, B: Buffers> Timer<'a, B> {
             let per_call = timed.div_f64(pace.calls as f64);
             pace.warm_ups = if is_long { 0 } else { self.warm_ups };
             pace.calls = (pace.calls as f64 * ratio.min(100.0)).round().max(1.0) as u64;
-            if is_settled || lane.failure.is_some() {
-                lane.pace = pace;
+            if is_settled || series.failure.is_some() {
+                series.pace = pace;
                 return per_call;
             }
         }
     }
 
-    /// Gives the lane one turn and keeps the sample.
-    pub fn sample(&mut self, lane: &mut AnyLane) {
-        let (mut before, mut total) = (None, lane.usage);
-        let pace = lane.pace;
-        let turn = self.turn(lane, pace, &mut |starts| match starts {
+    /// Gives the series one turn and keeps the sample.
+    pub fn sample(&mut self, series: &mut AnySeries) {
+        let (mut before, mut total) = (None, series.usage);
+        let pace = series.pace;
+        let turn = self.turn(series, pace, &mut |starts| match starts {
             true => before = system::usage(),
             false => {
                 if let Some((before, after)) = before.zip(system::usage()) {
@@ -183,35 +187,38 @@ impl<'a, B: Buffers> Timer<'a, B> {
                 }
             }
         });
-        lane.usage = total;
+        series.usage = total;
         let nanoseconds = turn.timed.as_nanos().max(1) as f64;
-        lane.samples.push(nanoseconds / lane.pace.calls as f64);
+        series.samples.push(nanoseconds / series.pace.calls as f64);
     }
 
-    /// Gives the lane a turn that leaves no sample. `probe` is told when timed calls start and end.
-    pub fn observe(&mut self, lane: &mut AnyLane, probe: &mut dyn FnMut(bool)) {
-        let pace = lane.pace;
-        self.turn(lane, pace, probe);
+    /// Gives the series a turn that leaves no sample. `probe` is told when timed calls start and end.
+    pub fn observe(&mut self, series: &mut AnySeries, probe: &mut dyn FnMut(bool)) {
+        let pace = series.pace;
+        self.turn(series, pace, probe);
     }
 
-    /// One turn for every lane that has not failed, in random order.
-    pub fn cycle(&mut self, lanes: &mut [&mut AnyLane], random: &mut fastrand::Rng) {
-        let mut order = Vec::from_iter(0..lanes.len());
+    /// One turn for every series that has not failed, in random order.
+    pub fn cycle(&mut self, contenders: &mut [&mut AnySeries], random: &mut fastrand::Rng) {
+        let mut order = Vec::from_iter(0..contenders.len());
         random.shuffle(&mut order);
         for index in order {
-            if lanes[index].failure.is_none() {
-                self.sample(lanes[index]);
+            if contenders[index].failure.is_none() {
+                self.sample(contenders[index]);
             }
         }
     }
 
-    /// Cycles until the lanes have used up their budgets between them.
-    pub fn race(&mut self, lanes: &mut [&mut AnyLane], budget: Budget) {
+    /// Cycles until the contenders have used up their budgets between them.
+    pub fn sample_for(&mut self, contenders: &mut [&mut AnySeries], budget: Budget) {
         let mut random = fastrand::Rng::with_seed(0);
         let start = self.clock.now();
         for cycles in 1.. {
-            self.cycle(lanes, &mut random);
-            let running = lanes.iter().filter(|lane| lane.failure.is_none()).count();
+            self.cycle(contenders, &mut random);
+            let running = contenders
+                .iter()
+                .filter(|series| series.failure.is_none())
+                .count();
             let allowed = budget.0.saturating_mul(running as u32);
             if cycles >= LEAST_CYCLES && self.clock.now() - start >= allowed {
                 return;
@@ -219,10 +226,10 @@ impl<'a, B: Buffers> Timer<'a, B> {
         }
     }
 
-    fn turn(&mut self, lane: &mut AnyLane, pace: Pace, probe: &mut dyn FnMut(bool)) -> Turn {
-        let Lane {
+    fn turn(&mut self, series: &mut AnySeries, pace: Pace, probe: &mut dyn FnMut(bool)) -> Turn {
+        let Series {
             contender, failure, ..
-        } = lane;
+        } = series;
         contender.wake();
         let mut repeat = |calls, (src, dst): (&[u8], &mut [u8])| {
             if let Err(error) = contender.repeat(calls, src, dst) {

@@ -24,8 +24,8 @@ impl World {
         Timer::new(self, self, cache, false)
     }
 
-    fn lane(&self, name: char, nanoseconds: u64) -> Lane<Fake<'_>> {
-        Lane::new(Fake {
+    fn series(&self, name: char, nanoseconds: u64) -> Series<Fake<'_>> {
+        Series::new(Fake {
             world: self,
             name,
             nanoseconds,
@@ -94,25 +94,31 @@ impl Contender for Fake<'_> {
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
-fn race<'a>(world: &'a World, cache: Cache, lanes: &mut [Lane<Fake<'a>>], budget: Duration) {
+fn sample_for<'a>(
+    world: &'a World,
+    cache: Cache,
+    contenders: &mut [Series<Fake<'a>>],
+    budget: Duration,
+) {
     let mut timer = world.timer(cache);
-    let mut lanes = Vec::from_iter(lanes.iter_mut().map(|lane| lane as &mut AnyLane));
-    for lane in &mut lanes {
-        timer.calibrate(lane, Budget(budget).turn());
+    let mut contenders =
+        Vec::from_iter(contenders.iter_mut().map(|series| series as &mut AnySeries));
+    for series in &mut contenders {
+        timer.calibrate(series, Budget(budget).turn());
     }
     world.turns.take();
-    timer.race(&mut lanes, Budget(budget));
+    timer.sample_for(&mut contenders, Budget(budget));
 }
 
 #[test]
 fn a_sample_holds_neither_the_last_turns_cache_nor_waking_nor_the_clock() {
     let world = World::default();
-    let mut lanes = [world.lane('a', 7), world.lane('b', 400_000)];
-    race(&world, Cache::Warm, &mut lanes, 50 * MILLISECOND);
-    for lane in lanes {
-        let truth = lane.contender.nanoseconds as f64;
-        assert!(lane.samples.len() > 20 && lane.samples.iter().all(|&ns| ns == truth));
-        let batch = lane.pace.calls as f64 * truth;
+    let mut contenders = [world.series('a', 7), world.series('b', 400_000)];
+    sample_for(&world, Cache::Warm, &mut contenders, 50 * MILLISECOND);
+    for series in contenders {
+        let truth = series.contender.nanoseconds as f64;
+        assert!(series.samples.len() > 20 && series.samples.iter().all(|&ns| ns == truth));
+        let batch = series.pace.calls as f64 * truth;
         assert!((0.7e6..1.3e6).contains(&batch), "{batch}");
     }
 }
@@ -121,18 +127,21 @@ fn a_sample_holds_neither_the_last_turns_cache_nor_waking_nor_the_clock() {
 fn every_cold_call_follows_a_reset_that_is_not_timed() {
     for cache in [Cache::Cold, Cache::Fresh] {
         let world = World::default();
-        let mut lanes = [world.lane('a', 7)];
-        race(&world, cache, &mut lanes, 20 * MILLISECOND);
-        assert!(lanes[0].pace.calls > 100);
-        assert_eq!(lanes[0].samples, vec![70.0; lanes[0].samples.len()]);
+        let mut contenders = [world.series('a', 7)];
+        sample_for(&world, cache, &mut contenders, 20 * MILLISECOND);
+        assert!(contenders[0].pace.calls > 100);
+        assert_eq!(
+            contenders[0].samples,
+            vec![70.0; contenders[0].samples.len()]
+        );
     }
 }
 
 #[test]
 fn each_cycle_has_everyone_once_in_changing_order_until_the_budget_is_spent() {
     let world = World::default();
-    let mut lanes = [world.lane('a', 100), world.lane('b', 100)];
-    race(&world, Cache::Warm, &mut lanes, 50 * MILLISECOND);
+    let mut contenders = [world.series('a', 100), world.series('b', 100)];
+    sample_for(&world, Cache::Warm, &mut contenders, 50 * MILLISECOND);
     let turns = world.turns.take();
     let cycles = std::collections::BTreeSet::from_iter(turns.as_bytes().chunks(2));
     assert_eq!(Vec::from_iter(cycles), [b"ab", b"ba"]);
@@ -142,18 +151,21 @@ fn each_cycle_has_everyone_once_in_changing_order_until_the_budget_is_spent() {
 #[test]
 fn slow_calls_skip_the_warm_up_and_still_get_an_interval() {
     let world = World::default();
-    let mut lanes = [world.lane('a', 1_000_000_000)];
-    race(&world, Cache::Warm, &mut lanes, MILLISECOND);
-    assert_eq!((lanes[0].pace.warm_ups, lanes[0].pace.calls), (0, 1));
-    assert_eq!(lanes[0].samples.len(), LEAST_CYCLES);
+    let mut contenders = [world.series('a', 1_000_000_000)];
+    sample_for(&world, Cache::Warm, &mut contenders, MILLISECOND);
+    assert_eq!(
+        (contenders[0].pace.warm_ups, contenders[0].pace.calls),
+        (0, 1)
+    );
+    assert_eq!(contenders[0].samples.len(), LEAST_CYCLES);
 }
 
 #[test]
 fn a_contender_that_fails_drops_out() {
     let world = World::default();
-    let mut lanes = [world.lane('a', 1000), world.lane('b', 1000)];
-    lanes[0].contender.calls_left = 5000;
-    race(&world, Cache::Warm, &mut lanes, 50 * MILLISECOND);
-    assert_eq!(lanes[0].failure, Some(Failure::wrong("gave up")));
-    assert!(lanes[0].samples.len() < 6 && lanes[1].samples.len() > 30);
+    let mut contenders = [world.series('a', 1000), world.series('b', 1000)];
+    contenders[0].contender.calls_left = 5000;
+    sample_for(&world, Cache::Warm, &mut contenders, 50 * MILLISECOND);
+    assert_eq!(contenders[0].failure, Some(Failure::wrong("gave up")));
+    assert!(contenders[0].samples.len() < 6 && contenders[1].samples.len() > 30);
 }

@@ -1,10 +1,10 @@
 //! Made-up runs of every kind, from the plainest to the most awkward.
 
 use crate::cases::{Case, Op, Suite};
+use crate::machine::NumaNode;
 use crate::record::testing::{row, run};
 use crate::record::{
-    Cache, LoggedTimes, Node, NumaNode, Remedy, Replay, ReplayCase, Row, Run, SkippedLine, Status,
-    Verdicts,
+    Cache, LoggedTimes, Node, Remedy, Replay, ReplayCase, Row, Run, SkippedLine, Status, Verdicts,
 };
 use crate::report::Source;
 use crate::report::sources::join;

@@ -1,17 +1,67 @@
-//! Which nodes to measure on: the placement flags, and the default set of `numa`.
+//! Which nodes to measure on: the user's choice, and the default set of `numa`.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::{Binding, Topology};
-use crate::record::Node;
 use crate::units;
 
 /// The full product up to four nodes.
 const MOST_PLACEMENTS: usize = 64;
 /// How many nodes stand for all in a subset.
 const SAMPLED_NODES: usize = 8;
+
+/// Where workers or pages were bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Node {
+    Id(u32),
+    /// Pages dealt out over all nodes in turn.
+    Interleaved,
+    /// All nodes at once, each on its local part.
+    All,
+}
+
+impl std::str::FromStr for Node {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "interleaved" => Ok(Self::Interleaved),
+            "all" => Ok(Self::All),
+            _ => text.parse().map(Self::Id).map_err(|_| {
+                format!("{text:?} is not a node: write a number, `interleaved` or `all`")
+            }),
+        }
+    }
+}
+
+impl TryFrom<String> for Node {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Node> for String {
+    fn from(node: Node) -> Self {
+        node.to_string()
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Id(id) => id.fmt(f),
+            Self::Interleaved => f.pad("interleaved"),
+            Self::All => f.pad("all"),
+        }
+    }
+}
 
 /// Where the workers and the two buffers are bound; `None` is anywhere.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,17 +71,11 @@ pub(crate) struct Placement {
     pub dst: Option<Node>,
 }
 
-#[derive(clap::Args, Clone, Debug, Default)]
-#[command(next_help_heading = "Placement")]
-pub(crate) struct PlacementArgs {
-    /// Nodes to run on; `all` runs on every node at once, each on its own memory
-    #[arg(long, value_name = "NODE,...", value_delimiter = ',')]
+/// The nodes asked for. An empty list leaves the choice open.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct NodeChoice {
     pub cpu_node: Vec<Node>,
-    /// Nodes to bind the source to, or `interleaved`
-    #[arg(long, value_name = "NODE,...", value_delimiter = ',')]
     pub src_node: Vec<Node>,
-    /// Nodes to bind the destination to, or `interleaved`
-    #[arg(long, value_name = "NODE,...", value_delimiter = ',')]
     pub dst_node: Vec<Node>,
 }
 
@@ -92,7 +136,7 @@ impl Placement {
     }
 }
 
-impl PlacementArgs {
+impl NodeChoice {
     /// The product of the flags. What they leave out is unbound.
     pub fn placements(&self, topology: &Topology) -> Result<Vec<Placement>> {
         self.check(topology)?;
@@ -222,7 +266,7 @@ mod tests {
     use super::*;
 
     fn survey(topology: &Topology, full: bool) -> (Vec<Placement>, bool) {
-        PlacementArgs::default().survey(full, topology).unwrap()
+        NodeChoice::default().survey(full, topology).unwrap()
     }
 
     #[test]
@@ -294,10 +338,10 @@ mod tests {
 
     #[test]
     fn flags_multiply_and_leave_the_rest_unbound() {
-        let flags = PlacementArgs {
+        let flags = NodeChoice {
             cpu_node: vec![Node::Id(1), Node::All],
             dst_node: vec![Node::Id(0), Node::Interleaved],
-            ..PlacementArgs::default()
+            ..NodeChoice::default()
         };
         let to = |dst| Placement {
             cpu: Some(Node::Id(1)),

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use super::hwloc;
-use crate::machine::system::{self, files};
-use crate::record::{CacheLevel, NumaNode};
+use super::system::{self, files};
+use super::{CacheLevel, NumaNode, hwloc};
 
 pub(super) const NODE_FOLDER: &str = "/sys/devices/system/node";
 
@@ -168,10 +167,7 @@ pub(crate) mod described {
 
     /// Sockets of `cores` two-way SMT cores and a node each, numbered as Linux does: every first
     /// thread, then every sibling. Nodes are near in groups of four.
-    pub(in crate::machine::placement) fn sockets(
-        ids: &[u32],
-        cores: usize,
-    ) -> (Hardware, Vec<NumaNode>) {
+    pub(in crate::machine) fn sockets(ids: &[u32], cores: usize) -> (Hardware, Vec<NumaNode>) {
         let all = ids.len() * cores;
         let core = |index: usize| vec![index, all + index];
         let cpus = |socket: usize| (socket * cores..(socket + 1) * cores).flat_map(core);

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::hwloc;
-use crate::machine::system;
+use super::{hwloc, system};
 
 pub(crate) struct Pool {
     threads: rayon::ThreadPool,
@@ -36,12 +35,12 @@ impl Pool {
 
     /// Runs `work` on the first worker. Entering a pool takes tens of microseconds, so all timing
     /// is done from inside.
-    pub fn lead<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        Self::lead_all(vec![(self, work)]).remove(0)
+    pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        Self::run_on_all(vec![(self, work)]).remove(0)
     }
 
-    /// As [`Self::lead`] for several pools at once. The results are in their order.
-    pub fn lead_all<T: Send>(mut works: Vec<(&Self, impl FnOnce() -> T + Send)>) -> Vec<T> {
+    /// As [`Self::run`] for several pools at once. The results are in their order.
+    pub fn run_on_all<T: Send>(mut works: Vec<(&Self, impl FnOnce() -> T + Send)>) -> Vec<T> {
         let Some((pool, work)) = works.pop() else {
             return Vec::new();
         };
@@ -54,7 +53,7 @@ impl Pool {
                     *result.lock().expect("no holder panics") = done;
                 }
             });
-            Self::lead_all(works)
+            Self::run_on_all(works)
         });
         results.extend(result.into_inner().expect("no holder panics"));
         results
@@ -85,7 +84,7 @@ impl Pools {
     }
 
     /// The harness's threads that take no part in work on `pool`, the main and the calling one too.
-    pub fn bystanders(&self, pool: &Pool) -> Vec<u32> {
+    pub fn unrelated_threads(&self, pool: &Pool) -> Vec<u32> {
         let others = self.0.values().filter(|other| other.cpus != pool.cpus);
         let workers = others.flat_map(|other| other.thread_ids.iter().copied());
         workers
@@ -97,14 +96,14 @@ impl Pools {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
-    use crate::machine::placement::Topology;
+    use crate::machine::Topology;
 
     #[test]
     fn work_starts_on_the_first_cpu_and_each_worker_keeps_to_its_own() {
         let cpus = Vec::from_iter(Topology::get().cpus.iter().copied().take(4).rev());
         let pool = Pools::default().on(cpus.clone()).unwrap();
         assert_eq!(pool.refusal, None);
-        let (first, masks) = pool.lead(|| {
+        let (first, masks) = pool.run(|| {
             (
                 system::current_cpu(),
                 rayon::broadcast(|_| system::affinity()),

@@ -1,15 +1,7 @@
-//! What the kernel says about a measurement, and whether it should be believed.
+//! Whether a timed row should be believed.
 
-mod counters;
-mod host;
-mod workers;
-
-pub(crate) use counters::HardwareCounters;
-pub(crate) use host::host;
-pub(crate) use workers::{Seen, Workers};
-
-use crate::machine::system::files;
-use crate::measure::timing::Failure;
+use super::Failure;
+use crate::machine::{self, WorkerActivity};
 use crate::record::{Cache, Row};
 use crate::units;
 
@@ -22,9 +14,9 @@ const WIDEST_INTERVAL: f64 = 0.25;
 /// Flags what disturbed a timed row. Workers off their node void it.
 ///
 /// `cpus` are those that the workers were given, if any.
-pub(crate) fn judge(
+pub(super) fn flag(
     row: &mut Row,
-    seen: &Seen,
+    seen: &WorkerActivity,
     cpus: &[usize],
     wants_huge_pages: bool,
 ) -> Result<(), Failure> {
@@ -63,7 +55,7 @@ pub(crate) fn judge(
         ));
     }
     if let Some(share @ ..0.5) = row.evidence.huge_share.filter(|_| wants_huge_pages)
-        && host::huge_page_mode().is_some_and(|mode| mode != "never")
+        && machine::huge_page_mode().is_some_and(|mode| mode != "never")
     {
         flags.push(format!(
             "Only {} of the memory was on huge pages: free or compact memory, or use --pages small.",
@@ -80,46 +72,21 @@ pub(crate) fn judge(
     Ok(())
 }
 
-/// The share of the resident pages of `memory`'s mappings that are huge.
-pub(crate) fn huge_share(memory: &[u8]) -> Option<f64> {
-    let start = memory.as_ptr().addr();
-    share_in(
-        &files::text("/proc/self/smaps")?,
-        start,
-        start + memory.len(),
-    )
-}
-
-fn share_in(smaps: &str, start: usize, end: usize) -> Option<f64> {
-    let (mut is_inside, mut resident, mut huge) = (false, 0, 0);
-    for line in smaps.lines() {
-        let address = |text| usize::from_str_radix(text, 16).ok();
-        let range = line.split(' ').next()?.split_once('-');
-        if let Some((from, to)) = range.and_then(|(from, to)| address(from).zip(address(to))) {
-            is_inside = from < end && start < to;
-        } else if is_inside {
-            resident += files::field(line, "Rss:").unwrap_or(0);
-            huge += files::field(line, "AnonHugePages:").unwrap_or(0);
-        }
-    }
-    (resident > 0).then(|| huge as f64 / resident as f64)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::record::{Key, Node, Timing};
 
-    fn flags(change: impl FnOnce(&mut Row, &mut Seen)) -> Result<String, Failure> {
+    fn flags(change: impl FnOnce(&mut Row, &mut WorkerActivity)) -> Result<String, Failure> {
         let timing = Timing::new(vec![100.0; 10], 1).unwrap();
         let mut row = Row::measured(Key::default(), 1, timing, None);
-        let mut seen = Seen {
+        let mut seen = WorkerActivity {
             cpus: vec![2, 3],
             migrations: Some(0),
             waiting: 0.01,
         };
         change(&mut row, &mut seen);
-        judge(&mut row, &seen, &[2, 3], false).map(|()| row.flags.concat())
+        flag(&mut row, &seen, &[2, 3], false).map(|()| row.flags.concat())
     }
 
     #[test]
@@ -155,16 +122,5 @@ mod tests {
             seen.cpus.push(0);
         });
         assert!(stray.unwrap_err().note.contains("CPU 0"));
-    }
-
-    #[test]
-    fn only_the_buffers_mappings_count_towards_the_huge_share() {
-        let mapping = |range, resident, huge| {
-            format!("{range} rw-p 0 00:00 0\nRss: {resident} kB\nAnonHugePages: {huge} kB\n")
-        };
-        let smaps =
-            mapping("1000-2000", 64, 0) + &mapping("2000-5000", 6, 6) + &mapping("5000-9000", 2, 0);
-        assert_eq!(share_in(&smaps, 0x2000, 0x6000), Some(0.75));
-        assert_eq!(share_in(&smaps, 0xa000, 0xb000), None);
     }
 }

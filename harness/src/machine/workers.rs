@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use crate::machine::system::{self, files};
+use super::system::{self, files};
 
 /// The threads that ran during one of an engine's turns, as they were at its end.
 #[derive(Default)]
@@ -13,7 +13,7 @@ pub(crate) struct Workers {
 }
 
 /// What became of the workers since.
-pub(crate) struct Seen {
+pub(crate) struct WorkerActivity {
     pub cpus: Vec<usize>,
     pub migrations: Option<u64>,
     /// The largest share of the time that any of them was ready to run and had no CPU.
@@ -29,16 +29,17 @@ struct State {
 
 impl Workers {
     /// Finds the threads that run during `work`, the caller always among them.
-    pub fn during(bystanders: &[u32], work: impl FnOnce()) -> Self {
-        let census = || -> HashMap<u32, Option<String>> {
+    pub fn during(unrelated: &[u32], work: impl FnOnce()) -> Self {
+        let snapshot = || -> HashMap<u32, Option<String>> {
             let threads = system::threads()
                 .into_iter()
-                .filter(|id| !bystanders.contains(id));
+                .flatten()
+                .filter(|id| !unrelated.contains(id));
             threads.map(|id| (id, file(id, "schedstat"))).collect()
         };
-        let before = census();
+        let before = snapshot();
         work();
-        let mut after = census();
+        let mut after = snapshot();
         // The figures of a thread that has been running all along may not have been updated yet.
         let is_running = |id| system::last_run(id).is_some_and(|run| run.is_runnable);
         after.retain(|&id, now| before.get(&id) != Some(now) || is_running(id));
@@ -48,9 +49,9 @@ impl Workers {
         }
     }
 
-    pub fn seen(&self) -> Seen {
+    pub fn activity(&self) -> WorkerActivity {
         let elapsed_ns = self.since.map_or(0, |since| since.elapsed().as_nanos());
-        let mut seen = Seen {
+        let mut seen = WorkerActivity {
             cpus: Vec::from_iter(system::current_cpu()),
             migrations: None,
             waiting: 0.0,
@@ -90,13 +91,13 @@ fn file(id: u32, name: &str) -> Option<String> {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
-    use crate::machine::placement::{Pools, Topology};
+    use crate::machine::{Pools, Topology};
 
     #[test]
     fn a_pools_workers_are_seen_on_their_cpus() {
         let cpus = Vec::from_iter(Topology::get().cpus.iter().copied().take(2));
         let pool = Pools::default().on(cpus.clone()).unwrap();
-        let seen = pool.lead(|| {
+        let seen = pool.run(|| {
             let own = rayon::broadcast(|_| system::thread_id());
             let mut workers = Workers::during(&[], || {
                 std::thread::sleep(std::time::Duration::from_millis(20));
@@ -104,7 +105,7 @@ mod tests {
             });
             // Other tests have threads in this process too.
             workers.threads.retain(|(id, _)| own.contains(id));
-            workers.seen()
+            workers.activity()
         });
         assert!(seen.cpus.len() == cpus.len() && cpus.iter().all(|cpu| seen.cpus.contains(cpu)));
         assert_eq!(seen.migrations.unwrap_or(0), 0);

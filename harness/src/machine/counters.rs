@@ -3,8 +3,19 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 
-use crate::machine::system;
-use crate::record::Counters;
+use serde::{Deserialize, Serialize};
+
+use super::system;
+
+/// Hardware events for each of a row's `bytes`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counters {
+    pub cycles: Option<f64>,
+    pub instructions: Option<f64>,
+    pub cache_misses: Option<f64>,
+    pub tlb_misses: Option<f64>,
+}
 
 const HARDWARE: u32 = 0;
 const CACHE: u32 = 3;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Binding;
+use super::system::files;
 use super::topology::NODE_FOLDER;
-use crate::machine::system::files;
 use crate::units;
 
 /// Left for page tables, plans and the record. Running out ends in the OOM killer, not an error.

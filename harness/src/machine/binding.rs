@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Topology;
-use crate::machine::system;
-use crate::record::Node;
+use super::{Node, Topology, system};
 
 /// Enough pages to notice one in ten thousand astray, few enough to ask in a millisecond or two.
 const MOST_PAGES_ASKED: usize = 1 << 14;

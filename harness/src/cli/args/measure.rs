@@ -1,0 +1,128 @@
+//! The flags that every measuring command shares.
+
+use std::path::PathBuf;
+
+use layoutbench_kernels::Isa;
+
+use crate::machine::{Node, NodeChoice, Placement, Topology};
+use crate::measure::{ALL_THREADS, Condition, ConditionGrid};
+use crate::record::{Cache, Pages};
+
+const DEFAULT_SECONDS: f64 = 0.2;
+const MOST_SECONDS: f64 = 3600.0;
+const MOST_THREADS: usize = 8192;
+
+/// What is empty or `None` was not given, so a command can put its own default there.
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Measuring")]
+pub(crate) struct MeasureArgs {
+    /// Thread counts; `all` is every usable CPU [default: 1,all]
+    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = threads)]
+    pub threads: Vec<usize>,
+    /// layoutbench, onednn, ndarray, naive, or a library that exports engine.h (repeatable)
+    /// [default: layoutbench]
+    #[arg(long = "engine", value_name = "NAME|LIB")]
+    pub engines: Vec<String>,
+    /// The newest instruction set allowed: portable, avx2, avx512 or neon [default: the best]
+    #[arg(long, value_parser = isa)]
+    pub isa: Option<Isa>,
+    /// The state of the buffers before each call [default: warm]
+    #[arg(
+        long,
+        value_name = "STATE,...",
+        value_delimiter = ',',
+        ignore_case = true
+    )]
+    pub cache: Vec<Cache>,
+    /// The pages under the buffers [default: huge, but small for `--cache fresh`, as from malloc]
+    #[arg(
+        long,
+        value_name = "SIZE,...",
+        value_delimiter = ',',
+        ignore_case = true
+    )]
+    pub pages: Vec<Pages>,
+    /// Seconds per measurement [default: 0.2]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    pub time: Option<f64>,
+    /// A name for this run in reports
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
+    /// The folder for the results [default: a new one under ./results]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub placement: PlacementArgs,
+}
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Placement")]
+pub(crate) struct PlacementArgs {
+    /// Nodes to run on; `all` runs on every node at once, each on its own memory
+    #[arg(long, value_name = "NODE,...", value_delimiter = ',')]
+    pub cpu_node: Vec<Node>,
+    /// Nodes to bind the source to, or `interleaved`
+    #[arg(long, value_name = "NODE,...", value_delimiter = ',')]
+    pub src_node: Vec<Node>,
+    /// Nodes to bind the destination to, or `interleaved`
+    #[arg(long, value_name = "NODE,...", value_delimiter = ',')]
+    pub dst_node: Vec<Node>,
+}
+
+impl PlacementArgs {
+    pub fn choice(&self) -> NodeChoice {
+        NodeChoice {
+            cpu_node: self.cpu_node.clone(),
+            src_node: self.src_node.clone(),
+            dst_node: self.dst_node.clone(),
+        }
+    }
+}
+
+impl MeasureArgs {
+    pub fn seconds(&self) -> f64 {
+        self.time.unwrap_or(DEFAULT_SECONDS)
+    }
+
+    /// What the flags multiply out to on this machine.
+    pub fn own_conditions(&self) -> anyhow::Result<Vec<Condition>> {
+        let topology = Topology::get();
+        Ok(self.conditions(&self.placement.choice().placements(topology)?, topology))
+    }
+
+    pub fn conditions(&self, placements: &[Placement], topology: &Topology) -> Vec<Condition> {
+        let grid = ConditionGrid {
+            threads: &self.threads,
+            caches: &self.cache,
+            pages: &self.pages,
+        };
+        grid.on(placements, topology)
+    }
+}
+
+fn threads(text: &str) -> Result<usize, String> {
+    match text.trim().parse() {
+        Ok(count @ 1..=MOST_THREADS) => Ok(count),
+        _ if text.trim().eq_ignore_ascii_case("all") => Ok(ALL_THREADS),
+        _ => Err(format!("write a number from 1 to {MOST_THREADS}, or `all`")),
+    }
+}
+
+fn seconds(text: &str) -> Result<f64, String> {
+    match text.trim().parse() {
+        Ok(seconds) if seconds > 0.0 && seconds <= MOST_SECONDS => Ok(seconds),
+        _ => Err(format!(
+            "write seconds above 0 and up to {MOST_SECONDS}, such as 0.5"
+        )),
+    }
+}
+
+fn isa(text: &str) -> Result<Isa, String> {
+    let isa = text.parse::<Isa>().map_err(|error| error.to_string())?;
+    let available = Isa::available();
+    if available.contains(&isa) {
+        return Ok(isa);
+    }
+    let names = Vec::from_iter(available.iter().map(Isa::to_string));
+    Err(format!("this CPU has only {}", names.join(", ")))
+}

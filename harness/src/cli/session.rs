@@ -1,0 +1,111 @@
+//! The start and the end of every measuring command.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::args::MeasureArgs;
+use super::{Outcome, output};
+use crate::cases::Case;
+use crate::engines::{self, Engine};
+use crate::measure::{Condition, Session};
+use crate::record::{Invocation, Run, RunFolder, Status};
+use crate::report;
+
+/// Starts a run of the subcommand `kind`. See [`Session::start`] for what must come before.
+pub(super) fn start(kind: &str, args: &MeasureArgs) -> Result<Session> {
+    start_on(kind, args, args.own_conditions()?)
+}
+
+/// As [`start`], with other engines than those of `--engine`.
+pub(super) fn start_with(
+    kind: &str,
+    args: &MeasureArgs,
+    load: impl FnOnce() -> Result<Vec<Box<dyn Engine>>>,
+) -> Result<Session> {
+    open(kind, args, args.own_conditions()?, load)
+}
+
+/// As [`start`], with other conditions than the flags multiply out to.
+pub(super) fn start_on(
+    kind: &str,
+    args: &MeasureArgs,
+    conditions: Vec<Condition>,
+) -> Result<Session> {
+    open(kind, args, conditions, || match args.engines.as_slice() {
+        [] => engines::load_all(&[engines::BUILT_IN.into()]),
+        named => engines::load_all(named),
+    })
+}
+
+fn open(
+    kind: &str,
+    args: &MeasureArgs,
+    conditions: Vec<Condition>,
+    load: impl FnOnce() -> Result<Vec<Box<dyn Engine>>>,
+) -> Result<Session> {
+    let invocation = Invocation {
+        kind: kind.into(),
+        command: command_line(),
+        label: args.label.clone(),
+        time_seconds: args.seconds(),
+        ..Invocation::default()
+    };
+    Session::start(invocation, args.out.as_deref(), conditions, args.isa, load)
+}
+
+/// Measures every case under every condition.
+pub(super) fn measure_all(session: &mut Session, cases: &[Case]) -> Result<()> {
+    session.save()?;
+    let conditions = session.conditions();
+    let progress = output::progress(cases.len() * conditions.len());
+    for case in cases {
+        progress.set_message(case.to_string());
+        for condition in &conditions {
+            session.measure(case, condition)?;
+            progress.inc(1);
+        }
+    }
+    Ok(())
+}
+
+/// Writes the report, prints the results, and says how the run went.
+pub(super) fn finish(session: Session) -> Result<Outcome> {
+    let mut folder = session.close();
+    publish(&mut folder)?;
+    let Run { rows, verdicts, .. } = folder.run();
+    Ok(if let Some(verdicts) = verdicts {
+        Outcome::from(verdicts)
+    } else if rows.iter().any(|row| row.status.is_failure()) {
+        Outcome::Failed
+    } else if rows.iter().any(|row| row.status == Status::Ok) {
+        Outcome::Success
+    } else {
+        let reason = rows.first().map(|row| format!(": {}", row.note));
+        log::error!("nothing could be measured{}", reason.unwrap_or_default());
+        Outcome::Unusable
+    })
+}
+
+/// Writes the report of a run that was interrupted, and prints the results so far.
+pub(super) fn finish_stopped(path: &Path) -> Result<()> {
+    publish(&mut RunFolder::reopen(path)?)
+}
+
+fn publish(folder: &mut RunFolder) -> Result<()> {
+    report::publish(folder)
+}
+
+/// This process's command, but for `--out`, with which it could not be repeated.
+fn command_line() -> Vec<String> {
+    let mut command = vec!["layoutbench".to_owned()];
+    let mut words = std::env::args_os().skip(1);
+    while let Some(word) = words.next() {
+        match &*word.to_string_lossy() {
+            "--out" => drop(words.next()),
+            word if word.starts_with("--out=") => {}
+            word => command.push(word.into()),
+        }
+    }
+    command
+}

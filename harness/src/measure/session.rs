@@ -1,0 +1,222 @@
+//! One run of a measuring command: what a [`Runner`] measures, kept in a run folder.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use layoutbench_kernels::Isa;
+
+use super::{Budget, Condition, Failure, Fixture, Runner, supervisor};
+use crate::cases::Case;
+use crate::engines::{Engine, limit};
+use crate::machine::{self, HardwareCounters, Host};
+use crate::record::{Invocation, Key, Row, Run, RunFolder, Status};
+use crate::units;
+
+pub(crate) struct Session {
+    folder: RunFolder,
+    /// Where in the run each measurement's row is.
+    recorded: HashMap<Key, usize>,
+    conditions: Vec<Condition>,
+    runner: Runner,
+}
+
+impl Session {
+    /// Starts a run in `out`, in a child process (see [`supervisor`]).
+    ///
+    /// Read all input first, start no thread before, and pass any error straight up. After an
+    /// engine's crash this returns again, in a new process, with the rows so far.
+    pub fn start(
+        mut invocation: Invocation,
+        out: Option<&Path>,
+        conditions: Vec<Condition>,
+        isa: Option<Isa>,
+        load: impl FnOnce() -> Result<Vec<Box<dyn Engine>>>,
+    ) -> Result<Self> {
+        let unfinished = supervisor::supervise()?;
+        // Before any engine starts a thread, which would not be counted.
+        let counters = HardwareCounters::open();
+        let mut runner = Runner::new(load()?, isa);
+        let threads = BTreeSet::from_iter(conditions.iter().map(Condition::all_threads));
+        let folder = match unfinished {
+            Some(path) => RunFolder::reopen(&path)?,
+            None => {
+                let engines = || runner.engines.iter();
+                invocation.limit_version = limit::VERSION;
+                invocation.engines = engines().map(|engine| engine.name().into()).collect();
+                invocation.threads = threads.iter().copied().collect();
+                let mut run = Run::new(Host::detect(), invocation);
+                run.notes
+                    .extend(engines().filter_map(|engine| engine.describe()));
+                RunFolder::create(out, run)?
+            }
+        };
+        supervisor::announce(folder.path(), None);
+        let mut recorded = HashMap::new();
+        for (index, row) in folder.run().rows.iter().enumerate() {
+            recorded.insert(row.key.without_isa(), index);
+            if row.status == Status::Crashed {
+                let (status, note) = (row.status, row.note.clone());
+                runner
+                    .crashes
+                    .insert(row.key.without_isa(), Failure { status, note });
+            }
+        }
+        let mut session = Self {
+            folder,
+            recorded,
+            conditions,
+            runner,
+        };
+        match counters {
+            Ok(counters) => session.runner.counters = Some(counters),
+            Err(absence) => session.note(absence),
+        }
+        session.warn_of_the_machine(threads.last().copied().unwrap_or(1));
+        Ok(session)
+    }
+
+    fn warn_of_the_machine(&mut self, threads: usize) {
+        if cfg!(debug_assertions) {
+            self.warn("this is a debug build, and its times say little: build with --release");
+        }
+        if let Some(quota) = machine::cpu_quota().filter(|&quota| quota < threads as f64) {
+            self.warn(format_args!(
+                "the cgroup's CPU quota is {} CPUs, too little for {}: they will be throttled. \
+                 Raise the quota or lower --threads",
+                units::short_number(quota),
+                units::count(threads, "thread")
+            ));
+        }
+        let host = &self.run().host;
+        if host.huge_pages.as_deref() == Some("never") {
+            self.note("transparent huge pages are turned off, so all buffers are on small pages");
+        }
+    }
+
+    /// Leaves room for [`Fixture::move_buffers`] to take the buffers to other pages.
+    pub fn randomize_offsets(&mut self) {
+        self.runner.has_random_offsets = true;
+    }
+
+    pub fn conditions(&self) -> Vec<Condition> {
+        self.conditions.clone()
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn run(&self) -> &Run {
+        self.folder.run()
+    }
+
+    pub fn run_mut(&mut self) -> &mut Run {
+        self.folder.run_mut()
+    }
+
+    /// Writes changes made through [`Self::run_mut`] to disk, where they survive a crash.
+    pub fn save(&mut self) -> Result<()> {
+        self.folder.save()
+    }
+
+    /// Says something on stderr and in the record, once.
+    pub fn note(&mut self, text: impl Display) {
+        self.remark("note", text.to_string(), |run| &mut run.notes);
+    }
+
+    /// As [`Self::note`], for what the report must show on its first screen.
+    pub fn warn(&mut self, text: impl Display) {
+        self.remark("warning", text.to_string(), |run| &mut run.warnings);
+    }
+
+    fn remark(&mut self, level: &str, text: String, list: fn(&mut Run) -> &mut Vec<String>) {
+        let said = list(self.run_mut());
+        if !said.contains(&text) {
+            log::info!("{level}: {text}");
+            said.push(text);
+            // A failure to write shows with the next row.
+            let _ = self.folder.save();
+        }
+    }
+
+    /// Measures every engine on the case and records the rows, unless an earlier process has.
+    pub fn measure(&mut self, case: &Case, condition: &Condition) -> Result<()> {
+        let is_recorded = |engine| {
+            self.recorded
+                .contains_key(&self.runner.key(case, condition, engine))
+        };
+        if (0..self.runner.engines.len()).all(is_recorded) {
+            return Ok(());
+        }
+        let budget = Budget(Duration::from_secs_f64(self.run().settings.time_seconds));
+        let rows = self.supervised(case, condition, |runner| {
+            runner.measure(case, condition, budget)
+        });
+        rows.into_iter().try_for_each(|row| self.record(row))
+    }
+
+    /// Runs `work` with the case set up under `condition`. An error says why it cannot be.
+    pub fn with_fixture<T: Send>(
+        &mut self,
+        case: &Case,
+        condition: &Condition,
+        work: impl FnOnce(&mut Fixture) -> T + Send,
+    ) -> Result<T, Failure> {
+        self.supervised(case, condition, |runner| {
+            runner.with_fixture(case, condition, work)
+        })
+    }
+
+    /// Has a crash during `work` recorded against this measurement.
+    fn supervised<T>(
+        &mut self,
+        case: &Case,
+        condition: &Condition,
+        work: impl FnOnce(&mut Runner) -> T,
+    ) -> T {
+        supervisor::announce(self.path(), Some((condition.key(case), case.bytes())));
+        let result = work(&mut self.runner);
+        if self.runner.is_unpinned {
+            self.warn("this system refuses to pin threads, so they run wherever it puts them");
+        }
+        result
+    }
+
+    pub fn untimed(
+        &self,
+        case: &Case,
+        condition: &Condition,
+        engine: usize,
+        failure: Failure,
+    ) -> Row {
+        failure.row(self.runner.key(case, condition, engine), case.bytes())
+    }
+
+    /// Writes the row to disk, in place of any earlier one for the same measurement.
+    pub fn record(&mut self, row: Row) -> Result<()> {
+        if row.status == Status::Wrong {
+            let Key { engine, case, .. } = &row.key;
+            log::error!("{engine} is wrong on `{case}`: {}", row.note);
+        }
+        let next = self.run().rows.len();
+        let index = *self.recorded.entry(row.key.without_isa()).or_insert(next);
+        match self.run_mut().rows.get_mut(index) {
+            None => self.folder.push(row),
+            Some(earlier) if *earlier == row => Ok(()),
+            Some(earlier) => {
+                *earlier = row;
+                self.folder.save()
+            }
+        }
+    }
+
+    /// Marks the run as complete, and frees its memory and threads.
+    pub fn close(mut self) -> RunFolder {
+        supervisor::announce(self.path(), None);
+        self.run_mut().complete = true;
+        self.folder
+    }
+}
