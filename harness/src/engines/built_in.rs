@@ -47,4 +47,8 @@ impl Planned for Plan {
     fn isa(&self) -> String {
         Plan::isa(self).to_string()
     }
+
+    fn implementation(&self) -> String {
+        Plan::implementation(self)
+    }
 }

@@ -23,12 +23,15 @@ pub(super) struct Foreign {
     watch: Watch,
 }
 
+type NameOf = unsafe extern "C" fn(*mut c_void) -> *const c_char;
+
 #[derive(Clone, Copy)]
 struct Exports {
     plan: unsafe extern "C" fn(*const ffi::Case) -> *mut c_void,
     run: unsafe extern "C" fn(*mut c_void, *const u8, *mut u8) -> c_int,
     free: unsafe extern "C" fn(*mut c_void),
-    isa: Option<unsafe extern "C" fn(*mut c_void) -> *const c_char>,
+    isa: Option<NameOf>,
+    implementation: Option<NameOf>,
     park: Option<unsafe extern "C" fn()>,
 }
 
@@ -46,6 +49,7 @@ impl Foreign {
                     run: library.function("layoutbench_run")?,
                     free: library.function("layoutbench_free")?,
                     isa: library.function("layoutbench_isa").ok(),
+                    implementation: library.function("layoutbench_implementation").ok(),
                     park: library.function("layoutbench_park").ok(),
                 }
             };
@@ -114,6 +118,10 @@ impl Engine for Foreign {
         }
         self.watch.wait(&self.name);
     }
+
+    fn release_workers(&self) {
+        self.library.end_openmp_team();
+    }
 }
 
 struct ForeignPlan {
@@ -141,9 +149,19 @@ impl Planned for ForeignPlan {
     }
 
     fn isa(&self) -> String {
+        self.name(self.exports.isa)
+    }
+
+    fn implementation(&self) -> String {
+        self.name(self.exports.implementation)
+    }
+}
+
+impl ForeignPlan {
+    fn name(&self, export: Option<NameOf>) -> String {
         // SAFETY: the plan is live, and the function gives a C string or null.
         let name = unsafe {
-            let name = self.exports.isa.map(|isa| isa(self.plan.as_ptr()));
+            let name = export.map(|name_of| name_of(self.plan.as_ptr()));
             name.filter(|name| !name.is_null())
                 .map(|name| CStr::from_ptr(name))
         };

@@ -61,6 +61,20 @@ impl Library {
             .with_context(|| format!("it does not export `{name}`"))?)
     }
 
+    /// Ends the calling thread's OpenMP team, if the library uses OpenMP.
+    ///
+    /// GCC's runtime counts idle teams too, and once all have more threads than there are CPUs,
+    /// it lets workers sleep between calls.
+    pub(super) fn end_openmp_team(&self) {
+        type Pause = unsafe extern "C" fn(i32) -> i32;
+        const SOFT: i32 = 1;
+        // SAFETY: that is the signature in omp.h, and this thread is in no parallel region.
+        let _ = unsafe {
+            self.function::<Pause>("omp_pause_resource_all")
+                .map(|f| f(SOFT))
+        };
+    }
+
     /// Makes the calling thread fit to run the library's code.
     ///
     /// A C library sets up its character tables only for the threads that it started itself.

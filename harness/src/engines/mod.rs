@@ -66,6 +66,9 @@ pub(crate) trait Engine: Send + Sync {
 
     /// Ends a turn: returns once the engine's workers have stopped spinning.
     fn park(&self) {}
+
+    /// Ends the workers that belong to this timing thread, before another thread takes over.
+    fn release_workers(&self) {}
 }
 
 /// One case, ready to run any number of times.
@@ -76,6 +79,24 @@ pub(crate) trait Planned: Send {
     /// The instruction set in use; empty if the engine does not say.
     fn isa(&self) -> String {
         String::new()
+    }
+
+    /// The engine's name for the code that it runs; empty if it does not say.
+    fn implementation(&self) -> String {
+        String::new()
+    }
+
+    /// Whether that is a peer's general loop, for cases that its tuned paths do not take.
+    fn is_fallback(&self) -> bool {
+        false
+    }
+
+    /// Says, outside the timing, which buffers the coming calls get.
+    fn bind(&mut self, _src: &[u8], _dst: &mut [u8]) {}
+
+    /// What a call that does nothing costs, where that can matter, as from Python.
+    fn call_overhead_ns(&self) -> Option<f64> {
+        None
     }
 }
 

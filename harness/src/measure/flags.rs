@@ -2,7 +2,7 @@
 
 use super::Failure;
 use crate::machine::{self, WorkerActivity};
-use crate::record::{Cache, Row};
+use crate::record::{Cache, Row, median};
 use crate::units;
 
 /// The share of the time that a worker may wait for its CPU. Other contenders' workers going to
@@ -10,11 +10,51 @@ use crate::units;
 const MOST_WAITING: f64 = 0.15;
 /// How wide the median's interval may be, as a share of the median.
 const WIDEST_INTERVAL: f64 = 0.25;
+/// How far the mean may be above the median, beyond what the limit's own samples show.
+const HIGHEST_MEAN: f64 = 1.5;
+/// The share of a call's time that may be the cost of calling at all.
+const MOST_OVERHEAD: f64 = 0.1;
+
+/// Flags a row whose median does not tell what the engine's work costs.
+pub(super) fn flag_engine(row: &mut Row, turns_ns: &[f64], call_overhead_ns: Option<f64>) {
+    let Some(timing) = &row.timing else { return };
+    if let Some(share) = row.of_limit().filter(|_| !row.counts_in_means()) {
+        row.flags.push(format!(
+            "{} of the limit is not credible, so the row stays out of every mean: the engine \
+             skips work on repeated calls, or the limit was disturbed and a rerun will show it.",
+            units::percent(share.value)
+        ));
+    }
+    let skew = mean_over_median(&timing.samples_ns).max(mean_over_median(turns_ns));
+    let machine = row
+        .limit
+        .as_ref()
+        .map(|limit| mean_over_median(&limit.timing.samples_ns));
+    if skew > HIGHEST_MEAN * machine.unwrap_or(1.0).max(1.0) {
+        row.flags.push(format!(
+            "The mean is {} the median: some calls stall, so many calls take longer than the \
+             median says. If a rerun shows it again, the cause is in the engine.",
+            units::factor(skew)
+        ));
+    }
+    if let Some(overhead) = call_overhead_ns.filter(|ns| *ns > MOST_OVERHEAD * timing.ns.value) {
+        row.flags.push(format!(
+            "An empty call takes {}, which is {} of the time: use a larger case to compare kernels.",
+            units::time(overhead),
+            units::percent(overhead / timing.ns.value)
+        ));
+    }
+}
+
+fn mean_over_median(times: &[f64]) -> f64 {
+    let mean = times.iter().sum::<f64>() / times.len() as f64;
+    median(times).map_or(1.0, |median| mean / median)
+}
 
 /// Flags what disturbed a timed row. Workers off their node void it.
 ///
 /// `cpus` are those that the workers were given, if any.
-pub(super) fn flag(
+pub(super) fn flag_machine(
     row: &mut Row,
     seen: &WorkerActivity,
     cpus: &[usize],
@@ -86,7 +126,7 @@ mod tests {
             waiting: 0.01,
         };
         change(&mut row, &mut seen);
-        flag(&mut row, &seen, &[2, 3], false).map(|()| row.flags.concat())
+        flag_machine(&mut row, &seen, &[2, 3], false).map(|()| row.flags.concat())
     }
 
     #[test]

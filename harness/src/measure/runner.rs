@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use layoutbench_kernels::Isa;
 
 use super::fixture::{Fixture, FixtureConfig, Workspace};
+use super::supervisor::EngineCall;
 use super::timing::{Clock, Lockstep, Monotonic};
 use super::{Budget, Condition, Failure};
 use crate::cases::Case;
@@ -16,6 +18,8 @@ use crate::record::{Key, Node, Row, Timing};
 /// The engines, and the pools and memory that are kept from one measurement to the next.
 #[derive(Default)]
 pub(crate) struct Runner {
+    /// Setting it cuts the timing short, as for Ctrl-C in a program that embeds the harness.
+    pub stop: Arc<AtomicBool>,
     pub(super) engines: Vec<Arc<dyn Engine>>,
     pub(super) counters: Option<HardwareCounters>,
     /// What crashed in an earlier process, and is not tried again.
@@ -26,6 +30,8 @@ pub(crate) struct Runner {
     pub(super) is_unpinned: bool,
     isa: Option<Isa>,
     pools: Pools,
+    /// Those of the last measurement.
+    current_pools: Vec<Arc<Pool>>,
     workspaces: Vec<Workspace>,
 }
 
@@ -109,6 +115,21 @@ impl Runner {
         Ok(joined.collect())
     }
 
+    /// Idle workers left behind on other pools would make a time depend on what else is in the run.
+    fn change_pools(&mut self, pools: &[Arc<Pool>]) {
+        let engines = &self.engines;
+        for old in std::mem::replace(&mut self.current_pools, pools.to_vec()) {
+            if old.cpus.len() > 1 && !pools.iter().any(|pool| Arc::ptr_eq(pool, &old)) {
+                old.run(|| {
+                    for (index, engine) in engines.iter().enumerate() {
+                        let _call = EngineCall::enter(index);
+                        engine.release_workers();
+                    }
+                });
+            }
+        }
+    }
+
     /// Finds a pool for each part of the placement and makes room for its buffers, or says why not.
     fn parts<'a>(
         &'a mut self,
@@ -129,6 +150,7 @@ impl Runner {
             pools.push(pool);
             bindings.push(part.bindings(topology)?);
         }
+        self.change_pools(&pools);
         let (workspaces, pages) = (&mut self.workspaces, condition.pages);
         workspaces.resize_with(pools.len(), Workspace::default);
         Workspace::provide(workspaces, &bindings, case, pages, self.has_random_offsets)?;
@@ -146,6 +168,7 @@ impl Runner {
                 },
                 engines: &self.engines,
                 crashes: &self.crashes,
+                stop: &self.stop,
                 counters: self.counters.as_ref(),
                 part,
                 parts: pools.len(),

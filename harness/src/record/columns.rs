@@ -4,8 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Row, Run, replace};
-use crate::record::Estimate;
+use super::{Estimate, Row, Run, Timing, replace};
 
 pub(super) const FILE: &str = "results.csv";
 
@@ -76,6 +75,16 @@ const COLUMNS: &[Column] = &[
         or_blank(run.host.commit.as_deref().map(text))
     }),
     ("started", |run, _| text(&run.started)),
+    ("implementation", |_, row| text(&row.implementation)),
+    ("fallback", |_, row| {
+        if row.is_fallback { "fallback" } else { "" }.into()
+    }),
+    ("mean_ns", |_, row| {
+        number(row.timing.as_ref().map(Timing::mean_ns))
+    }),
+    ("user_commit", |run, _| {
+        or_blank(run.settings.user_commit.as_deref().map(text))
+    }),
 ];
 
 /// Writes the rows of `runs` to `results.csv` in `folder`.

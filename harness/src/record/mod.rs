@@ -97,6 +97,8 @@ pub struct Invocation {
     pub threads: Vec<usize>,
     /// `I/N`, if the run is one shard of a suite.
     pub shard: Option<String>,
+    /// The commit of the user's code that was judged. layoutbench's own is in [`Host`].
+    pub user_commit: Option<String>,
 }
 
 impl Invocation {

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::{Estimate, Key, median_estimate};
 use crate::machine::Counters;
 
+/// No engine that does the work beats a plain loop over the same lines by this much.
+const HIGHEST_CREDIBLE_SHARE: f64 = 1.5;
+
 /// One engine on one case in one place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
@@ -28,6 +31,12 @@ pub struct Row {
     /// What disturbed the measurement: a sentence each, with its remedy.
     #[serde(default)]
     pub flags: Vec<String>,
+    /// The engine's name for the code that it ran; empty if it does not say.
+    #[serde(default)]
+    pub implementation: String,
+    /// That code is a peer's general loop, for cases that its tuned paths do not take.
+    #[serde(default, rename = "fallback")]
+    pub is_fallback: bool,
 }
 
 impl Row {
@@ -52,6 +61,8 @@ impl Row {
             plan_ns: None,
             evidence: Evidence::default(),
             flags: Vec::new(),
+            implementation: String::new(),
+            is_fallback: false,
         }
     }
 
@@ -78,6 +89,17 @@ impl Row {
     /// The share of the limit reached; 1 is all of it.
     pub fn of_limit(&self) -> Option<Estimate> {
         Some(self.limit_ns()?.over(self.ns()?))
+    }
+
+    /// Whether the row is too fast to believe: the engine skips work, or the limit was disturbed.
+    pub fn exceeds_limit(&self) -> bool {
+        self.of_limit()
+            .is_some_and(|share| share.value > HIGHEST_CREDIBLE_SHARE)
+    }
+
+    /// Whether the row has a time that means, speed-ups and headlines may rest on.
+    pub fn counts_in_means(&self) -> bool {
+        self.timing.is_some() && !self.exceeds_limit()
     }
 }
 
@@ -132,6 +154,11 @@ impl Timing {
             calls_per_sample,
             samples_ns,
         })
+    }
+
+    /// The time of all timed calls over their number. Unlike the median, it shows rare stalls.
+    pub fn mean_ns(&self) -> f64 {
+        self.samples_ns.iter().sum::<f64>() / self.samples_ns.len().max(1) as f64
     }
 }
 

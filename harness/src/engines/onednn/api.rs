@@ -23,6 +23,7 @@ pub(super) const RUNTIME_OPENMP: c_uint = 2;
 pub(super) const FORWARD_INFERENCE: c_int = 96;
 pub(super) const GLOBAL_STATS_SCALE_AND_SHIFT: c_uint = 0x7;
 pub(super) const REDUCTION_MEAN: c_int = 0x2fff6;
+pub(super) const QUERY_IMPLEMENTATION: c_int = 8;
 pub(super) const ARG_SRC: c_int = 1;
 pub(super) const ARG_DST: c_int = 17;
 pub(super) const ARG_MEAN: c_int = 49;
@@ -100,6 +101,7 @@ functions! {
     memory_set_data_handle(Handle, *mut c_void);
     memory_destroy(Handle);
     reorder_primitive_desc_create(*mut Handle, Handle, Handle, Handle, Handle, Handle);
+    primitive_desc_query(Handle, c_int, c_int, *mut c_void);
     primitive_desc_destroy(Handle);
     primitive_create(*mut Handle, Handle);
     primitive_execute(Handle, Handle, c_int, *const Argument);

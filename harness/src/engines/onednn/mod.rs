@@ -151,6 +151,10 @@ impl Engine for OneDnn {
     fn park(&self) {
         self.watch.wait(NAME);
     }
+
+    fn release_workers(&self) {
+        self.library.end_openmp_team();
+    }
 }
 
 /// The user's choice, or else the first copy found, or else a name for the loader to search for.

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 use std::sync::Arc;
 
@@ -19,6 +19,8 @@ const EPSILON: f32 = 1e-20;
 
 pub(super) struct Call {
     action: Action,
+    implementation: String,
+    is_fallback: bool,
     arguments: Vec<Argument>,
     src: Memory,
     dst: Memory,
@@ -77,8 +79,11 @@ impl Call {
                 terms.push((memory, values));
             }
         }
+        let (action, implementation) = runtime.action(case.op, &src, &dst)?;
         Ok(Self {
-            action: runtime.action(case.op, &src, &dst)?,
+            action,
+            is_fallback: is_fallback(case, &implementation),
+            implementation,
             arguments,
             src,
             dst,
@@ -118,6 +123,26 @@ impl Planned for Call {
     fn isa(&self) -> String {
         self.runtime.isa.to_owned()
     }
+
+    fn implementation(&self) -> String {
+        self.implementation.clone()
+    }
+
+    fn is_fallback(&self) -> bool {
+        self.is_fallback
+    }
+}
+
+/// `simple:any` is the reference loop of reorders. In older releases it also names the direct copy
+/// of the four types below.
+fn is_fallback(case: &Case, implementation: &str) -> bool {
+    let is_direct_copy = case.op == Op::Copy
+        && !case.dst.has_gaps()
+        && matches!(
+            case.dst.dtype(),
+            DType::F32 | DType::S32 | DType::S8 | DType::U8
+        );
+    implementation.starts_with("ref") || (implementation.starts_with("simple") && !is_direct_copy)
 }
 
 impl Memory {
@@ -199,7 +224,8 @@ impl Runtime {
         }
     }
 
-    fn action(&self, op: Op, src: &Memory, dst: &Memory) -> Result<Action, Declined> {
+    /// What to call, and oneDNN's name for it.
+    fn action(&self, op: Op, src: &Memory, dst: &Memory) -> Result<(Action, String), Declined> {
         let (api, engine, defaults) = (&self.api, self.engine.handle(), ptr::null_mut());
         let (src, dst) = (src.descriptor.handle(), dst.descriptor.handle());
         let destroy = api.primitive_desc_destroy;
@@ -209,7 +235,8 @@ impl Runtime {
             match op {
                 Op::ZeroPad => {
                     let missing = || Declined("this build of oneDNN hides its zero-pad".into());
-                    return api.impl_zero_pad.map(Action::ZeroPad).ok_or_else(missing);
+                    let zero_pad = api.impl_zero_pad.ok_or_else(missing)?;
+                    return Ok((Action::ZeroPad(zero_pad), "zero_pad".into()));
                 }
                 Op::Copy | Op::Reorder => Object::new("reorder", destroy, |out| {
                     (api.reorder_primitive_desc_create)(out, src, engine, dst, engine, defaults)
@@ -241,7 +268,26 @@ impl Runtime {
                 (api.primitive_create)(out, description.handle())
             })
         };
-        primitive.map(Action::Execute)
+        Ok((
+            Action::Execute(primitive?),
+            self.implementation(&description),
+        ))
+    }
+
+    fn implementation(&self, description: &Object) -> String {
+        let (query, mut name) = (self.api.primitive_desc_query, ptr::null::<c_char>());
+        // SAFETY: this query stores a pointer to a C string that lives as long as the description.
+        unsafe {
+            match query(
+                description.handle(),
+                api::QUERY_IMPLEMENTATION,
+                0,
+                (&raw mut name).cast(),
+            ) {
+                0 => CStr::from_ptr(name).to_string_lossy().into_owned(),
+                _ => String::new(),
+            }
+        }
     }
 }
 

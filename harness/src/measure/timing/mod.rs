@@ -8,6 +8,7 @@ mod clock;
 #[cfg(test)]
 mod tests;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub(crate) use clock::{Clock, Lockstep, Monotonic};
@@ -51,6 +52,8 @@ impl Failure {
 /// An engine's plan, or one of the loops behind the limit.
 pub(crate) trait Contender {
     fn wake(&mut self);
+    /// Follows `wake`, with the buffers of the turn.
+    fn bind(&mut self, _src: &[u8], _dst: &mut [u8]) {}
     fn repeat(&mut self, calls: u64, src: &[u8], dst: &mut [u8]) -> Result<(), Failure>;
     fn park(&mut self);
 }
@@ -73,6 +76,8 @@ pub(crate) struct Series<C: ?Sized> {
     pub pace: Pace,
     /// Nanoseconds per call, one a turn.
     pub samples: Vec<f64>,
+    /// The nanoseconds of each of those turns, with its untimed calls, where a stall can hide.
+    pub turns_ns: Vec<f64>,
     /// Summed over the timed calls of those turns.
     pub usage: Option<Usage>,
     pub failure: Option<Failure>,
@@ -89,6 +94,7 @@ impl<C> Series<C> {
                 calls: 1,
             },
             samples: Vec::new(),
+            turns_ns: Vec::new(),
             usage: None,
             failure: None,
             contender,
@@ -125,6 +131,7 @@ pub(crate) struct Timer<'a, B> {
 
 /// One turn's times.
 struct Turn {
+    warming: Duration,
     timed: Duration,
     /// With the resets between the calls.
     elapsed: Duration,
@@ -158,7 +165,7 @@ impl<'a, B: Buffers> Timer<'a, B> {
             calls: 1,
         };
         loop {
-            let Turn { timed, elapsed } = self.turn(series, pace, &mut |_| ());
+            let Turn { timed, elapsed, .. } = self.turn(series, pace, &mut |_| ());
             let ratio = turn.as_secs_f64() / elapsed.as_secs_f64();
             let is_long = elapsed.div_f64(pace.calls as f64) >= LONG_CALL;
             // A first call says little unless it is long.
@@ -188,6 +195,9 @@ impl<'a, B: Buffers> Timer<'a, B> {
             }
         });
         series.usage = total;
+        series
+            .turns_ns
+            .push((turn.warming + turn.timed).as_nanos() as f64);
         let nanoseconds = turn.timed.as_nanos().max(1) as f64;
         series.samples.push(nanoseconds / series.pace.calls as f64);
     }
@@ -209,8 +219,13 @@ impl<'a, B: Buffers> Timer<'a, B> {
         }
     }
 
-    /// Cycles until the contenders have used up their budgets between them.
-    pub fn sample_for(&mut self, contenders: &mut [&mut AnySeries], budget: Budget) {
+    /// Cycles until the contenders have used up their budgets between them, or `stop` is set.
+    pub fn sample_for(
+        &mut self,
+        contenders: &mut [&mut AnySeries],
+        budget: Budget,
+        stop: &AtomicBool,
+    ) {
         let mut random = fastrand::Rng::with_seed(0);
         let start = self.clock.now();
         for cycles in 1.. {
@@ -220,7 +235,8 @@ impl<'a, B: Buffers> Timer<'a, B> {
                 .filter(|series| series.failure.is_none())
                 .count();
             let allowed = budget.0.saturating_mul(running as u32);
-            if cycles >= LEAST_CYCLES && self.clock.now() - start >= allowed {
+            let is_spent = cycles >= LEAST_CYCLES && self.clock.now() - start >= allowed;
+            if is_spent || stop.load(Ordering::Relaxed) {
                 return;
             }
         }
@@ -231,6 +247,9 @@ impl<'a, B: Buffers> Timer<'a, B> {
             contender, failure, ..
         } = series;
         contender.wake();
+        let (src, dst) = self.buffers.slices();
+        contender.bind(src, dst);
+        let awake = self.clock.now();
         let mut repeat = |calls, (src, dst): (&[u8], &mut [u8])| {
             if let Err(error) = contender.repeat(calls, src, dst) {
                 failure.get_or_insert(error);
@@ -256,6 +275,10 @@ impl<'a, B: Buffers> Timer<'a, B> {
         }
         let elapsed = self.clock.now() - begin;
         contender.park();
-        Turn { timed, elapsed }
+        Turn {
+            warming: begin - awake,
+            timed,
+            elapsed,
+        }
     }
 }

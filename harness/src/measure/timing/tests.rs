@@ -107,7 +107,7 @@ fn sample_for<'a>(
         timer.calibrate(series, Budget(budget).turn());
     }
     world.turns.take();
-    timer.sample_for(&mut contenders, Budget(budget));
+    timer.sample_for(&mut contenders, Budget(budget), &AtomicBool::new(false));
 }
 
 #[test]
