@@ -13,6 +13,7 @@ mod machine;
 mod measure;
 mod record;
 mod report;
+mod text;
 mod units;
 
 #[doc(hidden)]

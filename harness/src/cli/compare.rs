@@ -6,10 +6,11 @@ use anyhow::{Result, bail};
 use regex::Regex;
 
 use super::Outcome;
+use super::report;
 use crate::analysis::compare;
+use crate::analysis::{self, Source};
 use crate::cli::output;
 use crate::record::{self, Conclusion, Judged, Verdicts};
-use crate::report::{self, Source};
 
 const AFTER_HELP: &str = "\
 Rows are judged by their share of the limit, so that a machine's drift cancels. Separate runs still
@@ -88,7 +89,7 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
 }
 
 fn side(name: &str, path: &Path) -> Result<Source> {
-    match <[Source; 1]>::try_from(report::open(&[path.to_owned()])?) {
+    match <[Source; 1]>::try_from(analysis::open(&[path.to_owned()])?) {
         Ok([source]) => Ok(Source {
             name: name.to_owned(),
             ..source

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Outcome;
-use crate::record::{self, RunFolder};
-use crate::report::{self, Source};
+use super::{Outcome, output};
+use crate::analysis::{self, Source};
+use crate::record::{self, RunFolder, Verdicts};
+use crate::report;
 
 const AFTER_HELP: &str = "\
 Shards of one suite, or runs of different cases or settings on one machine, are joined into one run.
@@ -29,10 +30,28 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<Outcome> {
-    let sources = report::open(&args.runs)?;
+    let sources = analysis::open(&args.runs)?;
     let folder = folder_for(&sources, args.out.as_deref())?;
-    report::present(&folder, &sources, None)?;
+    present(&folder, &sources, None)?;
     Ok(Outcome::Success)
+}
+
+/// Ends a run: saves it, writes its report beside it and prints its results.
+pub(crate) fn publish(folder: &mut RunFolder) -> Result<()> {
+    folder.save()?;
+    let (name, run) = (String::new(), folder.run().clone());
+    present(folder.path(), &[Source { name, run }], None)
+}
+
+/// Writes a report into `folder` and prints it.
+pub(crate) fn present(
+    folder: &Path,
+    sources: &[Source],
+    comparison: Option<&Verdicts>,
+) -> Result<()> {
+    output::print(report::write(folder, sources, comparison)?)?;
+    log::info!("report: {}", folder.join("report.html").display());
+    Ok(())
 }
 
 /// Makes the report's folder and puts the rows in it. A single run, joined or not, stays a run.

@@ -10,7 +10,6 @@ use crate::cases::Case;
 use crate::engines::{self, Engine};
 use crate::measure::{Condition, Session};
 use crate::record::{Invocation, Run, RunFolder, Status};
-use crate::report;
 
 /// Starts a run of the subcommand `kind`. See [`Session::start`] for what must come before.
 pub(super) fn start(kind: &str, args: &MeasureArgs) -> Result<Session> {
@@ -93,7 +92,7 @@ pub(super) fn finish_stopped(path: &Path) -> Result<()> {
 }
 
 fn publish(folder: &mut RunFolder) -> Result<()> {
-    report::publish(folder)
+    super::report::publish(folder)
 }
 
 /// This process's command, but for `--out`, with which it could not be repeated.

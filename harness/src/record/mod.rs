@@ -78,6 +78,11 @@ impl Run {
             rows: Vec::new(),
         }
     }
+
+    /// A canonical case as readers know it.
+    pub fn case_name(&self, case: &str) -> String {
+        case.to_owned()
+    }
 }
 
 /// What was asked for. What each row really ran with is in its [`Key`].

@@ -4,10 +4,11 @@ use anyhow::Result;
 use minijinja::context;
 use serde_json::{Value, json};
 
-use super::data::{Data, Point};
-use super::setting::Setting;
-use super::{markup, text};
+use super::markup;
+use crate::analysis::Conditions;
+use crate::analysis::{Data, Point};
 use crate::record::{Conclusion, Estimate, Judged, Verdict, Verdicts};
+use crate::text;
 use crate::units::{self, seven_digits};
 
 /// The contender that a gate's history is about.
@@ -40,7 +41,7 @@ pub fn junit(verdicts: &Verdicts) -> Result<String> {
                 "{} [{}, {}]",
                 case.key.case,
                 case.key.engine,
-                Setting::of(&case.key).in_full()
+                Conditions::of(&case.key).in_full()
             );
             (name, outcome(case), message)
         })
@@ -94,7 +95,7 @@ fn tracked<'a>(data: &'a Data) -> impl Iterator<Item = (String, &'a Point<'a>)> 
     points.map(|point| {
         let contender = &data.contenders[point.contender];
         let parameters = text::joined(
-            [contender.engine, contender.isa, &point.setting.in_full()],
+            [contender.engine, contender.isa, &point.conditions.in_full()],
             ", ",
         );
         (format!("{} [{parameters}]", point.text()), point)

@@ -7,7 +7,7 @@ use regex::Regex;
 use super::document::Document;
 use super::sections::method::Provenance;
 use super::table::{Cell, Table, Tone};
-use super::text;
+use crate::text;
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const MOST_BYTES: usize = 60_000;

@@ -8,7 +8,7 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::document::Document;
-use super::text;
+use crate::text;
 
 pub fn page(document: &Document) -> Result<String> {
     let style = include_str!("templates/page.css");

@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use super::text;
+use crate::analysis::{Conditions, Point};
 use crate::record::Estimate;
+use crate::text;
 use crate::units;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -40,19 +41,38 @@ pub enum Tone {
     Bad,
 }
 
+/// A number, an estimate of one, or the lack of either.
+pub trait Quantity {
+    fn value(self) -> Option<f64>;
+}
+
+impl Quantity for f64 {
+    fn value(self) -> Option<f64> {
+        Some(self)
+    }
+}
+
+impl Quantity for Estimate {
+    fn value(self) -> Option<f64> {
+        Some(self.value)
+    }
+}
+
+impl<Q: Quantity> Quantity for Option<Q> {
+    fn value(self) -> Option<f64> {
+        self?.value()
+    }
+}
+
 impl Cell {
     /// A quantity in the unit that `format` gives it; blank if there is none.
-    pub fn number(value: impl Into<Option<f64>>, format: impl Fn(f64) -> String) -> Self {
-        let value = value.into();
+    pub fn number(value: impl Quantity, format: impl Fn(f64) -> String) -> Self {
+        let value = value.value();
         Self {
             text: value.map(format).unwrap_or_default(),
             value: value.map(units::seven_digits),
             tone: Tone::Plain,
         }
-    }
-
-    pub fn estimate(estimate: Option<Estimate>, format: impl Fn(f64) -> String) -> Self {
-        Self::number(estimate.map(|estimate| estimate.value), format)
     }
 
     /// Sorts by its lower end.
@@ -151,7 +171,7 @@ impl<'a, T> Columns<'a, T> {
     }
 
     /// The same, in the words that `stated` gives.
-    pub fn if_varied_else<C: Into<Cell>>(
+    fn if_varied_else<C: Into<Cell>>(
         mut self,
         name: &str,
         cell: impl Fn(&'a T) -> C,
@@ -168,7 +188,51 @@ impl<'a, T> Columns<'a, T> {
         self
     }
 
+    pub fn number<Q: Quantity>(self, name: &str, value: impl Fn(&'a T) -> Q) -> Self {
+        self.column(name, |item| Cell::number(value(item), units::number))
+    }
+
+    pub fn time<Q: Quantity>(self, name: &str, ns: impl Fn(&'a T) -> Q) -> Self {
+        self.column(name, |item| Cell::number(ns(item), units::time))
+    }
+
+    pub fn percent<Q: Quantity>(self, name: &str, fraction: impl Fn(&'a T) -> Q) -> Self {
+        self.column(name, |item| Cell::number(fraction(item), units::percent))
+    }
+
+    pub fn factor<Q: Quantity>(self, name: &str, ratio: impl Fn(&'a T) -> Q) -> Self {
+        self.column(name, |item| Cell::number(ratio(item), units::factor))
+    }
+
+    pub fn change<Q: Quantity>(self, name: &str, ratio: impl Fn(&'a T) -> Q) -> Self {
+        self.column(name, |item| Cell::number(ratio(item), units::change))
+    }
+
+    /// A column for each part of the conditions that differs between rows.
+    pub fn conditions(self, of: impl Fn(&'a T) -> Conditions + Copy) -> Self {
+        let part = |index: usize| move |item| of(item).parts()[index].clone();
+        self.if_varied_else("threads", |item| of(item).threads, part(0))
+            .if_varied_else("cache", |item| of(item).cache.to_string(), part(1))
+            .if_varied_else("pages", |item| of(item).pages.to_string(), part(2))
+            .if_varied("cpu node", |item| of(item).cpu.map(String::from))
+            .if_varied("src node", |item| of(item).src.map(String::from))
+            .if_varied("dst node", |item| of(item).dst.map(String::from))
+    }
+
+    /// The case, and the engine and conditions where they differ between rows.
+    pub fn point<'p>(self, of: impl Fn(&'a T) -> &'p Point<'p> + Copy) -> Self {
+        self.column("case", |item| of(item).name.as_str())
+            .if_varied("engine", |item| of(item).engine.as_str())
+            .conditions(|item| of(item).conditions)
+    }
+
     pub fn done(self) -> Table {
         self.table
+    }
+}
+
+impl<T> From<Columns<'_, T>> for Table {
+    fn from(columns: Columns<'_, T>) -> Self {
+        columns.table
     }
 }

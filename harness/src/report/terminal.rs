@@ -4,7 +4,7 @@ use comfy_table::{CellAlignment, ColumnConstraint, Width, presets};
 
 use super::document::Document;
 use super::table::Table;
-use super::text;
+use crate::text;
 
 /// Longer notes are broken into lines.
 const WIDEST_CELL: u16 = 80;

@@ -7,6 +7,7 @@ use plotters::coord::types::RangedCoordf64;
 
 use super::canvas::{Align, Canvas, LINE, text_width, widest};
 use super::palette::{GRID, INK, MUTED};
+use crate::units;
 
 /// What an axis measures.
 #[derive(Clone, Debug)]
@@ -34,6 +35,31 @@ impl Axis {
             scale,
             format,
         }
+    }
+
+    /// In nanoseconds.
+    pub fn time(label: &str) -> Self {
+        let label = format!("{label}, less is better");
+        Self::new(label, Scale::Linear, units::short_time)
+    }
+
+    /// As a fraction.
+    pub fn share() -> Self {
+        let percent = |share| format!("{}%", units::short_number(100.0 * share));
+        Self::new(
+            "share of the limit (%), more is better",
+            Scale::Linear,
+            percent,
+        )
+    }
+
+    pub fn speedup() -> Self {
+        let factor = |ratio| format!("{}x", units::short_number(ratio));
+        Self::new(
+            "speed-up (x, logarithmic), more is better",
+            Scale::Log2,
+            factor,
+        )
     }
 
     /// Lays the axis along `pixels`, so that it holds all of `values`.
@@ -181,7 +207,6 @@ impl Fitted<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units;
 
     fn labels(scale: Scale, values: [f64; 2], width: i32) -> String {
         let axis = Axis::new("", scale, units::short_number);

@@ -4,10 +4,11 @@ use plotters::style::Color as _;
 
 use super::axis::FOOT;
 use super::canvas::{self, Align, Canvas, Glyph, Key, LINE, MARGIN, WIDTH, widest};
-use super::palette::{Color, GREY, INK, MUTED, STRIPE};
+use super::palette::{Color, GREY, INK, MUTED, SERIES, STRIPE};
 use super::{Axis, Heading, Plot, Scale};
+use crate::analysis::stats::grouped;
 use crate::record::Estimate;
-use crate::report::text;
+use crate::text;
 
 /// Bars that start at zero, or at 1 on a logarithmic axis; or markers alone.
 pub struct Bars {
@@ -29,6 +30,17 @@ pub struct Series {
     pub color: Color,
 }
 
+impl Series {
+    /// As many of `names` as there are colours.
+    pub fn all<N: ToString>(names: impl IntoIterator<Item = N>) -> Vec<Self> {
+        let names = names.into_iter().map(|name| name.to_string());
+        names
+            .zip(SERIES)
+            .map(|(name, color)| Self { name, color })
+            .collect()
+    }
+}
+
 pub struct Group {
     pub label: String,
     pub bars: Vec<Bar>,
@@ -44,6 +56,25 @@ pub struct Bar {
     pub limit: Option<f64>,
     /// The values that the bar is the mean of.
     pub cases: Vec<f64>,
+}
+
+impl Group {
+    /// A bar for each item that has one, grouped by label in the order of first appearance.
+    pub fn all<T>(
+        items: impl IntoIterator<Item = T>,
+        label: impl Fn(&T) -> String,
+        bar: impl Fn(T) -> Option<Bar>,
+    ) -> Vec<Self> {
+        let bars = items
+            .into_iter()
+            .filter_map(|item| Some((label(&item), bar(item)?)));
+        let groups = grouped(bars, |(label, _)| label.clone()).into_iter();
+        let group = |(label, bars): (_, Vec<_>)| Self {
+            label,
+            bars: bars.into_iter().map(|(_, bar)| bar).collect(),
+        };
+        groups.map(group).collect()
+    }
 }
 
 impl Bar {
@@ -79,6 +110,11 @@ impl Bars {
             band: None,
             interval: "95% interval",
         }
+    }
+
+    pub fn reference(mut self, value: f64, name: &str) -> Self {
+        self.reference = Some((value, name.to_owned()));
+        self
     }
 
     pub fn draw(&self) -> Plot {

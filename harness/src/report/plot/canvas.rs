@@ -12,7 +12,7 @@ pub use plotters::style::text_anchor::HPos as Align;
 
 use super::palette::{Color as Rgb, INK, MUTED, PAPER};
 use super::{Heading, Plot};
-use crate::report::text;
+use crate::text;
 
 pub type Pixel = (i32, i32);
 

@@ -5,7 +5,7 @@ use super::palette::{self, INK, MUTED, STRIPE};
 use super::{Heading, Plot};
 use crate::analysis::stats;
 use crate::report::table::{Cell, Table};
-use crate::report::text;
+use crate::text;
 
 pub struct Heat {
     pub heading: Heading,
@@ -30,6 +30,16 @@ const LEAST_SPAN: f64 = 2.0;
 const SCALE_HEIGHT: i32 = 36;
 
 impl Heat {
+    /// The tile of each of `rows` in each of `columns`.
+    pub fn tiles<R, C>(
+        rows: &[R],
+        columns: &[C],
+        tile: impl Fn(&R, &C) -> Option<Tile>,
+    ) -> Vec<Vec<Option<Tile>>> {
+        let row = |row| columns.iter().map(|column| tile(row, column)).collect();
+        rows.iter().map(row).collect()
+    }
+
     pub fn draw(&self) -> Plot {
         let short = |names: &[String]| -> Vec<String> {
             names.iter().map(|name| text::shortened(name, 30)).collect()

@@ -2,14 +2,16 @@
 
 use layoutbench_layouts::{Descriptor, format_dims};
 
-use super::{Section, greatest, least};
+use super::{Role, Section};
+use crate::analysis::stats::{distinct, grouped};
+use crate::analysis::stats::{greatest, least};
+use crate::analysis::{Data, Point};
 use crate::cases::Op;
-use crate::report::data::{Data, Point, distinct, grouped};
 use crate::report::plot::{
     Axis, Bar, Bars, Group, Heading, Heat, Plot, Scale, Series, Tile, palette,
 };
 use crate::report::table::{Cell, Table};
-use crate::report::text;
+use crate::text;
 use crate::units;
 
 const USES: [Op; 2] = [Op::Bias, Op::Mean];
@@ -55,7 +57,7 @@ pub fn section(data: &Data) -> Option<Section> {
     let groups = grouped(points, |point| {
         (
             point.contender,
-            point.setting,
+            point.conditions,
             point.case.src.dtype(),
             point.case.src.dims(),
         )
@@ -68,10 +70,10 @@ pub fn section(data: &Data) -> Option<Section> {
             points,
         })
         .collect();
-    studies.sort_by_key(|study| (study.points[0].contender, study.points[0].setting));
+    studies.sort_by_key(|study| (study.points[0].contender, study.points[0].conditions));
     let first = studies.first()?;
 
-    let mut section = Section::new("layouts", "Which layout?");
+    let mut section = Section::new("layouts", "Which layout?", Role::Asked);
     section.findings.extend(first.use_finding());
     section.findings.extend(first.payback_finding());
     section.findings.extend(first.conversion_finding());
@@ -352,7 +354,7 @@ impl<'a> Study<'a> {
             });
         for op in [Op::Copy, Op::ZeroPad, Op::Bias, Op::Mean] {
             table = table.column(op.name(), |layout| {
-                Cell::estimate(self.on(op, layout).map(|point| point.ns), units::time)
+                Cell::number(self.on(op, layout).map(|point| point.ns), units::time)
             });
         }
         table.done()

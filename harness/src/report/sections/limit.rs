@@ -1,25 +1,25 @@
 //! How far is each engine from the limit?
 
-use super::{Section, by_interest, in_percent, least, percent_tick};
+use super::{Role, SCREENFUL, Section, by_interest, in_percent, percent_tick, series_of};
 use crate::analysis::stats;
+use crate::analysis::stats::least;
+use crate::analysis::stats::{distinct, grouped};
+use crate::analysis::{Conditions, Variation};
+use crate::analysis::{Data, Point};
 use crate::cases::Op;
 use crate::record::Estimate;
-use crate::report::data::{Data, Point, distinct, grouped};
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Scale};
-use crate::report::setting::{Setting, Settings};
 use crate::report::table::{Cell, Table};
-use crate::report::text;
+use crate::text;
 use crate::units;
 
-/// So many bars fit on the first screen.
-pub(super) const SCREENFUL: usize = 18;
 /// So many fit a plot that is scrolled through.
 const MOST_BARS: usize = 128;
 
-/// All cases of one operation, for one contender in one setting.
+/// All cases of one operation, for one contender in one conditions.
 struct Summary<'a> {
     op: Op,
-    setting: Setting,
+    conditions: Conditions,
     contender: usize,
     shares: Vec<f64>,
     mean: f64,
@@ -28,14 +28,18 @@ struct Summary<'a> {
 
 pub fn section(data: &Data) -> Option<Section> {
     let first = data.points.first()?;
-    let mut section = Section::new("limit", "Against the limit");
+    let mut section = Section::new("limit", "Against the limit", Role::General);
     let summaries = summaries(data);
     section.findings = match data.points.len() {
         1 => vec![only_point(data, first)],
         _ => findings(data, &summaries),
     };
 
-    let mut plotted: Vec<&Point> = data.plotted().collect();
+    let mut plotted: Vec<&Point> = data
+        .points
+        .iter()
+        .filter(|point| point.contender < series_of(data).len())
+        .collect();
     plotted.sort_by_key(|point| by_interest(point.case.op));
     if plotted.len() <= SCREENFUL {
         section.plots.push(case_plot(data, &plotted));
@@ -44,14 +48,14 @@ pub fn section(data: &Data) -> Option<Section> {
         let by_op = grouped(plotted, |point| point.case.op).into_iter();
         let parts = by_op.flat_map(|(_, points)| {
             let split = points.len() > MOST_BARS / 3;
-            grouped(points, |point| split.then_some(point.setting.unplaced()))
+            grouped(points, |point| split.then_some(point.conditions.unplaced()))
         });
         section.plot_each(&parts.collect::<Vec<_>>(), |(_, points)| {
             case_plot(data, points)
         });
     }
-    if data.series().len() < data.contenders.len() {
-        let (shown, all) = (data.series().len(), data.contenders.len());
+    if series_of(data).len() < data.contenders.len() {
+        let (shown, all) = (series_of(data).len(), data.contenders.len());
         section.remarks.push(format!(
             "Plots show the first {shown} of {all} contenders; tables show all."
         ));
@@ -66,14 +70,16 @@ pub fn section(data: &Data) -> Option<Section> {
 fn summaries<'a>(data: &'a Data) -> Vec<Summary<'a>> {
     let limited = data.points.iter().filter(|point| point.share().is_some());
     let mut groups = grouped(limited, |point| {
-        (point.case.op, point.setting.unplaced(), point.contender)
+        (point.case.op, point.conditions.unplaced(), point.contender)
     });
-    groups.sort_by_key(|((op, setting, contender), _)| (by_interest(*op), *setting, *contender));
-    let summarize = |((op, setting, contender), points): (_, Vec<&'a Point>)| {
+    groups.sort_by_key(|((op, conditions, contender), _)| {
+        (by_interest(*op), *conditions, *contender)
+    });
+    let summarize = |((op, conditions, contender), points): (_, Vec<&'a Point>)| {
         let shares: Vec<f64> = points.iter().filter_map(|point| point.share()).collect();
         Some(Summary {
             op,
-            setting,
+            conditions,
             contender,
             mean: stats::geometric_mean(shares.iter().copied())?,
             shares,
@@ -104,25 +110,30 @@ fn only_point(data: &Data, point: &Point) -> String {
         point.text(),
         units::time(point.ns.value),
         data.name(0),
-        point.setting.in_full(),
+        point.conditions.in_full(),
         units::number(point.gbps().value),
         against.unwrap_or_default()
     )
 }
 
 fn findings(data: &Data, summaries: &[Summary]) -> Vec<String> {
-    let settings = Settings::among(summaries.iter().map(|summary| summary.setting));
+    let variation = Variation::among(summaries.iter().map(|summary| summary.conditions));
     let leading = summaries
         .iter()
         .filter(|summary| data.leads(summary.contender));
-    let mut groups = grouped(leading, |summary| (summary.setting, summary.contender));
-    groups.sort_by_key(|((setting, contender), _)| {
-        (setting.cache, setting.pages, setting.threads, *contender)
+    let mut groups = grouped(leading, |summary| (summary.conditions, summary.contender));
+    groups.sort_by_key(|((conditions, contender), _)| {
+        (
+            conditions.cache,
+            conditions.pages,
+            conditions.threads,
+            *contender,
+        )
     });
     let shares = groups
         .iter()
         .take(2)
-        .map(|((setting, contender), summaries)| {
+        .map(|((conditions, contender), summaries)| {
             let per_op = summaries.iter().enumerate().map(|(index, summary)| {
                 let of = if index == 0 { " of the limit" } else { "" };
                 format!("{}{of} on {}", units::percent(summary.mean), summary.op)
@@ -133,7 +144,7 @@ fn findings(data: &Data, summaries: &[Summary]) -> Vec<String> {
             } else {
                 ""
             };
-            let aside = text::aside(&text::joined([&settings.varied(*setting), means], ", "));
+            let aside = text::aside(&text::joined([&variation.varied(*conditions), means], ", "));
             format!(
                 "{} reaches {}{aside}.",
                 data.name(*contender),
@@ -180,7 +191,7 @@ fn against_the_limit(heading: Heading, data: &Data, groups: Vec<Group>) -> Plot 
         Scale::Linear,
         percent_tick,
     );
-    let mut bars = Bars::new(heading, axis, data.series(), groups);
+    let mut bars = Bars::new(heading, axis, series_of(data), groups);
     bars.reference = Some((
         100.0,
         "the limit: the fastest plain loop over the bytes".into(),
@@ -189,8 +200,8 @@ fn against_the_limit(heading: Heading, data: &Data, groups: Vec<Group>) -> Plot 
 }
 
 fn summary_plot(data: &Data, summaries: &[Summary]) -> Option<Plot> {
-    let series = data.series().len();
-    let settings = Settings::among(summaries.iter().map(|summary| summary.setting));
+    let series = series_of(data).len();
+    let variation = Variation::among(summaries.iter().map(|summary| summary.conditions));
     let plotted = summaries
         .iter()
         .filter(|summary| summary.contender < series);
@@ -202,15 +213,15 @@ fn summary_plot(data: &Data, summaries: &[Summary]) -> Option<Plot> {
             units::percent(summary.mean),
         )
     };
-    let groups: Vec<Group> = grouped(plotted, |summary| (summary.op, summary.setting))
+    let groups: Vec<Group> = grouped(plotted, |summary| (summary.op, summary.conditions))
         .into_iter()
         .take(MOST_BARS / series)
-        .map(|((op, setting), summaries)| Group {
-            label: text::joined([op.name(), &settings.varied(setting)], ", "),
+        .map(|((op, conditions), summaries)| Group {
+            label: variation.label(op.name(), conditions),
             bars: summaries.into_iter().map(bar).collect(),
         })
         .collect();
-    let subtitle = format!("Geometric mean of the cases; {}", settings.shared());
+    let subtitle = format!("Geometric mean of the cases; {}", variation.shared());
     let heading = Heading::new(
         "Share of the limit by operation",
         subtitle.trim_end_matches("; "),
@@ -228,9 +239,9 @@ fn case_plot(data: &Data, points: &[&Point]) -> Plot {
             .filter(|_| limited)
             .map_or(point.gbps(), in_percent)
     };
-    let settings = Settings::among(points.iter().map(|point| point.setting));
+    let variation = Variation::among(points.iter().map(|point| point.conditions));
     let mut cases = grouped(points.iter().copied(), |point| {
-        (point.text(), point.setting)
+        (point.text(), point.conditions)
     });
     let (count, room) = (
         cases.len(),
@@ -243,8 +254,8 @@ fn case_plot(data: &Data, points: &[&Point]) -> Plot {
         selection = format!("The lowest {} of {count}", cases.len());
     } else {
         let order = distinct(points.iter().map(|point| point.text()));
-        cases.sort_by_key(|((case, setting), _)| {
-            (order.iter().position(|known| known == case), *setting)
+        cases.sort_by_key(|((case, conditions), _)| {
+            (order.iter().position(|known| known == case), *conditions)
         });
     }
     let bar = |point: &Point| {
@@ -259,29 +270,29 @@ fn case_plot(data: &Data, points: &[&Point]) -> Plot {
         );
         Bar::new(point.contender, measure(point), text)
     };
-    let groups = cases.into_iter().map(|((case, setting), points)| Group {
-        label: text::joined([case, &settings.varied(setting)], ", "),
+    let groups = cases.into_iter().map(|((case, conditions), points)| Group {
+        label: text::joined([case, &variation.varied(conditions)], ", "),
         bars: points.into_iter().map(bar).collect(),
     });
     let subject = match distinct(points.iter().map(|point| point.case.op))[..] {
         [op] => format!("each {op}"),
         _ => "each case".to_owned(),
     };
-    let subtitle = text::joined([selection, settings.shared()], "; ");
+    let subtitle = text::joined([selection, variation.shared()], "; ");
     if limited {
         let heading = Heading::new(format!("Share of the limit for {subject}"), subtitle);
         return against_the_limit(heading, data, groups.collect());
     }
     let heading = Heading::new(format!("Throughput of {subject}"), subtitle);
     let axis = Axis::new("throughput (GB/s)", Scale::Linear, units::short_number);
-    Bars::new(heading, axis, data.series(), groups.collect()).draw()
+    Bars::new(heading, axis, series_of(data), groups.collect()).draw()
 }
 
 fn summary_table(data: &Data, summaries: &[Summary]) -> Table {
     Table::of("Share of the limit", summaries)
         .column("operation", |summary| summary.op.name())
         .if_varied("engine", |summary| data.name(summary.contender))
-        .setting(|summary| summary.setting)
+        .conditions(|summary| summary.conditions)
         .column("cases", |summary| summary.shares.len())
         .column("geomean", |summary| {
             Cell::number(summary.mean, units::percent)
@@ -306,12 +317,12 @@ fn weakest_table(data: &Data) -> Table {
     Table::of("Furthest from the limit", &points)
         .column("case", |(point, _)| point.text())
         .if_varied("engine", |(point, _)| data.name(point.contender))
-        .setting(|(point, _)| point.setting)
+        .conditions(|(point, _)| point.conditions)
         .column("GB/s", |(point, _)| {
             Cell::number(point.gbps().value, units::number)
         })
         .column("limit GB/s", |(point, _)| {
-            Cell::estimate(point.row.limit_gbps(), units::number)
+            Cell::number(point.row.limit_gbps(), units::number)
         })
         .column("of limit", |(_, share)| {
             Cell::number(*share, units::percent)

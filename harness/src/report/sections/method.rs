@@ -2,12 +2,13 @@
 
 use serde::Serialize;
 
-use super::Section;
+use super::{Role, Section};
+use crate::analysis::Data;
+use crate::analysis::stats::grouped;
 use crate::record::{Host, Run};
-use crate::report::data::{Data, grouped};
 use crate::report::plot::{Heading, Heat, Tile};
 use crate::report::table::{Cell, Table};
-use crate::report::text;
+use crate::text;
 use crate::units;
 
 /// As many as Linux supports.
@@ -40,7 +41,7 @@ pub fn provenance(data: &Data) -> Vec<Provenance> {
 }
 
 pub fn section(data: &Data) -> Section {
-    let mut section = Section::new("method", "Host and method");
+    let mut section = Section::new("method", "Host and method", Role::Method);
     section.remarks.extend(METHOD.map(String::from));
     let hosts = data
         .sources

@@ -1,32 +1,76 @@
 //! One module a question. Each gives a section if the runs can answer it.
 
-pub mod layouts;
-pub mod limit;
+mod layouts;
+mod limit;
 pub mod method;
-pub mod numa;
-pub mod replay;
+mod numa;
+mod replay;
 pub mod rows;
-pub mod scaling;
-pub mod speedups;
-pub mod sweeps;
-pub mod verdicts;
+mod scaling;
+mod speedups;
+mod sweeps;
+mod verdicts;
 
 use serde::Serialize;
 
-use super::plot::Plot;
+use super::plot::{Plot, Series};
 use super::table::Table;
+use crate::analysis::Data;
 use crate::cases::Op;
 use crate::record::Estimate;
 use crate::units;
 
 /// More plots than this would be scrolled past. The tables always hold everything.
 const MOST_PLOTS: usize = 12;
+/// So many bars fit on the first screen.
+const SCREENFUL: usize = 18;
+
+/// The sections of a report, in the order of the page.
+pub fn all(data: &Data) -> Vec<Section> {
+    let mut sections = vec![rows::measurements(data), method::section(data)];
+    sections.extend(rows::problems(data));
+    if !data.only_verdicts() {
+        sections.extend(replay::sections(data));
+        sections.extend(layouts::section(data));
+        sections.extend(limit::section(data));
+        sections.extend(speedups::section(data));
+        sections.extend(sweeps::section(data));
+        sections.extend(numa::section(data));
+        sections.extend(scaling::section(data));
+    }
+    sections.extend(verdicts::sections(data));
+    sections.sort_by_key(|section| section.role);
+    sections
+}
+
+/// What a section is to its report, in the order of the page.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Role {
+    /// The command's own question, which has the first screen and the terminal to itself.
+    Asked,
+    /// The first of the general sections.
+    Leading,
+    /// A question that any rows may answer.
+    #[default]
+    General,
+    Problems,
+    Measurements,
+    Method,
+}
+
+impl Role {
+    /// This role if `condition` holds, and else the general one.
+    fn when(self, condition: bool) -> Self {
+        if condition { self } else { Self::General }
+    }
+}
 
 #[derive(Debug, Default, Serialize)]
 pub struct Section {
     /// Names the section's anchor and its plots' files.
     pub id: &'static str,
     pub title: &'static str,
+    pub role: Role,
     /// Computed sentences, the most important first.
     pub findings: Vec<String>,
     /// How to read the figures, and what they leave out.
@@ -42,10 +86,11 @@ pub struct Section {
 }
 
 impl Section {
-    fn new(id: &'static str, title: &'static str) -> Self {
+    fn new(id: &'static str, title: &'static str, role: Role) -> Self {
         Self {
             id,
             title,
+            role,
             ..Self::default()
         }
     }
@@ -55,37 +100,33 @@ impl Section {
         !has_text && self.plots.is_empty() && self.main_tables.is_empty() && self.tables.is_empty()
     }
 
-    /// Adds a table to the page, the terminal and the summary.
-    fn show(&mut self, table: Table) {
-        if !table.rows.is_empty() {
-            self.brief.push(table.clone());
-            self.main_tables.push(table);
-        }
+    /// Adds a table to the page, the terminal and the summary. One without rows is left out.
+    fn show(&mut self, table: impl Into<Table>) {
+        let table = table.into();
+        self.brief.push(table.clone());
+        self.main_tables.push(table);
+    }
+
+    /// Adds a table to the page alone.
+    fn detail(&mut self, table: impl Into<Table>) {
+        self.tables.push(table.into());
     }
 
     /// Plots the first few of `subjects`, and says how many that leaves out.
     fn plot_each<T>(&mut self, subjects: &[T], draw: impl FnMut(&T) -> Plot) {
-        self.plots
-            .extend(subjects.iter().take(MOST_PLOTS).map(draw));
+        let shown = subjects.iter().take(MOST_PLOTS);
+        self.plots.extend(shown.map(draw));
         if subjects.len() > MOST_PLOTS {
             let left_out = units::count(subjects.len() - MOST_PLOTS, "further plot");
-            self.remarks.push(format!(
-                "Left out for length: {left_out}. The tables hold all rows."
-            ));
+            let remark = format!("Left out for length: {left_out}. The tables hold all rows.");
+            self.remarks.push(remark);
         }
     }
 }
 
-/// The first of the items with the least `measure`.
-fn least<T>(items: impl IntoIterator<Item = T>, measure: impl Fn(&T) -> f64) -> Option<T> {
-    items
-        .into_iter()
-        .min_by(|a, b| measure(a).total_cmp(&measure(b)))
-}
-
-/// The first of the items with the greatest `measure`.
-fn greatest<T>(items: impl IntoIterator<Item = T>, measure: impl Fn(&T) -> f64) -> Option<T> {
-    least(items, |item| -measure(item))
+/// The contenders that plots show, in the same colours throughout.
+fn series_of(data: &Data) -> Vec<Series> {
+    Series::all(data.contenders.iter().map(|contender| &contender.name))
 }
 
 /// Reorders go first: they are where engines differ most.

@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
-use super::{Section, greatest};
+use super::{Role, Section};
+use crate::analysis::Conditions;
 use crate::analysis::stats;
+use crate::analysis::stats::greatest;
+use crate::analysis::stats::{distinct, grouped};
+use crate::analysis::{Data, Point};
 use crate::record::Node;
-use crate::report::data::{Data, Point, distinct, grouped};
 use crate::report::plot::{Heading, Heat, Tile};
-use crate::report::setting::Setting;
 use crate::report::table::{Cell, Table};
-use crate::report::text;
+use crate::text;
 use crate::units;
 
 /// Beyond this many columns, a heat map keeps only those with both buffers in one place.
@@ -27,10 +29,10 @@ enum Distance {
 }
 
 impl Distance {
-    fn of(setting: Setting) -> Option<Self> {
-        let (cpu, dst) = (setting.cpu?, setting.dst?);
+    fn of(conditions: Conditions) -> Option<Self> {
+        let (cpu, dst) = (conditions.cpu?, conditions.dst?);
         // Zero-pad has no source.
-        let src = setting.src.unwrap_or(dst);
+        let src = conditions.src.unwrap_or(dst);
         Some(match (src == cpu, dst == cpu) {
             _ if [src, dst].contains(&Node::Interleaved) => Self::Interleaved,
             _ if cpu == Node::All => Self::AllNodes,
@@ -70,7 +72,7 @@ struct Placed<'a> {
 pub fn section(data: &Data) -> Option<Section> {
     let placed = placed(data);
     placed.first()?;
-    let mut section = Section::new("numa", "NUMA placement");
+    let mut section = Section::new("numa", "NUMA placement", Role::Asked.when(data.ran("numa")));
     section.findings = findings(data, &placed);
     section.remarks.push(
         "The penalty is the extra time over the same CPUs working on their own node's memory."
@@ -81,8 +83,8 @@ pub fn section(data: &Data) -> Option<Section> {
         (
             point.text(),
             point.contender,
-            point.setting.cache,
-            point.setting.pages,
+            point.conditions.cache,
+            point.conditions.pages,
         )
     });
     section.plot_each(&maps, |(_, placed)| heat(data, placed).draw());
@@ -95,17 +97,17 @@ pub fn section(data: &Data) -> Option<Section> {
             (
                 point.text(),
                 point.contender,
-                point.setting.unplaced(),
+                point.conditions.unplaced(),
                 *distance,
             )
         },
     );
     let cases = distinct(placed.iter().map(|placed| placed.point.text()));
-    classes.sort_by_cached_key(|((case, contender, setting, distance), _)| {
+    classes.sort_by_cached_key(|((case, contender, conditions, distance), _)| {
         (
             cases.iter().position(|known| known == case),
             *contender,
-            *setting,
+            *conditions,
             *distance,
         )
     });
@@ -115,7 +117,7 @@ pub fn section(data: &Data) -> Option<Section> {
     let table = Table::of("Throughput by placement, geometric means", &classes)
         .column("case", |((case, ..), _)| *case)
         .if_varied("engine", |((_, contender, ..), _)| data.name(*contender))
-        .setting(|((.., setting, _), _)| *setting)
+        .conditions(|((.., conditions, _), _)| *conditions)
         .column("buffers", |((.., distance), _)| distance.name())
         .column("placements", |(_, placed)| placed.len())
         .column("GB/s", |(_, placed)| {
@@ -138,14 +140,14 @@ fn placed<'a>(data: &'a Data) -> Vec<Placed<'a>> {
     let bound = || {
         data.points
             .iter()
-            .filter_map(|point| Some((point, Distance::of(point.setting)?)))
+            .filter_map(|point| Some((point, Distance::of(point.conditions)?)))
     };
     let cpus = |point: &'a Point| {
         (
             point.text(),
             point.contender,
-            point.setting.unplaced(),
-            point.setting.cpu,
+            point.conditions.unplaced(),
+            point.conditions.cpu,
         )
     };
     let local = bound().filter(|(_, distance)| *distance == Distance::Local);
@@ -172,8 +174,10 @@ fn findings(data: &Data, placed: &[Placed]) -> Vec<String> {
     };
     let per_op = |distance: Distance, of: fn(&Placed) -> Option<f64>, format: fn(f64) -> String| {
         let there = || own().filter(|placed| placed.distance == distance);
-        let threads = there().map(|placed| placed.point.setting.threads).max()?;
-        let on_most = there().filter(|placed| placed.point.setting.threads == threads);
+        let threads = there()
+            .map(|placed| placed.point.conditions.threads)
+            .max()?;
+        let on_most = there().filter(|placed| placed.point.conditions.threads == threads);
         let ops = grouped(on_most, |placed| placed.point.case.op);
         let means = ops.into_iter().filter_map(|(op, placed)| {
             Some(format!(
@@ -235,11 +239,11 @@ fn findings(data: &Data, placed: &[Placed]) -> Vec<String> {
 
 /// One case of one contender: a row per set of CPUs, a column per place of the buffers.
 fn heat(data: &Data, placed: &[&Placed]) -> Heat {
-    let cpus = |placed: &Placed| (placed.point.setting.threads, placed.point.setting.cpu);
+    let cpus = |placed: &Placed| (placed.point.conditions.threads, placed.point.conditions.cpu);
     let buffers = |placed: &Placed| {
         (
-            placed.point.setting.src.or(placed.point.setting.dst),
-            placed.point.setting.dst,
+            placed.point.conditions.src.or(placed.point.conditions.dst),
+            placed.point.conditions.dst,
         )
     };
     let mut rows = distinct(placed.iter().map(|placed| cpus(placed)));
@@ -300,8 +304,8 @@ fn heat(data: &Data, placed: &[&Placed]) -> Heat {
     let conditions = format!(
         "{}, {}, {} pages",
         data.name(first.contender),
-        first.setting.cache,
-        first.setting.pages
+        first.conditions.cache,
+        first.conditions.pages
     );
     let shortened = if !roomy
         && columns

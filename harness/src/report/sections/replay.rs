@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::Section;
-use super::limit::SCREENFUL;
+use super::{Role, SCREENFUL, Section};
+use crate::analysis::stats::{distinct, grouped};
+use crate::analysis::{Data, Point};
 use crate::record::{Cache, Estimate, LoggedTimes, Remedy, Replay, ReplayCase};
-use crate::report::data::{Data, Point, distinct, grouped};
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Scale, Series, palette};
 use crate::report::table::{Cell, Table};
-use crate::report::text;
+use crate::text;
 use crate::units;
 
 const NS_PER_MS: f64 = 1e6;
@@ -25,17 +25,22 @@ struct Replayed<'a> {
     threads: usize,
 }
 
+pub fn sections(data: &Data) -> Vec<Section> {
+    let sources = 0..data.sources.len();
+    sources.filter_map(|source| section(data, source)).collect()
+}
+
 /// The replay of the source with this index.
-pub fn section(data: &Data, source: usize) -> Option<Section> {
+fn section(data: &Data, source: usize) -> Option<Section> {
     let replay = data.sources[source].run.replay.as_ref()?;
     let own = || {
         data.points
             .iter()
             .filter(move |point| data.contenders[point.contender].source == source)
     };
-    let threads = own().next()?.setting.threads;
-    let points = own().filter(|point| point.setting.threads == threads);
-    let way = |point: &Point| (point.contender, point.setting.cache);
+    let threads = own().next()?.conditions.threads;
+    let points = own().filter(|point| point.conditions.threads == threads);
+    let way = |point: &Point| (point.contender, point.conditions.cache);
     let mut ways = distinct(points.clone().map(way));
     // Cases are ranked, and remedies worked out, for the engine that was named first.
     let named_first = &data.sources[source].run.rows[0].key.engine;
@@ -58,7 +63,7 @@ pub fn section(data: &Data, source: usize) -> Option<Section> {
         threads,
     };
 
-    let mut section = Section::new("replay", "The model's layout changes");
+    let mut section = Section::new("replay", "The model's layout changes", Role::Asked);
     section.findings = replayed.findings();
     section.plots.push(replayed.total_plot());
     section.show(replayed.table());
@@ -362,12 +367,12 @@ impl<'a> Replayed<'a> {
         });
         for way in &self.ways {
             table = table.column(&self.name(*way), |case| {
-                Cell::estimate(self.point(case, *way).map(|point| point.ns), units::time)
+                Cell::number(self.point(case, *way).map(|point| point.ns), units::time)
             });
         }
         for way in self.ways.iter().filter(|way| way.0 == first.0) {
             table = table.column(&format!("limit {}", way.1), |case| {
-                Cell::estimate(
+                Cell::number(
                     self.point(case, *way)
                         .and_then(|point| point.row.limit_ns()),
                     units::time,

@@ -1,15 +1,16 @@
 //! The rows themselves: those that went wrong, all figures, and the evidence behind them.
 
-use super::Section;
+use super::{Role, Section};
+use crate::analysis::Conditions;
+use crate::analysis::stats::grouped;
+use crate::analysis::{Data, Source};
 use crate::record::{Row, Status};
-use crate::report::data::{Data, grouped};
-use crate::report::setting::Setting;
 use crate::report::table::{Cell, Columns, Table, Tone};
-use crate::report::text;
+use crate::text;
 use crate::units;
 
 /// A row and the name of its source.
-type Named<'a> = (&'a str, &'a Row);
+type Named<'a> = (&'a Source, &'a Row);
 
 /// What a reader must know before believing anything else.
 pub fn alerts(data: &Data) -> Vec<String> {
@@ -57,7 +58,7 @@ pub fn alerts(data: &Data) -> Vec<String> {
 /// The rows without a time, and those whose time is in doubt.
 pub fn problems(data: &Data) -> Option<Section> {
     let rows = data.rows();
-    let mut section = Section::new("problems", "Failed, skipped and disturbed");
+    let mut section = Section::new("problems", "Failed, skipped and disturbed", Role::Problems);
     let mut untimed: Vec<Named> = rows
         .iter()
         .copied()
@@ -123,22 +124,22 @@ fn disturbances(rows: &[Named]) -> Table {
 
 pub fn measurements(data: &Data) -> Section {
     let rows = data.rows();
-    let mut section = Section::new("measurements", "All measurements");
+    let mut section = Section::new("measurements", "All measurements", Role::Measurements);
     let timed = || {
         keyed("Measurements", &rows)
-            .column("time", |(_, row)| Cell::estimate(row.ns(), units::time))
+            .column("time", |(_, row)| Cell::number(row.ns(), units::time))
             .column("±", |(_, row)| {
                 Cell::number(
                     row.ns().map(|ns| (ns.high - ns.low) / 2.0 / ns.value),
                     units::percent,
                 )
             })
-            .column("GB/s", |(_, row)| Cell::estimate(row.gbps(), units::number))
+            .column("GB/s", |(_, row)| Cell::number(row.gbps(), units::number))
             .column("limit GB/s", |(_, row)| {
-                Cell::estimate(row.limit_gbps(), units::number)
+                Cell::number(row.limit_gbps(), units::number)
             })
             .column("of limit", |(_, row)| {
-                Cell::estimate(row.of_limit(), units::percent)
+                Cell::number(row.of_limit(), units::percent)
             })
     };
     section
@@ -188,7 +189,7 @@ pub fn measurements(data: &Data) -> Section {
             row.limit.as_ref().map(|limit| limit.method.as_str())
         })
         .column("note", |(_, row)| row.note.as_str());
-    section.tables.push(evidence.done());
+    section.detail(evidence);
     section.remarks.push("Times are medians per call; ± is half the width of their 95% interval. Faults, switches and migrations were counted during the timing.".into());
     section
 }
@@ -196,9 +197,9 @@ pub fn measurements(data: &Data) -> Section {
 fn keyed<'a>(title: &str, rows: &'a [Named<'a>]) -> Columns<'a, Named<'a>> {
     Table::of(title, rows)
         .column("case", |(_, row)| row.key.case.as_str())
-        .if_varied("run", |(source, _)| *source)
+        .if_varied("run", |(source, _)| source.name.as_str())
         .if_varied("engine", |(_, row)| text::shortened(&row.key.engine, 40))
-        .setting(|(_, row)| Setting::of(&row.key))
+        .conditions(|(_, row)| Conditions::of(&row.key))
 }
 
 /// Blank for a row with nothing to report.

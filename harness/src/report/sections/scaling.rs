@@ -1,14 +1,15 @@
 //! What do more threads buy?
 
-use super::{Section, factor_tick};
+use super::{Role, Section, factor_tick, series_of};
 use crate::analysis::stats;
+use crate::analysis::stats::{distinct, grouped};
+use crate::analysis::{Conditions, Variation};
+use crate::analysis::{Data, Point};
 use crate::cases::Op;
 use crate::record::Estimate;
-use crate::report::data::{Data, Point, distinct, grouped};
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Line, Lines, Plot, Scale, palette};
-use crate::report::setting::{Setting, Settings};
 use crate::report::table::{Cell, Table};
-use crate::report::text;
+use crate::text;
 use crate::units;
 
 /// What is alike in the cases that one speed-up is the mean of.
@@ -17,7 +18,7 @@ struct Class {
     op: Op,
     in_memory: bool,
     /// With the fewest threads measured.
-    from: Setting,
+    from: Conditions,
 }
 
 struct Step {
@@ -33,13 +34,13 @@ struct Step {
 pub fn section(data: &Data) -> Option<Section> {
     let steps = steps(data);
     let first = steps.first()?;
-    let mut section = Section::new("threads", "Thread scaling");
-    let settings = Settings::among(steps.iter().map(|step| step.class.from));
+    let mut section = Section::new("threads", "Thread scaling", Role::General);
+    let variation = Variation::among(steps.iter().map(|step| step.class.from));
     let name = |class: Class| {
         text::joined(
             [
                 format!("{} {}", class.op, class.place()),
-                settings.varied(class.from),
+                variation.varied(class.from),
             ],
             ", ",
         )
@@ -68,7 +69,7 @@ pub fn section(data: &Data) -> Option<Section> {
     section.remarks.push("In cache means that the working set fits the last level. Where the limit does not scale either, the memory system is the bound and not the kernel.".into());
 
     let subtitle = text::joined(
-        ["Geometric mean of the cases", &settings.shared()],
+        ["Geometric mean of the cases", &variation.shared()],
         "; baseline ",
     );
     if distinct(steps.iter().map(|step| step.threads)).len() == 1 {
@@ -126,14 +127,14 @@ fn steps(data: &Data) -> Vec<Step> {
         (
             point.contender,
             point.text(),
-            Setting {
+            Conditions {
                 threads: 0,
-                ..point.setting
+                ..point.conditions
             },
         )
     });
     let pairs = series.into_iter().flat_map(|(_, mut points)| {
-        points.sort_by_key(|point| point.setting.threads);
+        points.sort_by_key(|point| point.conditions.threads);
         let fewest = points.remove(0);
         points.into_iter().map(move |more| (fewest, more))
     });
@@ -141,9 +142,9 @@ fn steps(data: &Data) -> Vec<Step> {
         let class = Class {
             op: fewest.case.op,
             in_memory: fewest.cache_level().is_none(),
-            from: fewest.setting.unplaced(),
+            from: fewest.conditions.unplaced(),
         };
-        (class, fewest.contender, more.setting.threads)
+        (class, fewest.contender, more.conditions.threads)
     });
     groups.sort_by_key(|(key, _)| *key);
     let step = |((class, contender, threads), pairs): (_, Vec<(&Point, &Point)>)| {
@@ -191,7 +192,7 @@ fn bars(data: &Data, steps: &[Step], subtitle: &str, name: impl Fn(Class) -> Str
         format!("Speed-up on {} threads", steps[0].threads),
         subtitle,
     );
-    let mut bars = Bars::new(heading, speedup_axis(), data.series(), groups.collect());
+    let mut bars = Bars::new(heading, speedup_axis(), series_of(data), groups.collect());
     bars.reference = Some((steps[0].ideal(), "ideal".into()));
     bars.draw()
 }

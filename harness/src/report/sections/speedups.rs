@@ -2,19 +2,21 @@
 
 use std::collections::HashMap;
 
-use super::limit::SCREENFUL;
-use super::{Section, by_interest, factor_tick, least};
+use super::SCREENFUL;
+use super::{Role, Section, by_interest, factor_tick};
 use crate::analysis::stats;
+use crate::analysis::stats::least;
+use crate::analysis::stats::{distinct, grouped};
+use crate::analysis::{Conditions, Variation};
+use crate::analysis::{Data, Point};
 use crate::cases::Op;
 use crate::record::Estimate;
-use crate::report::data::{Data, Point, distinct, grouped};
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Scale, Series, palette};
-use crate::report::setting::{Setting, Settings};
 use crate::report::table::{Cell, Table, Tone};
-use crate::report::text;
+use crate::text;
 use crate::units;
 
-/// Two contenders on one case in one setting.
+/// Two contenders on one case in one conditions.
 struct Pair<'a> {
     ours: &'a Point<'a>,
     theirs: &'a Point<'a>,
@@ -32,10 +34,10 @@ impl Pair<'_> {
     }
 }
 
-/// The pairs of one duel on one operation in one setting, the weakest first.
+/// The pairs of one duel on one operation in one conditions, the weakest first.
 struct Summary<'a> {
     op: Op,
-    setting: Setting,
+    conditions: Conditions,
     pairs: Vec<&'a Pair<'a>>,
 }
 
@@ -46,16 +48,27 @@ pub fn section(data: &Data) -> Option<Section> {
     pairs.first()?;
 
     let mut groups = grouped(&pairs, |pair| {
-        (pair.ours.case.op, pair.ours.setting.unplaced(), pair.duel())
+        (
+            pair.ours.case.op,
+            pair.ours.conditions.unplaced(),
+            pair.duel(),
+        )
     });
-    groups.sort_by_key(|((op, setting, duel), _)| (by_interest(*op), *setting, *duel));
-    let summaries =
-        groups
-            .into_iter()
-            .map(|((op, setting, _), pairs)| Summary { op, setting, pairs });
+    groups.sort_by_key(|((op, conditions, duel), _)| (by_interest(*op), *conditions, *duel));
+    let summaries = groups
+        .into_iter()
+        .map(|((op, conditions, _), pairs)| Summary {
+            op,
+            conditions,
+            pairs,
+        });
     let summaries: Vec<Summary> = summaries.collect();
 
-    let mut section = Section::new("speedups", "Speed-ups");
+    let mut section = Section::new(
+        "speedups",
+        "Speed-ups",
+        Role::Leading.when(data.sources.len() > 1),
+    );
     section.findings.extend(
         duels
             .iter()
@@ -77,7 +90,9 @@ pub fn section(data: &Data) -> Option<Section> {
 fn duels(data: &Data) -> Vec<(usize, usize)> {
     let all = &data.contenders;
     let across = all.iter().enumerate().filter_map(|(index, ours)| {
-        let earlier = |theirs: &_| ours.is_later_run_of(theirs);
+        let earlier = |theirs: &crate::analysis::Contender| {
+            ours.source > theirs.source && (ours.engine, ours.isa) == (theirs.engine, theirs.isa)
+        };
         let fallback = (ours.source != all[0].source && data.leads(index)).then_some(0);
         Some((index, all.iter().position(earlier).or(fallback)?))
     });
@@ -98,13 +113,13 @@ fn pairs<'a>(data: &'a Data) -> Vec<Pair<'a>> {
     let index: HashMap<_, _> = data
         .points
         .iter()
-        .map(|point| ((point.contender, point.text(), point.setting), point))
+        .map(|point| ((point.contender, point.text(), point.conditions), point))
         .collect();
     let by_contender = grouped(&data.points, |point| point.contender);
     let mut pairs = Vec::new();
     for (ours, theirs) in duels(data) {
         pairs.extend(by_contender[ours].1.iter().filter_map(|&ours| {
-            let theirs = *index.get(&(theirs, ours.text(), ours.setting))?;
+            let theirs = *index.get(&(theirs, ours.text(), ours.conditions))?;
             let speedup = theirs.ns.over(ours.ns);
             Some(Pair {
                 ours,
@@ -180,7 +195,7 @@ fn plot(data: &Data, duels: &[(usize, usize)], summaries: &[Summary]) -> Plot {
                 .join(" against "),
             color: color(index),
         });
-    let settings = Settings::among(summaries.iter().map(|summary| summary.setting));
+    let variation = Variation::among(summaries.iter().map(|summary| summary.conditions));
     let bar = |summary: &Summary| {
         let series = duels
             .iter()
@@ -198,14 +213,14 @@ fn plot(data: &Data, duels: &[(usize, usize)], summaries: &[Summary]) -> Plot {
             },
         })
     };
-    let groups = grouped(summaries, |summary| (summary.op, summary.setting)).into_iter();
+    let groups = grouped(summaries, |summary| (summary.op, summary.conditions)).into_iter();
     let groups = groups
         .take(4 * SCREENFUL / duels.len())
-        .map(|((op, setting), summaries)| Group {
-            label: text::joined([op.name(), &settings.varied(setting)], ", "),
+        .map(|((op, conditions), summaries)| Group {
+            label: text::joined([op.name(), &variation.varied(conditions)], ", "),
             bars: summaries.into_iter().filter_map(bar).collect(),
         });
-    let subtitle = text::joined(["Geometric mean of the cases", &settings.shared()], "; ");
+    let subtitle = text::joined(["Geometric mean of the cases", &variation.shared()], "; ");
     let heading = Heading::new("Speed-up by operation", subtitle);
     let axis = Axis::new(
         "speed-up (x, logarithmic), more is better",
@@ -233,7 +248,7 @@ fn summary_table(data: &Data, summaries: &[Summary]) -> Table {
         .column("against", |summary| {
             data.name(summary.pairs[0].theirs.contender)
         })
-        .setting(|summary| summary.setting)
+        .conditions(|summary| summary.conditions)
         .column("cases", |summary| summary.pairs.len())
         .column("geomean", |summary| {
             Cell::number(mean(&summary.pairs), units::factor)
@@ -251,7 +266,7 @@ fn pair_table(data: &Data, pairs: &[Pair]) -> Table {
         .column("case", |pair| pair.ours.text())
         .if_varied("of", |pair| data.name(pair.ours.contender))
         .if_varied("against", |pair| data.name(pair.theirs.contender))
-        .setting(|pair| pair.ours.setting)
+        .conditions(|pair| pair.ours.conditions)
         .column("time", |pair| Cell::number(pair.ours.ns.value, units::time))
         .column("the other's", |pair| {
             Cell::number(pair.theirs.ns.value, units::time)

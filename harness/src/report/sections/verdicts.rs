@@ -1,19 +1,25 @@
 //! Did this commit make it worse?
 
-use super::{Section, percent_tick};
+use super::{Role, Section, percent_tick};
+use crate::analysis::stats::grouped;
+use crate::analysis::{Conditions, Data, Variation};
 use crate::record::{Conclusion, Judged, Verdict, Verdicts};
-use crate::report::data::grouped;
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Scale, Series, palette};
-use crate::report::setting::{Setting, Settings};
 use crate::report::table::{Cell, Table, Tone};
-use crate::report::text;
+use crate::text;
 use crate::units;
 
 /// In the terminal and the summary, longer tables leave out what is unchanged.
 const MOST_ROWS: usize = 40;
 const MOST_BARS: usize = 24;
 
-pub fn section(verdicts: &Verdicts) -> Section {
+pub fn sections(data: &Data) -> Vec<Section> {
+    let all = data.verdicts.iter();
+    all.map(|verdicts| section(data, verdicts)).collect()
+}
+
+fn section(data: &Data, verdicts: &Verdicts) -> Section {
+    let role = Role::Asked.when(data.only_verdicts());
     let mut cases: Vec<&Judged> = verdicts.cases.iter().collect();
     let size = |case: &Judged| case.ratio.map_or(0.0, |ratio| ratio.value.ln().abs());
     cases.sort_by(|a, b| {
@@ -21,7 +27,7 @@ pub fn section(verdicts: &Verdicts) -> Section {
             .cmp(&(b.verdict, b.allowed))
             .then(size(b).total_cmp(&size(a)))
     });
-    let settings = Settings::among(cases.iter().map(|case| Setting::of(&case.key)));
+    let variation = Variation::among(cases.iter().map(|case| Conditions::of(&case.key)));
     let engines = grouped(&cases, |case| &case.key.engine).len();
     let name = |case: &Judged| {
         let engine = if engines > 1 {
@@ -31,15 +37,15 @@ pub fn section(verdicts: &Verdicts) -> Section {
         };
         text::joined(
             [
-                &case.key.case,
+                &data.case_name(&case.key.case),
                 engine,
-                &settings.varied(Setting::of(&case.key)),
+                &variation.varied(Conditions::of(&case.key)),
             ],
             ", ",
         )
     };
 
-    let mut section = Section::new("verdicts", "Verdicts");
+    let mut section = Section::new("verdicts", "Verdicts", role);
     section.findings.push(conclusion(verdicts, &cases));
     for (verdict, alike) in grouped(&cases, |case| case.verdict) {
         let described = alike
@@ -64,7 +70,7 @@ pub fn section(verdicts: &Verdicts) -> Section {
     ));
     section
         .plots
-        .extend(plot(verdicts, &cases, &settings.shared(), name));
+        .extend(plot(verdicts, &cases, &variation.shared(), name));
     section.tables.push(table("Each case", verdicts, &cases));
     let title = if cases.len() > MOST_ROWS {
         cases.retain(|case| case.verdict != Verdict::Unchanged);
@@ -209,13 +215,13 @@ fn table(title: &str, verdicts: &Verdicts, cases: &[&Judged]) -> Table {
         .column("verdict", verdict)
         .column("case", |case| case.key.case.as_str())
         .if_varied("engine", |case| case.key.engine.as_str())
-        .setting(|case| Setting::of(&case.key))
+        .conditions(|case| Conditions::of(&case.key))
         .column("base", |case| Cell::number(case.base_ns, units::time))
         .column("head", |case| Cell::number(case.head_ns, units::time))
         .column("limit's drift", |case| {
             Cell::number(drift(case).filter(|_| verdicts.by_share), units::change)
         })
-        .column("change", |case| Cell::estimate(case.ratio, units::change))
+        .column("change", |case| Cell::number(case.ratio, units::change))
         .column("interval", |case| Cell::interval(case.ratio, units::change))
         .column("note", |case| case.note.as_str())
         .done()

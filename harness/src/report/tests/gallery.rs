@@ -1,13 +1,13 @@
 //! Made-up runs of every kind, from the plainest to the most awkward.
 
+use crate::analysis::Source;
+use crate::analysis::sources::join;
 use crate::cases::{Case, Op, Suite};
 use crate::machine::NumaNode;
 use crate::record::testing::{row, run};
 use crate::record::{
     Cache, LoggedTimes, Node, Remedy, Replay, ReplayCase, Row, Run, SkippedLine, Status, Verdicts,
 };
-use crate::report::Source;
-use crate::report::sources::join;
 
 pub const HOSTILE: &str = "=1+1 </script><img src=x onerror=\"document.title='ran'\"> ]]>&amp; {{7*7}} |*a*\n\u{1b}[2J\u{202e} 試験😀";
 

@@ -305,7 +305,7 @@ fn a_run_that_loads_can_be_reported() {
             let mut value = serde_json::to_value(&run).unwrap();
             damage(&mut value, &mut random);
             fs::write(scratch.path().join("run.json"), value.to_string()).unwrap();
-            if let Ok(sources) = super::open(&[scratch.path().to_owned()]) {
+            if let Ok(sources) = crate::analysis::open(&[scratch.path().to_owned()]) {
                 terminal::render(&Document::new(&sources, None));
                 reported += 1;
             }

@@ -1,7 +1,8 @@
 //! Finding the sweeps among a run's cases, and the cliffs in a sweep.
 
+use crate::analysis::Point;
+use crate::analysis::stats::{distinct, grouped};
 use crate::record::median;
-use crate::report::data::{Point, distinct, grouped};
 
 /// What moves from one case of a sweep to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -12,7 +13,7 @@ pub enum Along {
     Size,
 }
 
-/// Cases that differ only in their dims, for one contender in one setting, the smallest first.
+/// Cases that differ only in their dims, for one contender in one conditions, the smallest first.
 pub struct Sweep<'a> {
     pub along: Along,
     /// The case, with `*` for the extents that move: the same for all contenders.
@@ -42,7 +43,7 @@ pub fn sweeps<'a>(points: &'a [Point<'a>]) -> Vec<Sweep<'a>> {
             words(point, |_| true),
             point.case.src.rank(),
             point.contender,
-            point.setting,
+            point.conditions,
         )
     });
     families
@@ -207,9 +208,9 @@ fn below<'a>(point: &'a Point<'a>, sides: &[&[&Point]]) -> Option<Cliff<'a>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analysis::Data;
+    use crate::analysis::Source;
     use crate::record::testing::{row, run};
-    use crate::report::Source;
-    use crate::report::data::Data;
 
     /// Each sweep among cases with these dims, times and limits: its axis, name and cliffs.
     fn found(
@@ -222,7 +223,7 @@ mod tests {
             name: String::new(),
             run: run(rows),
         }];
-        let data = Data::new(&sources);
+        let data = Data::new(&sources, None);
         let cliffs = |sweep: &Sweep| {
             sweep
                 .cliffs()

@@ -3,19 +3,21 @@
 mod find;
 
 use self::find::{Along, CLIFF, Cliff, Sweep};
-use super::{Section, greatest, least};
+use super::{Role, Section};
+use crate::analysis::stats::{distinct, grouped};
+use crate::analysis::stats::{greatest, least};
+use crate::analysis::{Data, Point};
 use crate::cases::Op;
 use crate::record::{Estimate, median};
-use crate::report::data::{Data, Point, distinct, grouped};
 use crate::report::plot::{Axis, Heading, Line, Lines, Plot, Scale, palette};
 use crate::report::table::{Cell, Table};
-use crate::report::text;
+use crate::text;
 use crate::units;
 
-/// The section, and whether sweeps are what most of the run is.
-pub fn section(data: &Data) -> Option<(Section, bool)> {
+pub fn section(data: &Data) -> Option<Section> {
     let sweeps = find::sweeps(&data.points);
-    sweeps.first()?;
+    // A model's cases fall into line by chance.
+    sweeps.first().filter(|_| !data.ran("replay"))?;
     let mut cliffs: Vec<Cliff> = sweeps.iter().flat_map(Sweep::cliffs).collect();
     cliffs.sort_by(|a, b| {
         (a.point.contender != 0)
@@ -23,7 +25,7 @@ pub fn section(data: &Data) -> Option<(Section, bool)> {
             .then(a.depth.total_cmp(&b.depth))
     });
 
-    let mut section = Section::new("sweeps", "Sweeps and cliffs");
+    let mut section = Section::new("sweeps", "Sweeps and cliffs", Role::General);
     section.findings.push(cliff_finding(data, &cliffs));
     section.findings.extend(padding_finding(&sweeps));
     let by_size = sweeps.iter().filter(|sweep| sweep.along == Along::Size);
@@ -42,20 +44,22 @@ pub fn section(data: &Data) -> Option<(Section, bool)> {
         .iter()
         .filter(|sweep| sweep.points[0].contender < palette::SERIES.len());
     let mut plots = grouped(plotted, |sweep| {
-        (&sweep.pattern, sweep.along, sweep.points[0].setting)
+        (&sweep.pattern, sweep.along, sweep.points[0].conditions)
     });
     // The first plot may be the only one seen, so it is one with a sawtooth if there is one.
-    plots.sort_by_key(|((_, _, setting), sweeps)| (*setting, !sweeps[0].counts_elements_only()));
+    plots.sort_by_key(|((_, _, conditions), sweeps)| {
+        (*conditions, !sweeps[0].counts_elements_only())
+    });
     section.plot_each(&plots, |(_, sweeps)| plot(data, sweeps));
     if !cliffs.is_empty() {
         section.show(cliff_table(data, &cliffs));
     }
     section.tables.push(level_table(data, &sweeps));
     let swept: usize = sweeps.iter().map(|sweep| sweep.points.len()).sum();
-    Some((
-        section,
-        2 * swept > data.points.len() && sweeps.iter().any(|sweep| sweep.points.len() > 4),
-    ))
+    let long = sweeps.iter().any(|sweep| sweep.points.len() > 4);
+    section.role =
+        Role::Leading.when(long && 2 * swept > data.points.len() && data.sources.len() == 1);
+    Some(section)
 }
 
 impl Sweep<'_> {
@@ -191,7 +195,7 @@ fn level_finding(data: &Data, sweep: &Sweep) -> Option<String> {
         ""
     };
     let aside = text::aside(&text::joined(
-        [who, &data.settings.varied(first.setting)],
+        [who, &data.variation.varied(first.conditions)],
         ", ",
     ));
     (!first.run.host.caches.is_empty())
@@ -253,7 +257,7 @@ fn plot(data: &Data, sweeps: &[&Sweep]) -> Plot {
             text::joined(
                 [
                     &first.name(),
-                    &first.points[0].setting.in_full(),
+                    &first.points[0].conditions.in_full(),
                     counted,
                     &whose,
                 ],
@@ -282,7 +286,7 @@ fn cliff_table(data: &Data, cliffs: &[Cliff]) -> Table {
     Table::of("Cliffs", cliffs)
         .column("case", |cliff| cliff.point.text())
         .if_varied("engine", |cliff| data.name(cliff.point.contender))
-        .setting(|cliff| cliff.point.setting)
+        .conditions(|cliff| cliff.point.conditions)
         .column("GB/s", |cliff| {
             Cell::number(cliff.point.gbps().value, units::number)
         })
@@ -307,7 +311,7 @@ fn level_table(data: &Data, sweeps: &[Sweep]) -> Table {
     let mut table = Table::of("Median GB/s by where the working set fits", sweeps)
         .column("sweep", |sweep| sweep.name())
         .if_varied("engine", |sweep| data.name(sweep.points[0].contender))
-        .setting(|sweep| sweep.points[0].setting)
+        .conditions(|sweep| sweep.points[0].conditions)
         .column("cases", |sweep| sweep.points.len());
     let mut levels = distinct(sweeps.iter().flat_map(Sweep::levels));
     levels.sort_by_key(|level| level.unwrap_or(u32::MAX));

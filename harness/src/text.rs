@@ -79,6 +79,11 @@ pub fn joined<S: AsRef<str>>(parts: impl IntoIterator<Item = S>, separator: &str
     parts.collect::<Vec<_>>().join(separator)
 }
 
+/// `text` if `condition` holds, and else nothing.
+pub fn when(condition: bool, text: &str) -> &str {
+    if condition { text } else { "" }
+}
+
 /// ` (aside)`, or nothing if it is empty.
 pub fn aside(aside: &str) -> String {
     if aside.is_empty() {

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::data::distinct;
-use super::setting::Setting;
-use super::text;
+use super::Conditions;
+use super::stats::distinct;
 use crate::record::{self, Run};
+use crate::text;
 
 /// A run under the name that a report gives it.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,7 +40,7 @@ pub fn open(paths: &[PathBuf]) -> Result<Vec<Source>> {
 
 /// Joins the runs that are pieces of one, and names each result by what sets it apart. The names
 /// that the runs come with are the last resort.
-pub(super) fn join(runs: Vec<Source>) -> Vec<Source> {
+pub fn join(runs: Vec<Source>) -> Vec<Source> {
     let mut groups: Vec<Vec<Source>> = Vec::new();
     for source in runs {
         if groups.iter().flatten().any(|known| known.run == source.run) {
@@ -83,7 +83,7 @@ fn belong_together(a: &Run, b: &Run) -> bool {
     let measured: HashSet<_> = a
         .rows
         .iter()
-        .map(|row| (&row.key.case, Setting::of(&row.key)))
+        .map(|row| (&row.key.case, Conditions::of(&row.key)))
         .collect();
     let rules = |run: &Run| {
         run.verdicts
@@ -97,7 +97,7 @@ fn belong_together(a: &Run, b: &Run) -> bool {
         && a.replay.is_none()
         && b.rows
             .iter()
-            .all(|row| !measured.contains(&(&row.key.case, Setting::of(&row.key))))
+            .all(|row| !measured.contains(&(&row.key.case, Conditions::of(&row.key))))
 }
 
 fn shard(run: &Run) -> Option<(usize, usize)> {
