@@ -113,7 +113,7 @@ impl FromStr for Case {
 }
 
 /// Says so if the dims look as if they were written in memory order, channels last.
-pub(crate) fn slip_warning(case: &Case) -> Option<String> {
+pub(crate) fn dim_order_warning(case: &Case) -> Option<String> {
     let dims = case.src.dims();
     let &[_, channels, ref between @ .., last] = dims else {
         return None;

@@ -11,7 +11,7 @@ mod tests;
 
 pub(crate) use case::{Case, Op};
 pub(crate) use kind::Kind;
-pub(crate) use line::{parse_line, slip_warning};
+pub(crate) use line::{dim_order_warning, parse_line};
 pub(crate) use suite::Suite;
 
 /// The most distinct cases that one file, or one command, may hold.

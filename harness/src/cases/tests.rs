@@ -66,7 +66,7 @@ fn bytes_count_padding_but_not_gaps() {
 
 #[test]
 fn dims_in_memory_order_are_pointed_out() {
-    let warning = |line: &str| slip_warning(&line.parse().unwrap());
+    let warning = |line: &str| dim_order_warning(&line.parse().unwrap());
     let said = warning("reorder f32 1x224x224x3 nhwc nchw").unwrap();
     assert!(
         said.ends_with("`reorder f32 1x3x224x224 acdb abcd`?"),

@@ -2,9 +2,22 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::Workload;
+use super::format::{Confidence, Format, MAX_LIST_BYTES};
 use super::tally::Tally;
-use super::{Format, Workload};
-use crate::cases::{MAX_CASES, parse_line, slip_warning};
+use crate::cases::{MAX_CASES, dim_order_warning, parse_line};
+
+pub(super) static FORMAT: Format = Format {
+    name: "case list",
+    recognize: |line, is_first| {
+        (is_first && parse_line(&String::from_utf8_lossy(line)).is_ok())
+            .then_some(Confidence::Likely)
+    },
+    read: |mut source| {
+        let (text, name) = (source.text(MAX_LIST_BYTES)?, &source.name);
+        read(name, &text, |line| format!("{name}:{line}"))
+    },
+};
 
 /// Sweeps that repeat each other add no distinct case, but still take time.
 const MAX_EXPANDED: usize = 3 * MAX_CASES;
@@ -20,8 +33,8 @@ pub(super) fn read(name: &str, text: &str, place: impl Fn(u64) -> String) -> Res
     for (number, line) in (1..).zip(text.lines()) {
         let mut read_line = || {
             let cases = parse_line(line)?;
-            let slip = cases.iter().find_map(slip_warning);
-            warnings.extend(slip.map(|warning| format!("{}: {warning}", place(number))));
+            let warning = cases.iter().find_map(dim_order_warning);
+            warnings.extend(warning.map(|warning| format!("{}: {warning}", place(number))));
             expanded += cases.len();
             ensure!(
                 expanded <= MAX_EXPANDED,
@@ -40,6 +53,6 @@ pub(super) fn read(name: &str, text: &str, place: impl Fn(u64) -> String) -> Res
     );
     Ok(Workload {
         warnings,
-        ..Workload::new(name, Format::Cases, tally)
+        ..Workload::new(name, &FORMAT, tally)
     })
 }

@@ -1,7 +1,7 @@
 //! Files that hold cases: our own lists, and the logs, batch files and modules that users have.
 
 mod benchdnn;
-mod detect;
+mod format;
 mod hlo;
 mod list;
 mod onednn;
@@ -11,16 +11,16 @@ mod tally;
 pub(crate) mod tests;
 mod text;
 
-pub(crate) use detect::Format;
-pub(crate) use hlo::{Life, Memory};
+pub(crate) use hlo::{LiveRange, Memory};
 pub(crate) use onednn::LogSummary;
 pub(crate) use tally::Entry;
 
 use std::io;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+use self::format::Format;
 use self::tally::{Skipped, Tally};
 use self::text::Lines;
 use crate::cases::Case;
@@ -31,7 +31,8 @@ use crate::units;
 #[derive(Debug)]
 pub(crate) struct Workload {
     pub(crate) name: String,
-    pub(crate) format: Format,
+    /// The name of its format.
+    pub(crate) format: &'static str,
     /// In the order of their first appearance.
     pub(crate) entries: Vec<Entry>,
     pub(crate) skipped: Skipped,
@@ -43,9 +44,9 @@ pub(crate) struct Workload {
 /// Reads a file of any format; `-` is standard input.
 pub(crate) fn read(path: &Path) -> Result<Workload> {
     if path == Path::new("-") {
-        read_lines(Path::new("<stdin>"), Lines::new(io::stdin().lock()))
+        format::read(Path::new("<stdin>"), Lines::new(io::stdin().lock()))
     } else {
-        read_lines(path, Lines::open(path)?)
+        format::read(path, Lines::open(path)?)
     }
 }
 
@@ -55,29 +56,11 @@ pub(crate) fn from_line(line: &str) -> Result<Workload> {
     list::read(&name, line, |_| name.clone())
 }
 
-fn read_lines(path: &Path, mut lines: Lines) -> Result<Workload> {
-    let name = path.display().to_string();
-    let cannot_read = || format!("cannot read {name}");
-    let head = detect::detect(&mut lines).with_context(cannot_read)?;
-    let limit = match head.format {
-        Format::Log => return onednn::read(&name, &head, lines),
-        Format::Hlo => hlo::MAX_BYTES,
-        Format::Cases | Format::Batch => detect::MAX_LIST_BYTES,
-    };
-    let text = lines.into_text(head.bytes, limit);
-    let text = text.with_context(cannot_read)?;
-    match head.format {
-        Format::Hlo => hlo::read(&name, &text, head.first_line),
-        Format::Batch => benchdnn::read(path, &text),
-        _ => list::read(&name, &text, |line| format!("{name}:{line}")),
-    }
-}
-
 impl Workload {
-    fn new(name: &str, format: Format, tally: Tally) -> Self {
+    fn new(name: &str, format: &Format, tally: Tally) -> Self {
         Self {
             name: name.to_owned(),
-            format,
+            format: format.name,
             entries: tally.into_entries(),
             skipped: Skipped::default(),
             warnings: Vec::new(),
@@ -110,10 +93,8 @@ impl Workload {
             return None;
         }
         // One line of a batch file stands for many problems, which may be skipped for many reasons.
-        let noun = match self.format {
-            Format::Batch => "problem group",
-            _ => "line",
-        };
+        let is_batch = self.format == benchdnn::FORMAT.name;
+        let noun = if is_batch { "problem group" } else { "line" };
         let mut summary = format!("skipped {}", units::count(count as usize, noun));
         if let (Some(share), Some(log)) = (self.skipped_share(), &self.log) {
             let ms = self.skipped.logged_ms();
@@ -127,7 +108,7 @@ impl Workload {
         Some(summary)
     }
 
-    /// Says on stderr what looks like a slip, and what was skipped.
+    /// Says on stderr what looks like a mistake, and what was skipped.
     pub(crate) fn warn(&self) {
         const SHOWN: usize = 12;
         self.warnings

@@ -25,7 +25,7 @@ pub(crate) struct Entry {
     pub(crate) calls: Option<u64>,
     pub(crate) logged: Option<LoggedTimes>,
     /// Calls that undo, or are undone by, another with no convolution or product between them.
-    pub(crate) flips: u64,
+    pub(crate) round_trips: u64,
     /// If the case packs weights: how many tensors of weights the model has in that form.
     pub(crate) weight_tensors: Option<u64>,
 }
@@ -41,7 +41,7 @@ pub(super) struct Tally {
 struct Count {
     line: u64,
     calls: Option<u64>,
-    flips: u64,
+    round_trips: u64,
     logged: Option<LoggedTimes>,
     samples: Vec<f32>,
 }
@@ -99,8 +99,8 @@ impl Tally {
         }
     }
 
-    pub(super) fn add_flip(&mut self, id: usize) {
-        self.counts[id].flips += 1;
+    pub(super) fn add_round_trip(&mut self, id: usize) {
+        self.counts[id].round_trips += 1;
     }
 
     pub(super) fn into_entries(self) -> Vec<Entry> {
@@ -117,7 +117,7 @@ impl Tally {
                 line: count.line,
                 calls: count.calls,
                 logged: count.logged.zip(median(&samples)).map(with_median),
-                flips: count.flips,
+                round_trips: count.round_trips,
                 weight_tensors: None,
             }
         };

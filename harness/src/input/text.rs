@@ -72,15 +72,17 @@ impl<'a> Lines<'a> {
     }
 
     /// `start` and the rest of the file, which together may have `limit` bytes.
-    pub(super) fn into_text(mut self, mut start: Vec<u8>, limit: usize) -> Result<String> {
-        while let Some(line) = self.next()? {
+    pub(super) fn read_to_end(&mut self, mut start: Vec<u8>, limit: usize) -> Result<String> {
+        while start.len() <= limit
+            && let Some(line) = self.next()?
+        {
             start.extend_from_slice(line.bytes);
-            ensure!(
-                start.len() <= limit,
-                "it is larger than {}, the limit for its kind",
-                units::bytes(limit as u64)
-            );
         }
+        let most = units::bytes(limit as u64);
+        ensure!(
+            start.len() <= limit,
+            "it is larger than {most}, the limit for its kind"
+        );
         Ok(String::from_utf8(start)
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
     }

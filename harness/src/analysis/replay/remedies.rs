@@ -124,7 +124,7 @@ impl Model<'_> {
     }
 
     fn stop_flipping(&self) -> Option<Remedy> {
-        let saving = self.sum(|item| Some((item.entry.flips, self.ms(item)?.value)))?;
+        let saving = self.sum(|item| Some((item.entry.round_trips, self.ms(item)?.value)))?;
         let how = format!(
             "Reorders that flip a layout and flip it back before any layer with weights ran, at \
              the times of {} {}",

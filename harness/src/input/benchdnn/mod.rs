@@ -11,10 +11,10 @@ use layoutbench_layouts::parse_dims;
 
 use self::options::Options;
 use self::tokens::{Token, tokens};
-use super::detect::MAX_LIST_BYTES;
+use super::Workload;
+use super::format::{Confidence, Format, MAX_LIST_BYTES, Source};
 use super::tally::{Skipped, Tally};
 use super::text::Lines;
-use super::{Format, Workload};
 use crate::units;
 
 const MAX_DEPTH: usize = 32;
@@ -22,20 +22,38 @@ const MAX_INCLUDES: usize = 10_000;
 /// Repeats add no distinct case, but still take time.
 const MAX_MOVES: usize = 300_000;
 
-pub(super) fn read(path: &Path, text: &str) -> Result<Workload> {
+pub(super) static FORMAT: Format = Format {
+    name: "benchdnn batch file",
+    recognize: |line, is_first| {
+        (is_first && starts_batch(String::from_utf8_lossy(line).trim()))
+            .then_some(Confidence::Likely)
+    },
+    read,
+};
+
+fn starts_batch(line: &str) -> bool {
+    let word = line.split_whitespace().next().unwrap_or_default();
+    let dims = word.split(['_', 'n']).next().unwrap_or_default();
+    let is_dims = dims.split('x').all(|extent| extent.parse::<u128>().is_ok());
+    let is_option =
+        (word.strip_prefix("--")).is_some_and(|name| name.starts_with(char::is_alphabetic));
+    is_option || (is_dims && (word.contains('x') || word == line)) || word.ends_with("benchdnn")
+}
+
+fn read(mut source: Source) -> Result<Workload> {
+    let (text, path, name) = (source.text(MAX_LIST_BYTES)?, source.path, source.name);
     let mut batch = Batch {
         open: vec![path.canonicalize().unwrap_or_else(|_| path.to_owned())],
         ..Batch::default()
     };
-    batch.read(path, text)?;
-    let name = path.display().to_string();
+    batch.read(path, &text)?;
     ensure!(
         batch.moves > 0,
         "{name} has options but no dims to apply them to, such as `2x16x3x4`"
     );
     Ok(Workload {
         skipped: batch.skipped,
-        ..Workload::new(&name, Format::Batch, batch.tally)
+        ..Workload::new(&name, &FORMAT, batch.tally)
     })
 }
 
@@ -92,7 +110,7 @@ impl Batch {
             "there are more than {MAX_INCLUDES} includes in all, the limit"
         );
         ensure!(identity.is_file(), "{}: it is not a file", cannot());
-        let text = Lines::open(path)?.into_text(Vec::new(), MAX_LIST_BYTES);
+        let text = Lines::open(path)?.read_to_end(Vec::new(), MAX_LIST_BYTES);
         let text = text.with_context(cannot)?;
         self.bytes += text.len();
         ensure!(

@@ -2,7 +2,7 @@
 
 use layoutbench_layouts::logical::Shape;
 
-use super::Fault;
+use super::ParseError;
 
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {
@@ -32,8 +32,8 @@ impl<'a> Cursor<'a> {
         self.rest.chars().next()
     }
 
-    pub(super) fn fault(&self, cause: impl Into<String>) -> Fault {
-        Fault {
+    pub(super) fn error(&self, cause: impl Into<String>) -> ParseError {
+        ParseError {
             line: if self.rest.is_empty() {
                 self.previous_line
             } else {
@@ -43,8 +43,8 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    pub(super) fn expected(&self, what: &str) -> Fault {
-        self.fault(match self.rest.split_whitespace().next() {
+    pub(super) fn expected(&self, what: &str) -> ParseError {
+        self.error(match self.rest.split_whitespace().next() {
             Some(found) => format!("expected {what}, found `{found:.40}`"),
             None => format!("expected {what}, but the module is cut off"),
         })
@@ -58,7 +58,7 @@ impl<'a> Cursor<'a> {
         found
     }
 
-    pub(super) fn expect(&mut self, token: &str) -> Result<(), Fault> {
+    pub(super) fn expect(&mut self, token: &str) -> Result<(), ParseError> {
         if self.eat(token) {
             return Ok(());
         }
@@ -72,7 +72,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// A name, without its `%`.
-    pub(super) fn name(&mut self) -> Result<&'a str, Fault> {
+    pub(super) fn name(&mut self) -> Result<&'a str, ParseError> {
         let start = usize::from(self.starts_with("%"));
         let name = &self.rest[start..];
         match name.find(|c| !is_in_name(c)).unwrap_or(name.len()) {
@@ -88,28 +88,28 @@ impl<'a> Cursor<'a> {
             .starts_with(['[', '('])
     }
 
-    pub(super) fn shape(&mut self) -> Result<Shape, Fault> {
+    pub(super) fn shape(&mut self) -> Result<Shape, ParseError> {
         let (shape, rest) =
-            Shape::parse_prefix(self.rest).map_err(|e| self.fault(e.to_string()))?;
+            Shape::parse_prefix(self.rest).map_err(|e| self.error(e.to_string()))?;
         self.take(self.rest.len() - rest.len());
         Ok(shape)
     }
 
     /// Text up to white space, a comma or a closing bracket that is outside all brackets and
     /// strings.
-    pub(super) fn value(&mut self) -> Result<&'a str, Fault> {
+    pub(super) fn value(&mut self) -> Result<&'a str, ParseError> {
         self.balanced(|byte| byte == b',' || byte.is_ascii_whitespace())
     }
 
     /// The inside of a pair of parentheses.
-    pub(super) fn parenthesised(&mut self) -> Result<&'a str, Fault> {
+    pub(super) fn parenthesised(&mut self) -> Result<&'a str, ParseError> {
         self.expect("(")?;
         let inside = self.balanced(|_| false)?;
         self.expect(")")?;
         Ok(inside)
     }
 
-    fn balanced(&mut self, ends: impl Fn(u8) -> bool) -> Result<&'a str, Fault> {
+    fn balanced(&mut self, ends: impl Fn(u8) -> bool) -> Result<&'a str, ParseError> {
         let bytes = self.rest.as_bytes();
         let (mut at, mut depth, mut in_string) = (0, 0usize, false);
         while let Some(&byte) = bytes.get(at) {
@@ -126,7 +126,7 @@ impl<'a> Cursor<'a> {
             at += 1;
         }
         if depth > 0 || in_string {
-            return Err(self.fault("a bracket or a string is not closed; is the module cut off?"));
+            return Err(self.error("a bracket or a string is not closed; is the module cut off?"));
         }
         Ok(self.take(at))
     }

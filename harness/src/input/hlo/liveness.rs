@@ -6,7 +6,7 @@ use layoutbench_layouts::logical::{
     BufferId, BufferValue, CompactSet, HashedSet, LogicalBuffer, Shape,
 };
 
-use super::Fault;
+use super::ParseError;
 use super::parse::{Instruction, Module};
 
 /// The most buffers that one output may point to.
@@ -18,7 +18,7 @@ pub(crate) struct Memory {
     /// The instructions' names.
     pub(crate) steps: Vec<Arc<str>>,
     /// In the order of their ids.
-    pub(crate) lives: Vec<Life>,
+    pub(crate) lives: Vec<LiveRange>,
     /// `None` if some array's size has no bound.
     pub(crate) peak: Option<Peak>,
     /// What the figures leave out, for this module.
@@ -27,7 +27,7 @@ pub(crate) struct Memory {
 
 /// Both ends are included. A buffer that outlives the computation ends at the number of steps.
 #[derive(Debug)]
-pub(crate) struct Life {
+pub(crate) struct LiveRange {
     pub(crate) buffer: LogicalBuffer,
     pub(crate) start: usize,
     pub(crate) end: usize,
@@ -43,11 +43,11 @@ pub(crate) struct Peak {
 
 impl Memory {
     pub(crate) fn padding_bytes(&self) -> u64 {
-        self.lives.iter().map(Life::padding_bytes).sum()
+        self.lives.iter().map(LiveRange::padding_bytes).sum()
     }
 }
 
-impl Life {
+impl LiveRange {
     /// A tuple's elements are buffers of their own, so they are not repeated here.
     pub(crate) fn shape_text(&self) -> String {
         match self.buffer.shape() {
@@ -68,7 +68,7 @@ impl Life {
     }
 }
 
-pub(super) fn analyse(module: &Module) -> Result<Memory, Fault> {
+pub(super) fn analyse(module: &Module) -> Result<Memory, ParseError> {
     let entry = &module.computations[module.entry];
     let end = entry.instructions.len();
     let mut flow = Flow::default();
@@ -99,14 +99,14 @@ pub(super) fn analyse(module: &Module) -> Result<Memory, Fault> {
         }
     }
     flow.nodes[flow.outputs[entry.root]].all_needed_at = end;
-    flow.prolong_lives();
+    flow.extend_ranges();
 
     let sizes = flow
         .lives
         .iter()
         .map(|life| life.array_bytes().unwrap_or(0));
     if sizes.map(u128::from).sum::<u128>() > u64::MAX.into() {
-        return Err(entry.instructions[entry.root].fault("the buffers' total size overflows"));
+        return Err(entry.instructions[entry.root].error("the buffers' total size overflows"));
     }
     Ok(Memory {
         peak: peak(&flow.lives, end),
@@ -121,7 +121,7 @@ pub(super) fn analyse(module: &Module) -> Result<Memory, Fault> {
 #[derive(Default)]
 struct Flow {
     steps: Vec<Arc<str>>,
-    lives: Vec<Life>,
+    lives: Vec<LiveRange>,
     /// Each after its elements.
     nodes: Vec<Node>,
     outputs: Vec<usize>,
@@ -138,7 +138,7 @@ struct Node {
 }
 
 impl Flow {
-    fn output(&mut self, instruction: &Instruction, step: usize) -> Result<usize, Fault> {
+    fn output(&mut self, instruction: &Instruction, step: usize) -> Result<usize, ParseError> {
         let operands: Vec<_> = instruction
             .operands
             .iter()
@@ -149,7 +149,7 @@ impl Flow {
             let element = index.and_then(|index| flow.nodes[tuple].elements.get(index));
             element
                 .copied()
-                .ok_or_else(|| instruction.fault("its operand has no such element"))
+                .ok_or_else(|| instruction.error("its operand has no such element"))
         };
         let elements = match (instruction.opcode, &operands[..]) {
             // A loop works in place on its state.
@@ -168,7 +168,7 @@ impl Flow {
             }
             ("tuple-select" | "select", &[_, a, b]) if shape.as_array().is_none() => self
                 .either_elements(shape, a, b)
-                .map_err(|cause| instruction.fault(cause))?,
+                .map_err(|cause| instruction.error(cause))?,
             _ => return Ok(self.define_all(shape, step, &mut Vec::new())),
         };
         Ok(self.define(shape, step, &[], elements))
@@ -197,7 +197,7 @@ impl Flow {
         let buffer = LogicalBuffer::new(id, self.steps[step].clone(), result, index)
             .expect("the index was found in the shape");
         let buffers = [&buffer].into_iter().collect();
-        self.lives.push(Life {
+        self.lives.push(LiveRange {
             buffer,
             start: step,
             end: step,
@@ -238,7 +238,7 @@ impl Flow {
         Ok(merged)
     }
 
-    fn prolong_lives(&mut self) {
+    fn extend_ranges(&mut self) {
         while let Some(node) = self.nodes.pop() {
             for &element in &node.elements {
                 let inner = &mut self.nodes[element].all_needed_at;
@@ -252,15 +252,15 @@ impl Flow {
     }
 }
 
-fn peak(lives: &[Life], end: usize) -> Option<Peak> {
-    let (mut born, mut freed) = (vec![0; end + 1], vec![0; end + 1]);
+fn peak(lives: &[LiveRange], end: usize) -> Option<Peak> {
+    let (mut allocated, mut freed) = (vec![0; end + 1], vec![0; end + 1]);
     for life in lives {
-        born[life.start] += life.array_bytes()?;
+        allocated[life.start] += life.array_bytes()?;
         freed[life.end] += life.array_bytes()?;
     }
     let (mut step, mut bytes, mut now) = (0, 0, 0);
     for at in 0..=end {
-        now += born[at];
+        now += allocated[at];
         if now > bytes {
             (step, bytes) = (at, now);
         }
@@ -273,7 +273,7 @@ fn peak(lives: &[Life], end: usize) -> Option<Peak> {
     Some(Peak { step, bytes, live })
 }
 
-fn not_modelled(module: &Module, lives: &[Life]) -> Vec<&'static str> {
+fn not_modelled(module: &Module, lives: &[LiveRange]) -> Vec<&'static str> {
     let entry = &module.computations[module.entry].instructions;
     let has = |opcode: &str| {
         entry

@@ -6,24 +6,36 @@ mod liveness;
 mod moves;
 mod parse;
 
-pub(crate) use liveness::{Life, Memory};
+pub(crate) use liveness::{LiveRange, Memory};
 
 use anyhow::{Result, anyhow};
 
-use super::{Format, Workload};
+use super::Workload;
+use super::format::{Confidence, Format, Source};
 
 /// A module is held whole, constants included.
-pub(super) const MAX_BYTES: usize = 512 << 20;
+const MAX_BYTES: usize = 512 << 20;
 
 /// What is wrong with a module, and on which line.
-struct Fault {
+struct ParseError {
     line: u64,
     cause: String,
 }
 
-pub(super) fn read(name: &str, text: &str, first_line: u64) -> Result<Workload> {
+pub(super) static FORMAT: Format = Format {
+    name: "XLA HLO module",
+    recognize: |line, _| {
+        let line = line.trim_ascii_start();
+        let is_entry = line.starts_with(b"ENTRY ") && line.contains(&b'{');
+        (is_entry || line.starts_with(b"HloModule")).then_some(Confidence::Certain)
+    },
+    read,
+};
+
+fn read(mut source: Source) -> Result<Workload> {
+    let (text, name) = (source.text(MAX_BYTES)?, &source.name);
     let read = || {
-        let module = parse::module(text, first_line)?;
+        let module = parse::module(&text, source.first_line)?;
         let found = moves::find(&module)?;
         Ok(Workload {
             skipped: found.skipped,
@@ -33,8 +45,8 @@ pub(super) fn read(name: &str, text: &str, first_line: u64) -> Result<Workload> 
                 .map(|w| format!("{name}: {w}"))
                 .collect(),
             memory: Some(liveness::analyse(&module)?),
-            ..Workload::new(name, Format::Hlo, found.tally)
+            ..Workload::new(name, &FORMAT, found.tally)
         })
     };
-    read().map_err(|Fault { line, cause }| anyhow!("{name}:{line}: {cause}"))
+    read().map_err(|ParseError { line, cause }| anyhow!("{name}:{line}: {cause}"))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::parse::{Computation, Instruction, Module};
-use super::{Fault, chain};
+use super::{ParseError, chain};
 use crate::cases::{Case, Op};
 use crate::input::plain;
 use crate::input::tally::{Skipped, Tally};
@@ -20,7 +20,7 @@ pub(super) struct Found {
 /// A case and whether it changes memory space, or the reason that there is none.
 type Verdict = Result<(Case, bool), String>;
 
-pub(super) fn find(module: &Module) -> Result<Found, Fault> {
+pub(super) fn find(module: &Module) -> Result<Found, ParseError> {
     // For each computation, what it is as a fusion; `None` if it holds no copy or transpose.
     let mut as_fusion: Vec<Option<Verdict>> = Vec::new();
     for computation in &module.computations {
@@ -48,7 +48,7 @@ pub(super) fn find(module: &Module) -> Result<Found, Fault> {
                         found.warnings.insert(NOT_COMPILED);
                     }
                     let added = found.tally.add(case, instruction.line, calls);
-                    added.map_err(|error| instruction.fault(error))?;
+                    added.map_err(|error| instruction.error(error))?;
                 }
                 Some(Err(reason)) => found.skipped.add(instruction.line, &reason),
                 None => {}

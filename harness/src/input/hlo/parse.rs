@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use layoutbench_layouts::logical::Shape;
 use regex::Regex;
 
-use super::Fault;
+use super::ParseError;
 use super::cursor::Cursor;
 
 const MAX_INSTRUCTIONS: usize = 2_000_000;
@@ -47,15 +47,15 @@ pub(super) struct Instruction<'a> {
 }
 
 impl Instruction<'_> {
-    pub(super) fn fault(&self, cause: impl std::fmt::Display) -> Fault {
-        Fault {
+    pub(super) fn error(&self, cause: impl std::fmt::Display) -> ParseError {
+        ParseError {
             line: self.line,
             cause: format!("`{:.80}`: {cause}", self.name),
         }
     }
 }
 
-pub(super) fn module(text: &str, first_line: u64) -> Result<Module<'_>, Fault> {
+pub(super) fn module(text: &str, first_line: u64) -> Result<Module<'_>, ParseError> {
     // Whatever comes before the header was pasted along with the module.
     let lines = (first_line..).zip(text.split_inclusive('\n'));
     let before = lines.take_while(|(_, line)| !line.trim_start().starts_with("HloModule"));
@@ -81,7 +81,7 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn module(mut self) -> Result<Module<'a>, Fault> {
+    fn module(mut self) -> Result<Module<'a>, ParseError> {
         let mut module = Module::default();
         if self.cursor.eat_keyword("HloModule") {
             self.cursor.value()?;
@@ -98,7 +98,7 @@ impl<'a> Parser<'a> {
             if self.cursor.starts_with("HloModule") {
                 return Err(self
                     .cursor
-                    .fault("a second module starts here; give each its own file"));
+                    .error("a second module starts here; give each its own file"));
             }
             if TABLES.iter().any(|table| self.cursor.eat_keyword(table)) {
                 while self.cursor.peek().is_some_and(|c| c.is_ascii_digit()) {
@@ -122,7 +122,7 @@ impl<'a> Parser<'a> {
         Ok(module)
     }
 
-    fn computation(&mut self) -> Result<Computation<'a>, Fault> {
+    fn computation(&mut self) -> Result<Computation<'a>, ParseError> {
         if self.cursor.starts_with("(") {
             self.cursor.parenthesised()?;
             self.cursor.expect("->")?;
@@ -138,7 +138,7 @@ impl<'a> Parser<'a> {
             }
             let instruction = self.instruction(&names)?;
             if names.insert(instruction.name, instructions.len()).is_some() {
-                return Err(instruction.fault("the name is defined twice"));
+                return Err(instruction.error("the name is defined twice"));
             }
             instructions.push(instruction);
             if self.cursor.eat("}") {
@@ -150,11 +150,11 @@ impl<'a> Parser<'a> {
         Ok(Computation { instructions, root })
     }
 
-    fn instruction(&mut self, names: &HashMap<&str, usize>) -> Result<Instruction<'a>, Fault> {
+    fn instruction(&mut self, names: &HashMap<&str, usize>) -> Result<Instruction<'a>, ParseError> {
         self.instruction_count += 1;
         if self.instruction_count > MAX_INSTRUCTIONS {
             let cause = format!("there are more than {MAX_INSTRUCTIONS} instructions, the limit");
-            return Err(self.cursor.fault(cause));
+            return Err(self.cursor.error(cause));
         }
         let (line, name) = (self.cursor.line, self.cursor.name()?);
         self.cursor.expect("=")?;
@@ -194,7 +194,7 @@ impl<'a> Parser<'a> {
                     for callee in callees.filter(|name| !name.is_empty()) {
                         let missing = || format!("`{callee:.80}` is not defined before it");
                         let known = self.computations.get(callee);
-                        let &id = known.ok_or_else(|| instruction.fault(missing()))?;
+                        let &id = known.ok_or_else(|| instruction.error(missing()))?;
                         instruction.callees.push((key, id));
                     }
                 }
@@ -204,7 +204,7 @@ impl<'a> Parser<'a> {
         Ok(instruction)
     }
 
-    fn operands(&mut self, names: &HashMap<&str, usize>) -> Result<Vec<usize>, Fault> {
+    fn operands(&mut self, names: &HashMap<&str, usize>) -> Result<Vec<usize>, ParseError> {
         self.cursor.expect("(")?;
         let mut operands = Vec::new();
         while !self.cursor.eat(")") {
@@ -215,13 +215,13 @@ impl<'a> Parser<'a> {
                 self.cursor.shape()?;
             }
             let (place, name) = (self.cursor, self.cursor.name()?);
-            let undefined = || place.fault(format!("`{name:.80}` is used before it is defined"));
+            let undefined = || place.error(format!("`{name:.80}` is used before it is defined"));
             operands.push(*names.get(name).ok_or_else(undefined)?);
         }
         Ok(operands)
     }
 
-    fn attributes(&mut self) -> Result<Vec<(&'a str, &'a str)>, Fault> {
+    fn attributes(&mut self) -> Result<Vec<(&'a str, &'a str)>, ParseError> {
         let mut attributes = Vec::new();
         while self.cursor.eat(",") {
             let key = self.cursor.name()?;

@@ -38,7 +38,7 @@ pub(super) struct Call<'a> {
 }
 
 /// Where the first message in a line starts.
-pub(in crate::input) fn find_marker(line: &[u8]) -> Option<usize> {
+pub(super) fn find_marker(line: &[u8]) -> Option<usize> {
     static VERBOSE: LazyLock<Finder> = LazyLock::new(|| Finder::new("_verbose"));
     VERBOSE.find_iter(line).find_map(|at| {
         let before = line[..at].strip_suffix(b"\\").unwrap_or(&line[..at]);

@@ -1,24 +1,21 @@
 //! oneDNN verbose logs, read as a stream.
 
-mod flips;
 mod line;
 mod moves;
+mod round_trips;
 mod weights;
-
-pub(super) use line::find_marker;
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use self::flips::Flips;
 use self::line::{Call, Message};
+use self::round_trips::RoundTrips;
 use self::weights::Weights;
-use super::detect::Head;
+use super::Workload;
+use super::format::{Confidence, Format, Source};
 use super::tally::{Skipped, Tally};
-use super::text::Lines;
-use super::{Format, Workload};
 
 /// Distinct lines whose meaning is remembered. A model has a few hundred for each input size.
 const MAX_REMEMBERED: usize = 400_000;
@@ -33,20 +30,20 @@ pub(crate) struct LogSummary {
     pub(crate) passes: Option<u64>,
 }
 
-pub(super) fn read(name: &str, head: &Head, mut rest: Lines) -> Result<Workload> {
-    let mut log = Log::default();
-    let mut read_line = |number, bytes: &[u8]| {
-        let read = log.read_line(number, bytes);
-        read.with_context(|| format!("{name}:{number}"))
-    };
-    for (number, line) in (head.first_line..).zip(head.bytes.split(|&byte| byte == b'\n')) {
-        read_line(number, line)?;
-    }
-    while let Some(line) = rest.next().with_context(|| format!("cannot read {name}"))? {
-        read_line(line.number, line.bytes)?;
-    }
+pub(super) static FORMAT: Format = Format {
+    name: "oneDNN verbose log",
+    // `# onednn_verbose,...` is a comment in a list, but `#12 0.5 onednn_verbose,...` is a log.
+    recognize: |line, _| match line[..line::find_marker(line)?].contains(&b'#') {
+        true => Some(Confidence::Possible),
+        false => Some(Confidence::Certain),
+    },
+    read,
+};
 
-    let mut workload = Workload::new(name, Format::Log, log.tally);
+fn read(mut source: Source) -> Result<Workload> {
+    let mut log = Log::default();
+    source.stream(|number, line| log.read_line(number, line))?;
+    let mut workload = Workload::new(&source.name, &FORMAT, log.tally);
     log.summary.passes = log.weights.mark(&mut workload.entries);
     workload.skipped = log.skipped;
     workload.log = Some(log.summary);
@@ -58,7 +55,7 @@ struct Log {
     summary: LogSummary,
     tally: Tally,
     skipped: Skipped,
-    flips: Flips,
+    round_trips: RoundTrips,
     weights: Weights,
     /// By a hash of [`Call::identity`]: most lines differ from an earlier one only in their times.
     meanings: HashMap<u64, Meaning>,
@@ -103,14 +100,14 @@ impl Log {
         match meaning {
             Meaning::Move(id) => {
                 self.tally.add_timed_call(id, call.ms);
-                if let Some(undone) = self.flips.undoes(id) {
-                    self.tally.add_flip(undone);
-                    self.tally.add_flip(id);
+                if let Some(undone) = self.round_trips.undoes(id) {
+                    self.tally.add_round_trip(undone);
+                    self.tally.add_round_trip(id);
                 }
             }
             Meaning::Skipped(reason) => self.skipped.add_known(number, reason, Some(call.ms)),
             Meaning::Layer(layer) => {
-                self.flips.forget();
+                self.round_trips.layer_ran();
                 self.weights.count_call(layer);
             }
             Meaning::Other => {}
@@ -123,7 +120,7 @@ impl Log {
             "reorder" | "zero_pad" => match moves::case(call) {
                 Ok(case) => {
                     let id = self.tally.id(case.clone(), number)?;
-                    self.flips.introduce(id, &case);
+                    self.round_trips.add_case(id, &case);
                     Meaning::Move(id)
                 }
                 Err(reason) => Meaning::Skipped(self.skipped.reason_id(&reason.to_string())),

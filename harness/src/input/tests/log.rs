@@ -86,7 +86,7 @@ fn weights_and_flips_are_matched_to_the_layers() {
         let marks = log
             .entries
             .iter()
-            .map(|e| (e.calls.unwrap(), e.flips, e.weight_tensors));
+            .map(|e| (e.calls.unwrap(), e.round_trips, e.weight_tensors));
         (marks.collect::<Vec<_>>(), log.log.unwrap().passes)
     };
     let expected = vec![(9, 8, None), (6, 0, Some(2)), (9, 8, None), (3, 0, Some(1))];

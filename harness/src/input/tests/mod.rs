@@ -21,7 +21,7 @@ const LOG: &str = include_str!("generations.log");
 const MODULE: &str = include_str!("module.hlo");
 
 pub(crate) fn parsed(bytes: impl AsRef<[u8]>) -> Result<Workload> {
-    read_lines(Path::new("file"), Lines::new(bytes.as_ref()))
+    format::read(Path::new("file"), Lines::new(bytes.as_ref()))
 }
 
 fn refusal(bytes: impl AsRef<[u8]>) -> String {
@@ -72,29 +72,29 @@ fn encodings_and_line_ends_change_nothing() {
 fn the_format_is_told_from_the_content() {
     let line = LOG.lines().nth(1).unwrap();
     for (text, format) in [
-        (format!("# from {line}\ncopy f32 4 a"), Format::Cases),
-        (format!("#12 0.53 {line}"), Format::Log),
+        (format!("# from {line}\ncopy f32 4 a"), &super::list::FORMAT),
+        (format!("#12 0.53 {line}"), &super::onednn::FORMAT),
         (
             format!("copy of the weights\n-- HloModule\n{line}"),
-            Format::Log,
+            &super::onednn::FORMAT,
         ),
-        ("# shapes\n2x3x4\n".to_owned(), Format::Batch),
+        ("# shapes\n2x3x4\n".to_owned(), &super::benchdnn::FORMAT),
         (
             "./benchdnn --reorder --dtag=ba 2x3".to_owned(),
-            Format::Batch,
+            &super::benchdnn::FORMAT,
         ),
         (
             format!("Here it is:\n```\n{MODULE}```\nThanks"),
-            Format::Hlo,
+            &super::hlo::FORMAT,
         ),
         (
             "ENTRY e { a = f32[2] parameter(0) ROOT b = f32[2] copy(a) }".to_owned(),
-            Format::Hlo,
+            &super::hlo::FORMAT,
         ),
     ] {
         let workload = parsed(&text).unwrap();
         assert!(
-            workload.format == format && !workload.entries.is_empty(),
+            workload.format == format.name && !workload.entries.is_empty(),
             "{text}"
         );
     }
@@ -107,7 +107,7 @@ fn files_without_cases_are_refused_with_the_cause() {
     assert!(refusal(b"c\0o\0p\0y\0").contains("UTF-16 without"));
     assert!(refusal("module @jit_f {").contains("StableHLO"));
     assert!(refusal("copy f32 4 a\n\ncopy f32 4 ab").starts_with("file:3: bad layout `ab`"));
-    let endless = read_lines(
+    let endless = format::read(
         Path::new("file"),
         Lines::new(io::Read::chain(&b"copy f32 4 a\n"[..], io::repeat(b'#'))),
     );

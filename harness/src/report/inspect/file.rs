@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use layoutbench_layouts::logical::BufferValue;
 
 use super::exact_bytes;
-use crate::input::{Life, Memory, Workload};
+use crate::input::{LiveRange, Memory, Workload};
 use crate::report::{Cell, Table, terminal_table};
 use crate::units;
 
@@ -36,7 +36,7 @@ fn milliseconds(ms: f64) -> String {
 
 fn summary(workload: &Workload) -> String {
     let cases = units::count(workload.entries.len(), "distinct case");
-    let mut summary = format!("{}: {}, {cases}", workload.name, workload.format.name());
+    let mut summary = format!("{}: {}, {cases}", workload.name, workload.format);
     let mut calls = workload.entries.iter().map(|entry| entry.calls);
     if let Some(calls @ 1..) = calls.try_fold(0u64, |sum, calls| sum.checked_add(calls?)) {
         summary += &format!(" in {}", units::count(calls as usize, "call"));
@@ -123,7 +123,7 @@ fn memory(memory: &Memory) -> Vec<String> {
                 "lost to padding: {} over all buffers, in",
                 exact_bytes(lost)
             );
-            largest(title, all.iter().copied(), Life::padding_bytes)
+            largest(title, all.iter().copied(), LiveRange::padding_bytes)
         }
     });
     parts.push(format!(
@@ -135,8 +135,8 @@ fn memory(memory: &Memory) -> Vec<String> {
 
 fn largest<'a>(
     title: String,
-    lives: impl Iterator<Item = &'a Life>,
-    bytes: impl Fn(&Life) -> u64,
+    lives: impl Iterator<Item = &'a LiveRange>,
+    bytes: impl Fn(&LiveRange) -> u64,
 ) -> String {
     let mut lives: Vec<_> = lives.filter(|life| bytes(life) > 0).collect();
     lives.sort_by_key(|life| Reverse(bytes(life)));
@@ -149,7 +149,7 @@ fn largest<'a>(
     text
 }
 
-fn buffers(title: String, lives: &[&Life]) -> String {
+fn buffers(title: String, lives: &[&LiveRange]) -> String {
     let table = Table::of(title, lives)
         .column("buffer", |life| life.buffer.to_string())
         .column("live", |life| format!("{}-{}", life.start, life.end))

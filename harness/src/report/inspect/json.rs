@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::plan;
 use crate::engines::Setup;
-use crate::input::{Entry, Life, Workload};
+use crate::input::{Entry, LiveRange, Workload};
 use crate::record::SkippedLine;
 
 #[derive(Serialize)]
@@ -73,7 +73,7 @@ struct Buffer<'a> {
 pub(crate) fn json(workload: &Workload, setup: Option<&Setup>) -> serde_json::Result<String> {
     let memory = workload.memory.as_ref();
     let peak = memory.and_then(|memory| memory.peak.as_ref());
-    let at_peak = |life: &Life| peak.is_some_and(|peak| peak.live.contains(life.buffer.id()));
+    let at_peak = |life: &LiveRange| peak.is_some_and(|peak| peak.live.contains(life.buffer.id()));
     serde_json::to_string_pretty(&File {
         cases: workload
             .entries
@@ -82,7 +82,7 @@ pub(crate) fn json(workload: &Workload, setup: Option<&Setup>) -> serde_json::Re
             .collect(),
         skipped: workload.skipped.lines().collect(),
         peak_live_bytes: peak.map(|peak| peak.bytes),
-        format: workload.format.name(),
+        format: workload.format,
         skipped_count: workload.skipped.count(),
         skipped_share: workload.skipped_share(),
         logged_total_ms: workload.log.as_ref().map(|log| tidy(log.total_ms)),
@@ -132,7 +132,7 @@ fn layout(layout: &Descriptor) -> Layout<'_> {
     }
 }
 
-fn buffer(life: &Life, live_at_peak: bool) -> Buffer<'_> {
+fn buffer(life: &LiveRange, live_at_peak: bool) -> Buffer<'_> {
     Buffer {
         id: life.buffer.id().0,
         instruction: life.buffer.instruction(),

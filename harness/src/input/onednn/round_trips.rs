@@ -1,4 +1,4 @@
-//! Layouts that flip back and forth: a reorder, and its inverse before anything needed the result.
+//! Round trips: a reorder, and its inverse before anything needed the result.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -6,25 +6,25 @@ use std::hash::{BuildHasher, RandomState};
 use crate::cases::{Case, Op};
 
 #[derive(Default)]
-pub(super) struct Flips {
+pub(super) struct RoundTrips {
     /// Cases by a hash of their two layouts, which is far smaller than the layouts.
     ids: HashMap<u64, usize>,
     hasher: RandomState,
     cases: Vec<State>,
     /// Counts the layers so far.
-    stretch: u64,
+    layers_run: u64,
 }
 
 #[derive(Default)]
 struct State {
     inverse: Option<usize>,
-    /// Calls not yet undone, in the stretch between layers with this number.
+    /// Calls not yet undone, and the number of layers that had run before them.
     pending: (u64, u64),
 }
 
-impl Flips {
+impl RoundTrips {
     /// Ids must come in rising order, as the tally gives them.
-    pub(super) fn introduce(&mut self, id: usize, case: &Case) {
+    pub(super) fn add_case(&mut self, id: usize, case: &Case) {
         if id < self.cases.len() {
             return;
         }
@@ -52,14 +52,14 @@ impl Flips {
     }
 
     /// A layer ran, so the reorders before it may all have been needed.
-    pub(super) fn forget(&mut self) {
-        self.stretch += 1;
+    pub(super) fn layer_ran(&mut self) {
+        self.layers_run += 1;
     }
 
     fn pending(&mut self, id: usize) -> &mut u64 {
-        let (calls, stretch) = &mut self.cases[id].pending;
-        if *stretch != self.stretch {
-            (*calls, *stretch) = (0, self.stretch);
+        let (calls, layers_run) = &mut self.cases[id].pending;
+        if *layers_run != self.layers_run {
+            (*calls, *layers_run) = (0, self.layers_run);
         }
         calls
     }
