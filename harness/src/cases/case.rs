@@ -1,8 +1,9 @@
 //! One thing to measure.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
-use layoutbench_layouts::{DType, Descriptor, Error};
+use layoutbench_layouts::{Conversion, DType, Descriptor, Error, format_dims};
 
 /// What is done to the tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -14,15 +15,18 @@ pub(crate) enum Op {
     Bias,
     /// The mean of each channel.
     Mean,
+    /// A reorder that may also change the type, scale, shift and flip.
+    Convert,
 }
 
 impl Op {
-    pub(crate) const ALL: [Self; 5] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self::Copy,
         Self::Reorder,
         Self::ZeroPad,
         Self::Bias,
         Self::Mean,
+        Self::Convert,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -32,7 +36,13 @@ impl Op {
             Self::ZeroPad => "zero-pad",
             Self::Bias => "bias",
             Self::Mean => "mean",
+            Self::Convert => "convert",
         }
+    }
+
+    /// Whether its line names a source layout and a destination layout.
+    pub(crate) fn has_two_layouts(self) -> bool {
+        matches!(self, Self::Reorder | Self::Convert)
     }
 }
 
@@ -50,6 +60,24 @@ pub(crate) struct Case {
     pub(crate) src: Descriptor,
     /// The same as `src` for copy, zero-pad and bias; one `f32` a channel for mean.
     pub(crate) dst: Descriptor,
+    /// Plain unless the op is convert.
+    pub(crate) conversion: Conversion,
+    spelling: Spelling,
+}
+
+/// The source's and the destination's layout as the user wrote them. Cases that differ only in
+/// this are the same case.
+#[derive(Clone, Debug, Default, Eq)]
+struct Spelling(Option<Box<[String; 2]>>);
+
+impl PartialEq for Spelling {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Hash for Spelling {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 impl Case {
@@ -58,11 +86,28 @@ impl Case {
         if src.dtype() != dst.dtype() || src.dims() != dst.dims() {
             return Err(Error::Mismatch);
         }
-        if dst.has_overlap() {
-            return Err(Error::Overlap);
-        }
-        let op = if src == dst { Op::Copy } else { Op::Reorder };
-        Ok(Self { op, src, dst })
+        Self::convert(src, dst, Conversion::default())
+    }
+
+    /// A conversion; with one type and no option, a reorder or a copy.
+    pub(crate) fn convert(
+        src: Descriptor,
+        dst: Descriptor,
+        conversion: Conversion,
+    ) -> Result<Self, Error> {
+        conversion.check(&src, &dst)?;
+        let op = match src.dtype() == dst.dtype() && conversion.is_plain() {
+            true if src == dst => Op::Copy,
+            true => Op::Reorder,
+            false => Op::Convert,
+        };
+        Ok(Self {
+            op,
+            src,
+            dst,
+            conversion,
+            spelling: Spelling::default(),
+        })
     }
 
     /// An operation that takes one layout.
@@ -75,10 +120,44 @@ impl Case {
             _ => layout.clone(),
         };
         Ok(Self {
-            op: if op == Op::Reorder { Op::Copy } else { op },
+            op: if op.has_two_layouts() { Op::Copy } else { op },
             src: layout,
             dst,
+            conversion: Conversion::default(),
+            spelling: Spelling::default(),
         })
+    }
+
+    /// Remembers how the user wrote the source's and the destination's layout.
+    pub(crate) fn spelled(self, layouts: [&str; 2]) -> Self {
+        let spelling = Spelling(Some(Box::new(layouts.map(str::to_owned))));
+        Self { spelling, ..self }
+    }
+
+    /// The line as its reader knows it: layouts in the user's own words, or else by their usual
+    /// names, or else canonical.
+    pub(crate) fn name(&self) -> String {
+        self.line_with(|side, layout| {
+            let canonical = layout.spelling();
+            let typed = self.spelling.0.as_ref().map(|layouts| &layouts[side]);
+            let typed = typed
+                .filter(|&typed| *typed != canonical && !layout.has_gaps() && !typed.contains('-'));
+            typed
+                .cloned()
+                .or_else(|| layout.usual_name())
+                .unwrap_or(canonical)
+        })
+    }
+
+    /// `spell` is given side 0 with the source, and side 1 with the destination.
+    fn line_with(&self, spell: impl Fn(usize, &Descriptor) -> String) -> String {
+        let Self { op, src, dst, .. } = self;
+        let mut fields = vec![op.to_string(), src.dtype().to_string()];
+        fields.extend((*op == Op::Convert).then(|| dst.dtype().to_string()));
+        fields.extend([format_dims(src.dims()), spell(0, src)]);
+        fields.extend(op.has_two_layouts().then(|| spell(1, dst)));
+        fields.extend((!self.conversion.is_plain()).then(|| self.conversion.to_string()));
+        fields.join(" ")
     }
 
     /// The bytes that throughput counts: source plus destination, with padding and without
@@ -104,6 +183,8 @@ impl Case {
             Some("the tensor is empty")
         } else if self.op == Op::ZeroPad && !self.dst.has_padding() {
             Some("the layout has no padding")
+        } else if self.op == Op::Convert || self.src.dtype().bits() < 8 {
+            Some("no engine converts yet")
         } else {
             None
         }
@@ -112,10 +193,6 @@ impl Case {
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut line = format!("{} {}", self.op, self.src);
-        if self.op == Op::Reorder {
-            line = format!("{line} {}", self.dst.spelling());
-        }
-        f.pad(&line)
+        f.pad(&self.line_with(|_, layout| layout.spelling()))
     }
 }

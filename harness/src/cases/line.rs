@@ -3,12 +3,13 @@
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail, ensure};
-use layoutbench_layouts::{DType, Descriptor, format_dims, parse_dims};
+use layoutbench_layouts::{Conversion, DType, Descriptor, format_dims, layout_pair, parse_dims};
 
-use super::{Case, Op, sweep};
+use super::{Case, Op, high_rank, sweep};
 
 /// No case comes near this, its comment aside.
 const LONGEST: usize = 4096;
+const OPTIONS: &str = " [scale=SHAPE] [shift=SHAPE] [flip=LETTERS]";
 
 /// The cases that a line stands for: none if it is blank or a comment, several if it is a sweep.
 pub(crate) fn parse_line(line: &str) -> Result<Vec<Case>> {
@@ -22,41 +23,92 @@ pub(crate) fn parse_line(line: &str) -> Result<Vec<Case>> {
         return Ok(Vec::new());
     };
     let op: Op = op.parse()?;
-    let (dtype, dims, from, to) = match (op, fields) {
-        (Op::Reorder, [dtype, dims, from, to]) => (dtype, dims, from, Some(to)),
-        (Op::Reorder, _) => bail!(
-            "expected `reorder DTYPE DIMS FROM TO`, as in `reorder f32 1x3x224x224 nchw nhwc`, \
-             but {}",
-            miscount(fields, &["DTYPE", "DIMS", "FROM", "TO"])
-        ),
-        (_, [dtype, dims, layout]) => (dtype, dims, layout, None),
-        _ => bail!(
-            "expected `{op} DTYPE DIMS LAYOUT`, as in `{op} f32 1x3x224x224 nChw16c`, but {}",
-            miscount(fields, &["DTYPE", "DIMS", "LAYOUT"])
-        ),
-    };
-    let dtype: DType = dtype.parse()?;
-    let case = |dims: &String| {
-        let dims = parse_dims(dims)?;
-        let src = Descriptor::new(dtype, &dims, from)?;
-        match to {
-            Some(to) => Case::reorder(src, Descriptor::new(dtype, &dims, to)?),
-            None => Case::on(op, src),
-        }
-    };
+    let (names, example) = form(op);
+    let is_option = |field: &String| field.contains('=') && !field.contains("..=");
+    let (fields, options) =
+        fields.split_at(fields.iter().position(is_option).unwrap_or(fields.len()));
+    if let Some(mistake) = mistake(op, fields, options) {
+        let brackets = if op == Op::Convert { OPTIONS } else { "" };
+        let names = names.join(" ");
+        bail!("expected `{op} {names}{brackets}`, as in `{op} {example}`, but {mistake}");
+    }
+    let (types, rest) = fields.split_at(if op == Op::Convert { 2 } else { 1 });
+    let types = [types[0].parse()?, types[types.len() - 1].parse()?];
+    let (dims, layouts) = (&rest[0], [&*rest[1], &*rest[rest.len() - 1]]);
     let sweep = sweep::expand(dims).with_context(|| format!("bad dims `{dims}`"))?;
-    Ok(sweep.iter().map(case).collect::<Result<_, _>>()?)
+    let case = |dims: &String| case(op, types, dims, layouts, options);
+    sweep.iter().map(case).collect()
 }
 
-fn miscount(fields: &[String], names: &[&str]) -> String {
-    match fields.first() {
-        Some(first) if parse_dims(first).is_ok() => "DTYPE is missing before the dims".to_owned(),
-        _ if fields.len() < names.len() => format!("the line ends before {}", names[fields.len()]),
-        _ => format!("`{}` is left over", fields[names.len()..].join(" ")),
+/// The fields that follow an operation, and an example of them.
+fn form(op: Op) -> (&'static [&'static str], &'static str) {
+    match op {
+        Op::Convert => (
+            &["FROM_TYPE", "TO_TYPE", "DIMS", "FROM", "TO"],
+            "u8 f32 1x3x224x224 nhwc nchw scale=1x3x1x1",
+        ),
+        Op::Reorder => (
+            &["DTYPE", "DIMS", "FROM", "TO"],
+            "f32 1x3x224x224 nchw nhwc",
+        ),
+        _ => (&["DTYPE", "DIMS", "LAYOUT"], "f32 1x3x224x224 nChw16c"),
     }
 }
 
-/// Splits at white space, except inside brackets and around the `x` of `1 x 3`.
+/// How the fields depart from the operation's form, if they do.
+fn mistake(op: Op, fields: &[String], options: &[String]) -> Option<String> {
+    let names = form(op).0;
+    let type_count = names.iter().take_while(|&&name| name != "DIMS").count();
+    let mut types = fields.iter().take(type_count);
+    let has_two_types = (fields.get(1)).is_some_and(|second| second.parse::<DType>().is_ok());
+    Some(
+        if let Some(at) = types.position(|field| parse_dims(field).is_ok()) {
+            format!("{} is missing before the dims", names[at])
+        } else if op != Op::Convert && has_two_types {
+            "there are two types, which only `convert` takes".to_owned()
+        } else if fields.len() < names.len() {
+            match options.first() {
+                Some(option) => format!("`{option}` comes before {}", names[fields.len()]),
+                None => format!("the line ends before {}", names[fields.len()]),
+            }
+        } else if fields.len() > names.len() {
+            format!("`{}` is left over", fields[names.len()..].join(" "))
+        } else {
+            let option = options.first().filter(|_| op != Op::Convert)?;
+            format!("`{option}` is left over: only `convert` scales, shifts and flips")
+        },
+    )
+}
+
+fn case(
+    op: Op,
+    types: [DType; 2],
+    dims: &str,
+    layouts: [&str; 2],
+    options: &[String],
+) -> Result<Case> {
+    let is_move = op == Op::Copy || op.has_two_layouts();
+    let dims = match parse_dims(dims) {
+        Err(layoutbench_layouts::Error::Rank(_)) if is_move && options.is_empty() => {
+            return high_rank::case(types, dims, layouts);
+        }
+        dims => dims?,
+    };
+    if !is_move {
+        let layout = Descriptor::new(types[0], &dims, layouts[0])?;
+        return Ok(Case::on(op, layout)?.spelled(layouts));
+    }
+    let tags = layout_pair(layouts[0], layouts[1], dims.len()).filter(|_| op.has_two_layouts());
+    let [from, to] = tags.as_ref().map_or(layouts, |(from, to)| [from, to]);
+    let (src, src_flips) = Descriptor::with_flips(types[0], &dims, from)?;
+    let (dst, dst_flips) = Descriptor::with_flips(types[1], &dims, to)?;
+    let conversion = Conversion::parse(options, &dims)?;
+    let flips = conversion.flips() ^ src_flips ^ dst_flips;
+    Ok(Case::convert(src, dst, conversion.with_flips(flips))?.spelled(layouts))
+}
+
+/// Splits at white space, except inside brackets, after a comma, and around `=` and the `x` of
+/// `1 x 3`.
 fn fields(line: &str) -> Result<Vec<String>> {
     let mut fields: Vec<String> = Vec::new();
     let mut open = 0usize;
@@ -65,14 +117,16 @@ fn fields(line: &str) -> Result<Vec<String>> {
     let mut words = line.split(invisible).filter(|w| !w.is_empty()).peekable();
     while let Some(word) = words.next() {
         let is_times = matches!(word, "x" | "X" | "×")
-            && fields.len() == 3
-            && (words.peek()).is_some_and(|next| next.starts_with(|c: char| c.is_ascii_digit()));
+            && fields.len() >= 3
+            && fields[fields.len() - 1].ends_with(|c: char| c.is_ascii_digit() || c == '}')
+            && (words.peek())
+                .is_some_and(|next| next.starts_with(|c: char| c.is_ascii_digit() || c == '{'));
         match fields.last_mut() {
             Some(field) if open > 0 => *field += &format!(" {word}"),
-            Some(field) if joined || is_times => *field += word,
+            Some(field) if joined || is_times || word.starts_with('=') => *field += word,
             _ => fields.push(word.to_owned()),
         }
-        joined = is_times;
+        joined = is_times || word.ends_with([',', '=']);
         open += word.matches(['[', '(', '{']).count();
         open = open.saturating_sub(word.matches([']', ')', '}']).count());
     }
@@ -115,10 +169,13 @@ impl FromStr for Case {
 /// Says so if the dims look as if they were written in memory order, channels last.
 pub(crate) fn dim_order_warning(case: &Case) -> Option<String> {
     let dims = case.src.dims();
-    let &[_, channels, ref between @ .., last] = dims else {
+    // One image has no batch dim.
+    let channel_dim = usize::from(dims.len() != 3);
+    let &[channels, ref between @ .., last] = dims.get(channel_dim..)? else {
         return None;
     };
-    let is_channels_last = |layout: &Descriptor| layout.order().ends_with(&[dims.len() - 1, 1]);
+    let is_channels_last =
+        |layout: &Descriptor| layout.order().ends_with(&[dims.len() - 1, channel_dim]);
     let is_image = matches!(between.len(), 1 | 2) && channels >= 8 && last <= 4;
     // 3x3 and 1x1 weights and small feature maps have a short last dim too, but not only that one.
     let only_last_is_short = between.last().is_some_and(|&extent| extent >= 8);
@@ -126,12 +183,13 @@ pub(crate) fn dim_order_warning(case: &Case) -> Option<String> {
     {
         return None;
     }
+    let order = ["C, H, W", "N, C, H, W"][channel_dim];
     let mut meant = dims.to_vec();
-    meant[1..].rotate_right(1);
+    meant[channel_dim..].rotate_right(1);
     let (typed, meant) = (format_dims(dims), format_dims(&meant));
     Some(format!(
         "{typed} has {channels} channels and a width of {last}: dims are in logical order \
-         (N, C, H, W) whatever the layout; did you mean `{}`?",
+         ({order}) whatever the layout; did you mean `{}`?",
         case.to_string().replacen(&typed, &meant, 1)
     ))
 }

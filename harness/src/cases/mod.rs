@@ -1,6 +1,7 @@
 //! What to measure: a case, its line, sweeps and suites.
 
 mod case;
+mod high_rank;
 mod kind;
 mod line;
 mod suite;

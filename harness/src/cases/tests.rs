@@ -25,10 +25,70 @@ fn lines_have_one_canonical_form() {
             "reorder f32 2x3 strides:0x1 strides:8x2",
             "reorder f32 2x3 strides:0x1 strides:8x2",
         ),
+        (
+            "Convert uint8 float32 1 x 3 x 8 x 8 nhwc nchw flip=db shift = 1x1x1x1 scale=channel",
+            "convert u8 f32 1x3x8x8 acdb abcd scale=1x3x1x1 shift=1 flip=bd",
+        ),
+        (
+            "convert s4 bf16 2x{32..=64..32} ab ab scale=channel",
+            "convert s4 bf16 2x32 ab ab scale=1x32; convert s4 bf16 2x64 ab ab scale=1x64",
+        ),
+        ("convert f32 f32 2x3 ab ba", "reorder f32 2x3 ab ba"),
+        ("convert u4 u4 2x3 ab ab", "copy u4 2x3 ab"),
+        (
+            "reorder u8 1x3x8x8 strides:192x-1x24x3 nchw",
+            "convert u8 u8 1x3x8x8 acdb abcd flip=b",
+        ),
+        ("convert u8 u8 2x3 strides:3x-1 ab flip=b", "copy u8 2x3 ab"),
+        (
+            "reorder u8 2x3 ab strides:-3x1",
+            "convert u8 u8 2x3 ab ab flip=a",
+        ),
+        (
+            "reorder f32 2x5x6x7 abcd 0, 2, 3, 1",
+            "reorder f32 2x5x6x7 abcd acdb",
+        ),
+        ("reorder f64 300x200 C F", "reorder f64 300x200 ab ba"),
+        (
+            "reorder f32 2x8x16x4 bshd bhsd",
+            "reorder f32 2x8x16x4 abcd acbd",
+        ),
+        ("copy complex128 64x64 ab", "copy c128 64x64 ab"),
+        (
+            "reorder f32 2x2x2x2x2x2x2x2x2x2x2x2x2x2 abcdefghijklmn hijklmnabcdefg",
+            "reorder f32 128x128 ab ba",
+        ),
+        (
+            "convert f32 f16 1x2x3x1x1x1x1x1x1x1x1x5x7 C [12,0,1,2,3,4,5,6,7,8,9,10,11]",
+            "convert f32 f16 30x7 ab ba",
+        ),
+        ("copy u8 2x2x2x2x2x2x2x2x2x2x2x2x2 F", "copy u8 8192 a"),
         ("mean f32 1x{2, 3} nc", "mean f32 1x2 ab; mean f32 1x3 ab"),
     ] {
         assert_eq!(canonical(line), expected);
         assert!(expected.split("; ").all(|case| canonical(case) == case));
+    }
+}
+
+#[test]
+fn names_keep_the_spelling_that_was_typed() {
+    for (line, name) in [
+        (
+            "reorder f32 1x3x8x8 abcd channels_last",
+            "reorder f32 1x3x8x8 NCHW channels_last",
+        ),
+        (
+            "reorder f32 2x8x16x4 bshd bhsd",
+            "reorder f32 2x8x16x4 bshd bhsd",
+        ),
+        (
+            "reorder u8 1x3x8x8 strides:192x-1x24x3 nchw",
+            "convert u8 u8 1x3x8x8 NHWC nchw flip=b",
+        ),
+    ] {
+        let case: Case = line.parse().unwrap();
+        assert_eq!(case.name(), name);
+        assert_eq!(name.parse::<Case>().unwrap(), case);
     }
 }
 
@@ -40,6 +100,18 @@ fn mistakes_are_named() {
         ("reorder f32 2x3 ab", "ends before TO"),
         ("reorder 2x3 ab ba", "DTYPE is missing"),
         ("copy f32 2x3 ab ba", "`ba` is left over"),
+        ("convert f32 2x3 ab ba", "TO_TYPE is missing"),
+        ("convert f32 u8 2x3 ab scale=1", "`scale=1` comes before TO"),
+        ("reorder f32 u8 2x3 ab ba", "only `convert` takes"),
+        ("reorder f32 2x3 ab ba flip=a", "only `convert` scales"),
+        ("convert f32 u8 2x3 ab ba scale=1x2", "2 does not divide 3"),
+        ("convert f32 u8 2x3 ab ba flip=c", "as in `flip=b`"),
+        ("convert c64 f32 2x3 ab ba", "the types that convert are"),
+        ("reorder u8 2x2x2x2x2x2x2x2x2x2x2x2x2 C F", "13 are left"),
+        (
+            "copy u8 2x2x2x2x2x2x2x2x2x2x2x2x2 abc",
+            "a permutation of them all",
+        ),
         ("copy f32 [2, 3 ab", "not closed"),
         ("copy f32 2x3 strides:1x1", "overlap"),
         ("reorder f32 2x3 ab strides:0x1", "overlap"),
@@ -58,6 +130,8 @@ fn bytes_count_padding_but_not_gaps() {
         ("reorder f32 1x3x2 abc aBc8b", 24 + 64),
         ("reorder u8 2x3 strides:100x2 ab", 12),
         ("zero-pad f32 1x3x2 aBc8b", 40),
+        ("copy s4 64x64 ab", 2048 + 2048),
+        ("convert u8 f32 2x3 ab ba scale=channel", 6 + 24),
         ("mean f32 2x3 aB4b", 32 + 12),
     ] {
         assert_eq!(line.parse::<Case>().unwrap().bytes(), bytes, "{line}");
@@ -77,7 +151,13 @@ fn dims_in_memory_order_are_pointed_out() {
             .unwrap()
             .contains("1x3x16x112x112")
     );
+    let said = warning("reorder u8 480x640x3 hwc chw").unwrap();
+    assert!(
+        said.contains("480 channels") && said.contains("u8 3x480x640"),
+        "{said}"
+    );
     for fine in [
+        "3x480x640 hwc",
         "1x3x224x224 nhwc",
         "1x224x224x3 nchw",
         "64x64x3x3 ohwi",

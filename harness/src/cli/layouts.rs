@@ -40,7 +40,7 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
     let layouts = named_layouts(&args)?;
     let all = cases_among(&layouts.iter().map(|(layout, _)| layout).collect::<Vec<_>>())?;
     all.iter()
-        .find_map(cases::slip_warning)
+        .find_map(cases::dim_order_warning)
         .inspect(|slip| output::warn(slip));
     let Some(cases) = args.selection.apply(all)? else {
         return Ok(Outcome::Success);

@@ -36,6 +36,7 @@ pub(crate) fn kernel_plan(case: &Case, setup: &Setup) -> Result<Plan, layoutbenc
             Plan::bias(src, &scale, &shift, &options)
         }
         Op::Mean => Plan::mean(src, &options),
+        Op::Convert => Plan::reorder(src, dst, &options),
     }
 }
 

@@ -199,6 +199,7 @@ fn describe<T>(case: &Case, setup: &Setup, use_it: impl FnOnce(&ffi::Case) -> T)
             Op::ZeroPad => ffi::ZERO_PAD,
             Op::Bias => ffi::BIAS,
             Op::Mean => ffi::MEAN,
+            Op::Convert => ffi::CONVERT,
         },
         element_bytes: tensor.dtype().size() as u32,
         rank: dims.len() as u32,

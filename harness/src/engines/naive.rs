@@ -129,7 +129,7 @@ impl Loops {
         let (elements, _) = src.as_chunks::<N>();
         let float = |at: Position| f32::from_ne_bytes(src.as_chunks().0[at.src]);
         match self.case.op {
-            Op::Copy | Op::Reorder => self.write(dst, |at| Some(elements[at.src])),
+            Op::Copy | Op::Reorder | Op::Convert => self.write(dst, |at| Some(elements[at.src])),
             Op::ZeroPad => self.write::<N>(dst, |_| None),
             Op::Bias => self.write(dst, |at| {
                 Some((float(at) * self.scale[at.channel] + self.shift[at.channel]).to_ne_bytes())

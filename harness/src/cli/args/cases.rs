@@ -41,7 +41,7 @@ pub(crate) struct CaseArgs {
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Cases")]
 pub(crate) struct Selection {
-    /// Keep the cases whose canonical form matches
+    /// Keep the cases whose canonical form or name matches
     #[arg(long, value_name = "REGEX")]
     pub(crate) filter: Option<Regex>,
     /// Keep every Nth case, starting with the Ith; I counts from 1
@@ -86,15 +86,17 @@ impl Selection {
     pub(crate) fn apply(&self, cases: Vec<Case>) -> Result<Option<Vec<Case>>> {
         let mut cases = distinct(cases)?;
         let Some(first) = cases.first().cloned() else {
-            ensure!(self.list, "there is no plain move to measure");
+            ensure!(self.list, "there is nothing that can be measured");
             return Ok(None);
         };
         if let Some(filter) = &self.filter {
-            cases.retain(|case| filter.is_match(&case.to_string()));
+            cases
+                .retain(|case| filter.is_match(&case.to_string()) || filter.is_match(&case.name()));
             ensure!(
                 !cases.is_empty(),
-                "no case matches --filter `{filter}`; it is tried on canonical cases, \
-                 which have letter tags, such as `{first}`"
+                "no case matches --filter `{filter}`; it is tried on each case's canonical form, \
+                 such as `{first}`, and on its name, such as `{}`",
+                first.name()
             );
         }
         if let Some(shard) = self.shard {

@@ -238,7 +238,7 @@ impl Runtime {
                     let zero_pad = api.impl_zero_pad.ok_or_else(missing)?;
                     return Ok((Action::ZeroPad(zero_pad), "zero_pad".into()));
                 }
-                Op::Copy | Op::Reorder => Object::new("reorder", destroy, |out| {
+                Op::Copy | Op::Reorder | Op::Convert => Object::new("reorder", destroy, |out| {
                     (api.reorder_primitive_desc_create)(out, src, engine, dst, engine, defaults)
                 }),
                 // With mean 0 and variance 1, only the scale and the shift remain.

@@ -61,7 +61,7 @@ fn a_fusion_folds_into_one_reorder_in_the_dims_of_its_source() {
         ),
         (
             "p = s4[3,2] parameter(0)\nc = s4[3,2]{0,1} copy(p)",
-            Err("sub-byte"),
+            Err("not stored at their own size"),
         ),
         (
             "p = u8[2] parameter(0)\nv = s8[2] convert(p)\nc = s8[2] copy(v)",

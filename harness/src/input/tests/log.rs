@@ -55,7 +55,7 @@ fn every_generation_is_read_as_pasted() {
             (14, "strides are not given"),
             (15, "attr-oscale"),
             (16, "f32 to bf16"),
-            (17, "sub-byte"),
+            (17, "u2"),
             (18, "GPU"),
             (19, "cut off"),
         ],

@@ -1,6 +1,6 @@
 //! One case: its layouts, their sizes and waste, and the plan.
 
-use layoutbench_layouts::{Descriptor, format_dims};
+use layoutbench_layouts::{DType, Descriptor, format_dims};
 
 use super::{exact_bytes, layouts, letter, picture, plan};
 use crate::cases::{Case, Op};
@@ -12,17 +12,42 @@ pub(crate) fn case(case: &Case, setup: &Setup) -> String {
         Op::ZeroPad => "the padding alone",
         _ => "read plus written, with padding and without gaps",
     };
+    let size = |dtype: DType| match dtype.bits() {
+        bits @ ..8 => format!("{bits} bits"),
+        _ => exact_bytes(dtype.size() as u64),
+    };
+    let mut elements = format!("{} of {}", case.src.element_count(), size(case.src.dtype()));
+    if case.src.dtype() != case.dst.dtype() {
+        elements += &format!(
+            ", which become {} of {}",
+            case.dst.dtype(),
+            size(case.dst.dtype())
+        );
+    }
     let mut facts = vec![
-        field(
-            "elements",
-            format!(
-                "{} of {}",
-                case.src.element_count(),
-                exact_bytes(case.src.dtype().size() as u64)
-            ),
-        ),
+        field("elements", elements),
         field("moves", format!("{}: {counted}", exact_bytes(case.bytes()))),
     ];
+    let (conversion, rank) = (&case.conversion, case.src.rank());
+    for (name, shape) in [
+        ("scale", conversion.scale_dims(rank)),
+        ("shift", conversion.shift_dims(rank)),
+    ] {
+        facts.extend(shape.filter(|_| !case.src.is_empty()).map(|shape| {
+            let group = case.src.dims().iter().zip(&shape).map(|(dim, n)| dim / n);
+            let values = units::count(shape.iter().product(), "value");
+            field(
+                name,
+                format!(
+                    "{values}, each for {} elements",
+                    format_dims(&Vec::from_iter(group))
+                ),
+            )
+        }));
+    }
+    if !conversion.flips().is_empty() {
+        facts.push(field("backwards", format!("along {}", conversion.flips())));
+    }
     facts.extend(case.skip_reason().map(|reason| field("skipped", reason)));
     let mut parts = vec![format!("{case}\n{}", facts.join("\n"))];
     for (role, layout) in layouts(case) {

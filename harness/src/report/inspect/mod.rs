@@ -9,7 +9,7 @@ pub(crate) use case::case;
 pub(crate) use file::file;
 pub(crate) use json::json;
 
-use crate::cases::{Case, Op};
+use crate::cases::Case;
 use crate::engines::{self, Setup};
 use crate::units;
 
@@ -23,9 +23,10 @@ fn plan(case: &Case, setup: &Setup) -> String {
 
 /// The case's distinct layouts, each with its role.
 fn layouts(case: &Case) -> Vec<(&'static str, &layoutbench_layouts::Descriptor)> {
-    match case.op {
-        Op::Reorder => vec![("source", &case.src), ("destination", &case.dst)],
-        _ => vec![("layout", &case.src)],
+    if case.op.has_two_layouts() {
+        vec![("source", &case.src), ("destination", &case.dst)]
+    } else {
+        vec![("layout", &case.src)]
     }
 }
 

@@ -10,7 +10,10 @@ const WIDTH: usize = 16;
 
 /// The layout must not be empty.
 pub(super) fn draw(layout: &Descriptor) -> String {
-    let slots = layout.byte_size() / layout.dtype().size();
+    let slots = match layout.has_gaps() {
+        true => layout.byte_size() / layout.dtype().size(),
+        false => layout.padded_dims().iter().product(),
+    };
     let last_row = (slots - 1) / WIDTH;
     let mut rows: BTreeSet<usize> = [0, 1, 2, last_row].into();
     if let Some(row) = first_padding(layout).map(|offset| offset / WIDTH) {
