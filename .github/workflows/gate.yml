@@ -1,51 +1,71 @@
 # Fails a pull request that makes a kernel slower. docs/ci.md shows how to use it in another project.
 name: gate
 
-on: pull_request
+on:
+  pull_request:
+  # Pull requests can read the main branch's cache, but not each other's.
+  push:
+    branches: [main]
 
 permissions:
   contents: read
 
 concurrency:
   group: gate-${{ github.ref }}
-  cancel-in-progress: true
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 jobs:
   gate:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     env:
-      BASE: ${{ github.event.pull_request.base.sha }}
       # A file that exists in every commit that has an engine.
       ENGINE: kernels/engine/include/engine.h
     steps:
-      # This is the pull request merged into its base, so the two differ by its changes alone.
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 2
+          persist-credentials: false
 
+      # A pull request is checked out merged into its target, so it differs from the first parent by
+      # its own changes alone. The event's base.sha can be older than that parent.
+      # On main, head is its own base: that verifies it, and leaves its build in the cache.
       - name: Find the base
         run: |
-          git cat-file -e "$BASE^{commit}" || git fetch --no-tags --depth=1 origin "$BASE"
-          if ! git cat-file -e "$BASE:$ENGINE"; then
-            echo "::notice::The base has no engine yet, so this one is verified and compared with itself."
-            echo "BASE=HEAD" >>"$GITHUB_ENV"
+          base=HEAD
+          if [ "$GITHUB_EVENT_NAME" = pull_request ]; then
+            if git cat-file -e "HEAD^1:$ENGINE"; then
+              base=HEAD^1
+            else
+              echo "::notice::The base has no engine yet, so this one is verified and compared with itself."
+            fi
           fi
+          echo "BASE=$(git rev-parse "$base")" >>"$GITHUB_ENV"
 
-      - uses: actions/cache@v4
+      - uses: actions/cache/restore@v6
+        id: cache
         with:
           path: |
             ~/.cache/layoutbench
             ~/.cargo/registry
             target
-          key: gate-${{ runner.os }}-${{ runner.arch }}-${{ github.event.pull_request.base.sha }}
+          key: gate-${{ runner.os }}-${{ runner.arch }}-${{ env.BASE }}
           restore-keys: gate-${{ runner.os }}-${{ runner.arch }}-
 
       - name: Build layoutbench
         run: cargo build --release --locked --package layoutbench
 
       - name: Compare with the base
-        run: target/release/layoutbench gate --base "$BASE" --out "$RUNNER_TEMP/gate"
+        run: target/release/layoutbench gate --base "$BASE" --head HEAD --out "$RUNNER_TEMP/gate"
+
+      - uses: actions/cache/save@v6
+        if: ${{ github.event_name == 'push' && steps.cache.outputs.cache-hit != 'true' }}
+        with:
+          path: |
+            ~/.cache/layoutbench
+            ~/.cargo/registry
+            target
+          key: ${{ steps.cache.outputs.cache-primary-key }}
 
       - name: Show the summary
         if: ${{ !cancelled() }}
@@ -54,7 +74,7 @@ jobs:
             cat "$RUNNER_TEMP/gate/summary.md" >>"$GITHUB_STEP_SUMMARY"
           fi
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: gate
