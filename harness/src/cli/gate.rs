@@ -1,17 +1,15 @@
 //! `layoutbench gate`
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 
 use super::Outcome;
 use super::compare::Rules;
 use crate::cases::{Case, Suite};
-use crate::cli::args::{CaseArgs, MeasureArgs};
+use crate::cli::args::{BuildArgs, CaseArgs, MeasureArgs};
 use crate::cli::output;
 use crate::cli::session;
 use crate::engines::{self, BUILT_IN, Engine};
-use crate::gate::{self, BuildArgs, Gate, SIDES, Side, Slowdown};
-use crate::measure::Session;
-use crate::record::Verdicts;
+use crate::gate::{self, Build, Gate, SIDES, Slowdown};
 
 const AFTER_HELP: &str = "\
 With no cases it takes the suite `ci`.
@@ -57,7 +55,7 @@ pub(crate) struct Args {
     build: BuildArgs,
 }
 
-pub(crate) fn run(mut args: Args) -> anyhow::Result<Outcome> {
+pub(crate) fn run(mut args: Args) -> Result<Outcome> {
     ensure!(
         args.measure.engines.is_empty(),
         "the gate takes its engines from --base and --head, and not from --engine"
@@ -68,80 +66,61 @@ pub(crate) fn run(mut args: Args) -> anyhow::Result<Outcome> {
     if args.measure.threads.is_empty() {
         args.measure.threads = vec![1];
     }
-    if args.calibrate {
-        calibrate(&args, &cases)
-    } else {
-        compare(&args, &cases)
-    }
-}
-
-fn compare(args: &Args, cases: &[Case]) -> anyhow::Result<Outcome> {
-    let base = args.build.side(args.base.as_deref())?;
-    let head = args.build.side(args.head.as_deref())?;
-    let mut session = args.start(|| Ok(load(&base, &head)?.into()))?;
-    let is_allowed = |case: &Case| args.rules.allows(&case.to_string());
-    let gate = Gate::new(&mut session, cases, args.rules.threshold, args.measure.time);
-    gate.run(
-        &mut session,
-        args.rules.verdicts(&base.title, &head.title),
-        is_allowed,
-    )?;
-    session::finish(session)
-}
-
-fn calibrate(args: &Args, cases: &[Case]) -> anyhow::Result<Outcome> {
-    let has_library = args.base.is_some() || args.build.is_custom();
-    let side = has_library
-        .then(|| args.build.side(args.base.as_deref()))
+    let options = args.build.options()?;
+    let is_built_in = args.calibrate && args.base.is_none() && options.command.is_none();
+    let base = (!is_built_in)
+        .then(|| options.build(args.base.as_deref()))
         .transpose()?;
-    let slowdown = Slowdown::default();
-    let mut session = args.start(|| {
-        let built_in = || Ok::<_, anyhow::Error>(engines::load_all(&[BUILT_IN.into()])?.remove(0));
-        let [base, head] = match &side {
-            Some(side) => load(side, side)?,
-            None => [built_in()?, built_in()?],
-        };
-        // Both are wrapped, so that they stay identical.
-        Ok(vec![
-            Slowdown::default().plant_in(SIDES[0], base),
-            slowdown.plant_in(SIDES[1], head),
-        ])
-    })?;
-    let title = side
+    let head = (!args.calibrate)
+        .then(|| options.build(args.head.as_deref()))
+        .transpose()?;
+    let sides = base
         .as_ref()
-        .map_or("the built-in engine", |side| &side.title);
-    let gate = Gate::new(&mut session, cases, args.rules.threshold, args.measure.time);
-    // One run is stored, and shows whether there is anything sound to calibrate on.
-    let rules = Verdicts {
-        report_only: true,
-        ..args.rules.verdicts(title, title)
+        .map(|base| [base, head.as_ref().unwrap_or(base)]);
+    let slowdown = args.calibrate.then(Slowdown::default);
+
+    let mut session =
+        session::start_with("gate", &args.measure, || load(sides, slowdown.as_ref()))?;
+    session.run_mut().settings.shard = args.cases.selection.shard.map(|shard| shard.to_string());
+    let bar = output::progress(cases.len() * session.conditions().len());
+    let progress = |index: usize, case: &Case| {
+        bar.set_position(bar.position().max(index as u64));
+        bar.set_message(case.to_string());
     };
-    gate.run(&mut session, rules, |_| false)?;
-    if session.run().verdicts.as_ref().map(Outcome::from) != Some(Outcome::Success) {
-        return session::finish(session);
-    }
-    let findings = gate::calibrate(&gate, &mut session, &slowdown, args.runs.get())?;
-    session
-        .run_mut()
-        .notes
-        .extend(findings.lines().map(|line| line.trim().to_owned()));
+    let (threshold, time) = (args.rules.threshold, args.measure.time);
+    let gate = Gate::new(&mut session, &cases, threshold, time, &progress);
+    let [base, head] = sides.map_or(["the built-in engine"; 2], |sides| {
+        sides.map(|side| &*side.title)
+    });
+    let mut rules = args.rules.verdicts(base, head);
+    // A calibration stores one run, which shows whether there is anything sound to calibrate on.
+    rules.report_only |= args.calibrate;
+    gate.run(&mut session, rules, |case| {
+        args.rules.allows(&case.to_string())
+    })?;
+
+    let is_sound = session.run().verdicts.as_ref().map(Outcome::from) == Some(Outcome::Success);
+    let calibrate = |slowdown| gate::calibrate(&gate, &mut session, &slowdown, args.runs.get());
+    let findings = slowdown.filter(|_| is_sound).map(calibrate).transpose()?;
+    bar.finish_and_clear();
+    let lines = findings.iter().flat_map(|findings| findings.lines());
+    (session.run_mut().notes).extend(lines.map(|line| line.trim().to_owned()));
     let outcome = session::finish(session)?;
-    output::print(format_args!("\n{findings}"))?;
+    findings.map_or(Ok(()), |text| output::print(format_args!("\n{text}")))?;
     Ok(outcome)
 }
 
-impl Args {
-    fn start(
-        &self,
-        engines: impl FnOnce() -> anyhow::Result<Vec<Box<dyn Engine>>>,
-    ) -> anyhow::Result<Session> {
-        let mut session = session::start_with("gate", &self.measure, engines)?;
-        session.run_mut().settings.shard =
-            self.cases.selection.shard.map(|shard| shard.to_string());
-        Ok(session)
-    }
-}
-
-fn load(base: &Side, head: &Side) -> anyhow::Result<[Box<dyn Engine>; 2]> {
-    engines::load_pair([(SIDES[0], &base.library), (SIDES[1], &head.library)])
+/// The engines of base and head, or twice the built-in one.
+fn load(sides: Option<[&Build; 2]>, slowdown: Option<&Slowdown>) -> Result<Vec<Box<dyn Engine>>> {
+    let built_in = || engines::load_all(&[BUILT_IN.into()]).map(|mut all| all.remove(0));
+    let pair = match sides {
+        Some([base, head]) => {
+            engines::load_pair([(SIDES[0], &base.library), (SIDES[1], &head.library)])?
+        }
+        None => [built_in()?, built_in()?],
+    };
+    Ok(match slowdown {
+        Some(slowdown) => slowdown.plant_in_head(pair).into(),
+        None => pair.into(),
+    })
 }

@@ -1,7 +1,5 @@
 //! What the gate can tell on this machine: its false alarms, and the smallest slowdown it catches.
 
-use std::fmt::Write;
-
 use statrs::distribution::{Beta, ContinuousCDF};
 
 use super::{Gate, Slowdown};
@@ -28,12 +26,7 @@ pub(crate) fn calibrate(
 ) -> anyhow::Result<String> {
     log::info!("Comparing identical builds, {}", units::count(runs, "time"));
     let identical = repeat(gate, session, runs)?;
-    let runs_with = |verdict| {
-        identical
-            .iter()
-            .filter(|run| run.contains(&verdict))
-            .count()
-    };
+    let runs_with = |kind| identical.iter().filter(|run| run.contains(&kind)).count();
     let alarms = runs_with(Verdict::Slower);
     let mut text = format!(
         "At a threshold of {}%, on identical builds:\n  \
@@ -50,17 +43,12 @@ pub(crate) fn calibrate(
         let shown = units::short_number(percent);
         log::info!("Planting a slowdown of {shown}%");
         slowdown.set(percent / 100.0);
-        let verdicts = repeat(gate, session, runs)?.concat();
-        let caught = verdicts
-            .iter()
-            .filter(|&&verdict| verdict == Verdict::Slower)
-            .count();
-        writeln!(
-            text,
-            "  {shown}% slower: caught in {caught} of {} comparisons",
-            verdicts.len()
-        )?;
-        if caught > 0 && caught as f64 >= POWER * verdicts.len() as f64 {
+        let mut verdicts = repeat(gate, session, runs)?.concat();
+        let all = verdicts.len();
+        verdicts.retain(|&verdict| verdict == Verdict::Slower);
+        let caught = verdicts.len();
+        text += &format!("  {shown}% slower: caught in {caught} of {all} comparisons\n");
+        if caught > 0 && caught as f64 >= POWER * all as f64 {
             return Ok(format!("{text}Smallest slowdown caught: {shown}%"));
         }
     }
@@ -73,14 +61,11 @@ pub(crate) fn calibrate(
 fn repeat(gate: &Gate, session: &mut Session, runs: usize) -> anyhow::Result<Vec<Vec<Verdict>>> {
     let run = |_| {
         let mut verdicts = vec![None; gate.measurements.len()];
-        gate.judge(
-            session,
-            |_| false,
-            |_, index, Judged { ratio, verdict, .. }, _| {
-                verdicts[index] = ratio.and(Some(verdict));
-                Ok(())
-            },
-        )?;
+        let found = |_: &mut Session, index: usize, judged: Judged, _| {
+            verdicts[index] = judged.ratio.and(Some(judged.verdict));
+            Ok(())
+        };
+        gate.judge(session, |_| false, found)?;
         Ok(verdicts.into_iter().flatten().collect())
     };
     (0..runs).map(run).collect()

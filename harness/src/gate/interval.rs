@@ -23,7 +23,7 @@ pub(super) struct Ratios {
 }
 
 impl Ratios {
-    pub(super) fn new(risk: f64) -> Self {
+    pub fn new(risk: f64) -> Self {
         Self {
             sorted: Vec::new(),
             risk,
@@ -31,7 +31,7 @@ impl Ratios {
         }
     }
 
-    pub(super) fn push(&mut self, ratio: f64) {
+    pub fn push(&mut self, ratio: f64) {
         let place = self.sorted.partition_point(|&other| other < ratio);
         self.sorted.insert(place, ratio);
         let next = self.left_out.map_or(0, |count| count + 1);
@@ -40,18 +40,18 @@ impl Ratios {
         }
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.sorted.len()
     }
 
     /// The rounds that it takes to have an interval at all.
-    pub(super) fn fewest(&self) -> usize {
+    pub fn fewest(&self) -> usize {
         (1..)
             .find(|&rounds| self.refutes(0, rounds))
             .expect("the bet grows without bound")
     }
 
-    pub(super) fn estimate(&self) -> Option<Estimate> {
+    pub fn estimate(&self) -> Option<Estimate> {
         let left_out = self.left_out?;
         Some(Estimate {
             value: median(&self.sorted)?,

@@ -1,21 +1,23 @@
 //! Judging one build of an engine against another, in short turns on the same buffers.
 
 mod build;
+mod cache;
 mod calibrate;
-mod duel;
+mod comparison;
 mod git;
 mod interval;
-mod planted;
+mod rounds;
 mod schedule;
+mod slowdown;
+mod snapshot;
 
 use std::time::Duration;
 
-pub(crate) use self::build::{BuildArgs, Side};
+pub(crate) use self::build::{Build, BuildCommand, BuildOptions};
 pub(crate) use self::calibrate::calibrate;
-use self::duel::Duel;
-pub(crate) use self::planted::Slowdown;
+use self::comparison::Comparison;
+pub(crate) use self::slowdown::Slowdown;
 use crate::cases::Case;
-use crate::cli::output;
 use crate::measure::{Condition, Monotonic, Session};
 use crate::record::{CONFIDENCE, Judged, Row, Verdict, Verdicts};
 use crate::units;
@@ -34,6 +36,8 @@ pub(crate) struct Gate<'a> {
     measurements: Vec<(&'a Case, Condition)>,
     threshold_percent: f64,
     time_per_case: Duration,
+    /// Is told of each visit to a measurement, and its index.
+    progress: &'a dyn Fn(usize, &Case),
 }
 
 impl<'a> Gate<'a> {
@@ -42,6 +46,7 @@ impl<'a> Gate<'a> {
         cases: &'a [Case],
         threshold_percent: f64,
         seconds_per_case: Option<f64>,
+        progress: &'a dyn Fn(usize, &Case),
     ) -> Self {
         session.randomize_offsets();
         let conditions = session.conditions();
@@ -54,6 +59,7 @@ impl<'a> Gate<'a> {
             measurements,
             threshold_percent,
             time_per_case,
+            progress,
         }
     }
 
@@ -84,13 +90,9 @@ impl<'a> Gate<'a> {
             rows.into_iter().try_for_each(|row| session.record(row))?;
             session.save()
         })?;
-        let cases = session
-            .run()
-            .verdicts
-            .iter()
-            .flat_map(|verdicts| &verdicts.cases);
+        let cases = session.run().verdicts.iter().flat_map(|all| &all.cases);
         let undecided = cases
-            .filter(|judged| judged.verdict == Verdict::Undecided)
+            .filter(|case| case.verdict == Verdict::Undecided)
             .count();
         if undecided > 0 {
             session.warn(format!(
@@ -108,27 +110,20 @@ impl<'a> Gate<'a> {
         is_settled: impl Fn(usize) -> bool,
         mut found: impl FnMut(&mut Session, usize, Judged, [Row; 2]) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let count = self.measurements.len();
-        let progress = output::progress(count);
-        let mut duels = Vec::from_iter((0..count).map(|_| Duel::default()));
+        let new = |&(case, condition)| Comparison::new(case, condition);
+        let mut comparisons = Vec::from_iter(self.measurements.iter().map(new));
         let bytes = Vec::from_iter(self.measurements.iter().map(|(case, _)| case.bytes()));
-        schedule::inquire(
-            &bytes,
-            self.threshold_percent,
-            self.time_per_case * count as u32,
-            &Monotonic,
-            |index, inquiry| {
-                if is_settled(index) {
-                    inquiry.abandon();
-                    return Ok(());
-                }
-                let (case, condition) = &self.measurements[index];
-                progress.set_position(progress.position().max(index as u64));
-                progress.set_message(case.to_string());
-                let (judged, rows) = duels[index].visit(session, case, condition, inquiry);
-                found(session, index, judged, rows)
-            },
-        )
+        let time = self.time_per_case * bytes.len() as u32;
+        let visit = |index, trial: &mut schedule::Trial| {
+            trial.is_abandoned = is_settled(index);
+            if trial.is_abandoned {
+                return Ok(());
+            }
+            (self.progress)(index, comparisons[index].case);
+            let (judged, rows) = comparisons[index].visit(session, trial);
+            found(session, index, judged, rows)
+        };
+        schedule::share_time(&bytes, self.threshold_percent, time, &Monotonic, visit)
     }
 }
 

@@ -14,18 +14,19 @@ const PASSES: u32 = 4;
 
 /// What is known about one case.
 #[derive(Debug)]
-pub(super) struct Inquiry {
+pub(super) struct Trial {
     ratios: Ratios,
     threshold_percent: f64,
     /// When this visit ends.
     deadline: Duration,
-    abandoned: bool,
+    /// The case cannot be timed on both sides.
+    pub is_abandoned: bool,
 }
 
-impl Inquiry {
+impl Trial {
     /// Adds rounds until the case is clear or this visit's time is up. `round` gives head's time
     /// over base's, or `None` to stop.
-    pub(super) fn pursue(&mut self, clock: &impl Clock, mut round: impl FnMut() -> Option<f64>) {
+    pub fn add_rounds(&mut self, clock: &impl Clock, mut round: impl FnMut() -> Option<f64>) {
         // A slow case must not stay undecided merely because few of its rounds fit the time.
         let owed = 2 * self.ratios.fewest();
         while self.is_open() && (clock.now() < self.deadline || self.ratios.len() < owed) {
@@ -34,20 +35,15 @@ impl Inquiry {
         }
     }
 
-    /// Ends the inquiry into a case that cannot be timed on both sides.
-    pub(super) fn abandon(&mut self) {
-        self.abandoned = true;
-    }
-
-    pub(super) fn rounds(&self) -> usize {
+    pub fn rounds(&self) -> usize {
         self.ratios.len()
     }
 
-    pub(super) fn ratio(&self) -> Option<Estimate> {
+    pub fn ratio(&self) -> Option<Estimate> {
         self.ratios.estimate()
     }
 
-    pub(super) fn verdict(&self) -> Verdict {
+    pub fn verdict(&self) -> Verdict {
         let judge = |ratio| Verdict::of_ratio(ratio, self.threshold_percent);
         self.ratio().map_or(Verdict::Undecided, judge)
     }
@@ -55,7 +51,7 @@ impl Inquiry {
     fn is_open(&self) -> bool {
         // No slowdown, but perhaps a gain that a few more rounds would show.
         let looks_faster = |ratio: Estimate| ratio.value < 1.0 - self.threshold_percent / 100.0;
-        !self.abandoned
+        !self.is_abandoned
             && match self.verdict() {
                 Verdict::Undecided => true,
                 Verdict::Unchanged => self.ratio().is_some_and(looks_faster),
@@ -65,24 +61,24 @@ impl Inquiry {
 }
 
 /// Calls `visit` for each case, and again for those left open, until `time` is up. `visit` sets the
-/// case up and calls [`Inquiry::pursue`]. `bytes` has each case's size.
-pub(super) fn inquire<E>(
+/// case up and calls [`Trial::add_rounds`]. `bytes` has each case's size.
+pub fn share_time<E>(
     bytes: &[u64],
     threshold_percent: f64,
     time: Duration,
     clock: &impl Clock,
-    mut visit: impl FnMut(usize, &mut Inquiry) -> Result<(), E>,
+    mut visit: impl FnMut(usize, &mut Trial) -> Result<(), E>,
 ) -> Result<(), E> {
-    let new = |risk| Inquiry {
+    let new = |risk| Trial {
         ratios: Ratios::new(risk),
         threshold_percent,
         deadline: Duration::ZERO,
-        abandoned: false,
+        is_abandoned: false,
     };
-    let mut inquiries = Vec::from_iter(risks(bytes).map(new));
+    let mut trials = Vec::from_iter(risks(bytes).map(new));
     let end = clock.now() + time;
     for passes_left in (1..=PASSES).rev() {
-        let open = inquiries.iter().filter(|inquiry| inquiry.is_open()).count() as u32;
+        let open = trials.iter().filter(|trial| trial.is_open()).count() as u32;
         let left = end.saturating_sub(clock.now());
         if open == 0 || (left.is_zero() && passes_left < PASSES) {
             break;
@@ -93,17 +89,17 @@ pub(super) fn inquire<E>(
         } else {
             left / open / passes_left
         };
-        for (index, inquiry) in inquiries.iter_mut().enumerate() {
-            if inquiry.is_open() {
-                inquiry.deadline = end.min(clock.now() + share);
-                visit(index, inquiry)?;
+        for (index, trial) in trials.iter_mut().enumerate() {
+            if trial.is_open() {
+                trial.deadline = end.min(clock.now() + share);
+                visit(index, trial)?;
             }
         }
     }
     Ok(())
 }
 
-/// Splits [`RISK`]: half evenly, and half by size, since rounds of large cases are the dearest.
+/// Splits [`RISK`]: half evenly, and half by size, since rounds of large cases are the slowest.
 fn risks(bytes: &[u64]) -> impl Iterator<Item = f64> {
     let weight = |&bytes: &u64| bytes.max(1) as f64;
     let (count, total) = (bytes.len() as f64, bytes.iter().map(weight).sum::<f64>());
@@ -158,12 +154,12 @@ mod tests {
         let clock = FakeClock::default();
         let (mut verdicts, mut rounds) = (vec![Verdict::Skipped; cases], vec![0; cases]);
         let time = TIME_PER_CASE * cases as u32;
-        inquire(&vec![1; cases], 3.0, time, &clock, |case, inquiry| {
-            inquiry.pursue(&clock, || {
+        share_time(&vec![1; cases], 3.0, time, &clock, |case, trial| {
+            trial.add_rounds(&clock, || {
                 clock.0.set(clock.now() + round);
                 Some(ratio(case, clock.now()))
             });
-            (verdicts[case], rounds[case]) = (inquiry.verdict(), inquiry.rounds());
+            (verdicts[case], rounds[case]) = (trial.verdict(), trial.rounds());
             Ok::<(), ()>(())
         })
         .unwrap();

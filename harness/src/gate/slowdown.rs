@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use super::SIDES;
 use crate::cases::Case;
 use crate::engines::{Declined, Engine, Planned, RunFailed, Setup};
 
@@ -19,11 +20,18 @@ impl Slowdown {
         self.0.store(share.to_bits(), Ordering::Relaxed);
     }
 
-    pub(crate) fn plant_in(&self, name: &'static str, engine: Box<dyn Engine>) -> Box<dyn Engine> {
-        Box::new(Slowed {
-            name,
-            engine,
-            slowdown: self.clone(),
+    /// Both are wrapped, so that they stay identical.
+    pub(crate) fn plant_in_head(&self, [base, head]: [Box<dyn Engine>; 2]) -> [Box<dyn Engine>; 2] {
+        [
+            (base, Self::default(), SIDES[0]),
+            (head, self.clone(), SIDES[1]),
+        ]
+        .map(|(engine, slowdown, name)| {
+            Box::new(Slowed {
+                name,
+                engine,
+                slowdown,
+            }) as _
         })
     }
 }

@@ -1,0 +1,118 @@
+//! The files of a revision or of the working tree, to be copied out and built.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::git::Repository;
+
+pub(super) enum Snapshot {
+    /// The tree of a repository and those of its submodules.
+    Revision(Vec<Tree>),
+    Files {
+        root: PathBuf,
+        files: BTreeSet<PathBuf>,
+    },
+}
+
+pub(super) struct Tree {
+    repository: Repository,
+    /// Where it lies in the snapshot.
+    folder: PathBuf,
+    id: String,
+}
+
+impl Snapshot {
+    pub fn of_commit(repository: &Repository, commit: &str) -> Result<Self> {
+        let root = repository.root.clone();
+        trees(Repository { root }, Path::new(""), commit).map(Self::Revision)
+    }
+
+    /// Every file that git does not ignore, but for untracked ones under the paths in `except`.
+    pub fn of_working_tree(repository: &Repository, except: &[PathBuf]) -> Result<Self> {
+        Ok(Self::Files {
+            root: repository.root.clone(),
+            files: working_files(repository, except)?,
+        })
+    }
+
+    /// Hashes the contents.
+    pub fn hash(&self, hasher: &mut impl Hasher) {
+        match self {
+            Self::Revision(trees) => trees.iter().for_each(|tree| tree.id.hash(hasher)),
+            Self::Files { files, .. } => {
+                for file in files {
+                    (file, file.read_link().ok(), fs::read(file).ok()).hash(hasher);
+                }
+            }
+        }
+    }
+
+    pub fn write_to(&self, target: &Path) -> Result<()> {
+        match self {
+            Self::Revision(trees) => trees.iter().try_for_each(|tree| {
+                let target = target.join(&tree.folder);
+                fs::create_dir_all(&target)?;
+                tree.repository.check_out(&tree.id, &target)
+            }),
+            Self::Files { root, files } => files.iter().try_for_each(|file| {
+                copy(file, &target.join(file.strip_prefix(root)?))
+                    .with_context(|| format!("cannot copy {}", file.display()))
+            }),
+        }
+    }
+}
+
+fn trees(repository: Repository, folder: &Path, commit: &str) -> Result<Vec<Tree>> {
+    let id = repository.ask(&["rev-parse", &format!("{commit}^{{tree}}")])?;
+    let entries = repository.ask(&["ls-tree", "-r", "-d", "-z", &id])?;
+    let submodules = entries
+        .split('\0')
+        .filter_map(|entry| entry.strip_prefix("160000 commit ")?.split_once('\t'));
+    let mut all = Vec::new();
+    for (pinned, path) in submodules {
+        // A submodule that is not checked out is missing from the user's own builds too.
+        if let Some(submodule) = repository.nested(Path::new(path)) {
+            let unreadable = || format!("cannot read the submodule {path} at {pinned}");
+            all.extend(trees(submodule, &folder.join(path), pinned).with_context(unreadable)?);
+        }
+    }
+    let tree = Tree {
+        repository,
+        folder: folder.to_owned(),
+        id,
+    };
+    all.insert(0, tree);
+    Ok(all)
+}
+
+fn working_files(repository: &Repository, except: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+    let mut listed = repository.files(&["--others", "--exclude-standard"])?;
+    listed.retain(|path| !except.iter().any(|left_out| path.starts_with(left_out)));
+    listed.extend(repository.files(&["--cached"])?);
+    // Where a link has replaced a tracked folder, a copy through it would leave the build.
+    listed.retain(|path| {
+        (path.parent()).is_some_and(|at| at.canonicalize().is_ok_and(|to| to == at))
+    });
+    let mut files = BTreeSet::new();
+    for path in listed {
+        if let Some(nested) = repository.nested(&path) {
+            files.extend(working_files(&nested, except)?);
+        } else if path.is_symlink() || path.is_file() {
+            files.insert(path);
+        }
+    }
+    Ok(files)
+}
+
+fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
+    to.parent().map_or(Ok(()), fs::create_dir_all)?;
+    #[cfg(unix)]
+    if let Ok(target) = from.read_link() {
+        return std::os::unix::fs::symlink(target, to);
+    }
+    fs::copy(from, to).map(drop)
+}
