@@ -3,6 +3,7 @@
 pub(crate) mod compare;
 mod conditions;
 mod data;
+pub(crate) mod layouts;
 pub(crate) mod replay;
 pub(crate) mod sources;
 pub(crate) mod stats;
