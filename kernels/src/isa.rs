@@ -71,15 +71,6 @@ impl Isa {
             Self::Neon => "neon",
         }
     }
-
-    /// The instruction set that permutes bytes for this one: before VBMI, AVX-512 cannot.
-    pub(crate) fn for_permutes(self) -> Self {
-        #[cfg(target_arch = "x86_64")]
-        if self == Self::Avx512 && !is_x86_feature_detected!("avx512vbmi") {
-            return Self::Avx2;
-        }
-        self
-    }
 }
 
 impl FromStr for Isa {

@@ -21,14 +21,16 @@
 
 mod channels;
 mod error;
+mod families;
 mod isa;
+mod kernel;
 mod machine;
 mod options;
+mod pieces;
 mod plan;
 mod planner;
 mod run;
 mod simd;
-mod tuning;
 mod workers;
 
 pub use error::Error;

@@ -1,30 +1,65 @@
-//! What the planner knows of this machine's caches. It is looked up once, and only if it matters.
+//! What the planner knows of a computer.
 
 use std::fs;
 use std::sync::LazyLock;
 
-use crate::simd;
-use crate::tuning::{LARGEST_RING_BYTES, USUAL_CACHE_BYTES};
+use crate::{Isa, simd};
 
-#[derive(Clone, Copy, Debug)]
-pub struct Caches {
-    pub last_bytes: usize,
+/// A cache line, and the edge of a tile.
+pub const LINE: usize = 64;
+
+/// The part of a vector that shuffles cheaply on every instruction set.
+pub const LANE: usize = 16;
+
+/// Addresses this far apart fall into the same set of a first-level cache.
+pub const WAY_BYTES: usize = 4096;
+
+/// The fewest ways that a first-level cache of a supported x86 CPU has.
+pub const WAYS: usize = 8;
+
+/// All that choices depend on, besides the job. It is detected once; tests make their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Machine {
+    /// The instruction set to use.
+    pub isa: Isa,
+    /// AVX-512 can permute bytes across a whole vector.
+    pub has_vbmi: bool,
+    /// `rep movsb` starts fast, and the hardware's prefetcher needs help.
+    pub is_intel: bool,
+    /// The size of the last-level cache.
+    pub cache_bytes: usize,
     /// On a Xeon whose last level is spread over a mesh, the size of a core's own second level.
     /// Such a core stores to the last level more slowly than it streams to memory.
     pub before_mesh_bytes: Option<usize>,
 }
 
-pub static IS_INTEL: LazyLock<bool> = LazyLock::new(simd::is_intel);
-
-pub static CACHES: LazyLock<Caches> = LazyLock::new(|| {
-    let (second, third) = (cache_bytes(2), cache_bytes(3));
-    let has_mesh =
-        *IS_INTEL && crate::Isa::Avx512.is_available() && third > Some(LARGEST_RING_BYTES);
-    Caches {
-        last_bytes: third.or(second).unwrap_or(USUAL_CACHE_BYTES),
-        before_mesh_bytes: second.filter(|_| has_mesh),
+impl Machine {
+    /// This computer.
+    pub fn detect() -> Self {
+        static DETECTED: LazyLock<Machine> = LazyLock::new(|| {
+            let (isa, is_intel) = (Isa::best(), simd::is_intel());
+            let (second, third) = (cache_bytes(2), cache_bytes(3));
+            // No ring joins a larger cache.
+            let has_mesh = is_intel && isa == Isa::Avx512 && third > Some(24 << 20);
+            Machine {
+                isa,
+                has_vbmi: simd::has_vbmi(),
+                is_intel,
+                cache_bytes: third.or(second).unwrap_or(16 << 20),
+                before_mesh_bytes: second.filter(|_| has_mesh),
+            }
+        });
+        *DETECTED
     }
-});
+
+    /// The instruction set that permutes bytes: before VBMI, AVX-512 cannot.
+    pub(crate) fn permute_isa(&self) -> Isa {
+        match self.isa {
+            Isa::Avx512 if !self.has_vbmi => Isa::Avx2,
+            isa => isa,
+        }
+    }
+}
 
 fn cache_bytes(index: usize) -> Option<usize> {
     let path = format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size");

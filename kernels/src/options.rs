@@ -1,6 +1,8 @@
 //! What a plan may use.
 
-use crate::{Error, Isa, tuning};
+use crate::machine::Machine;
+use crate::planner::Target;
+use crate::{Error, Isa};
 
 /// What a plan may use. By default: the best instruction set, the threads of the current rayon
 /// pool, and this machine's caches.
@@ -72,31 +74,16 @@ impl Options {
 
     /// Settles the options for a job that reads and writes `bytes` in all.
     pub(crate) fn target(&self, bytes: usize) -> Result<Target, Error> {
-        let isa = self.isa.unwrap_or_else(Isa::best);
-        if !isa.is_available() {
-            return Err(Error::UnavailableIsa(isa));
+        let mut machine = Machine::detect();
+        machine.isa = self.isa.unwrap_or(machine.isa);
+        if !machine.isa.is_available() {
+            return Err(Error::UnavailableIsa(machine.isa));
         }
-        // Asking rayon starts its global pool, so it is asked only when the answer matters.
-        let threads = match bytes / tuning::BYTES_PER_THREAD {
-            0 | 1 => 1,
-            useful => (self.threads.unwrap_or_else(rayon::current_num_threads)).clamp(1, useful),
-        };
-        let cache_bytes = (self.cache_bytes)
-            .or_else(|| self.read_next.then(|| crate::machine::CACHES.last_bytes));
-        Ok(Target {
-            isa,
-            threads,
-            in_memory: tuning::overflows_cache(bytes, threads, cache_bytes),
-        })
+        if let Some(bytes) = self.cache_bytes {
+            (machine.cache_bytes, machine.before_mesh_bytes) = (bytes, None);
+        }
+        // Asking rayon starts its global pool.
+        let limit = || self.threads.unwrap_or_else(rayon::current_num_threads);
+        Ok(Target::new(machine, bytes, self.read_next, limit))
     }
-}
-
-/// The options as they apply to one job.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Target {
-    /// Known to be available.
-    pub isa: Isa,
-    pub threads: usize,
-    /// The job runs out of main memory: sources are prefetched and stores bypass the caches.
-    pub in_memory: bool,
 }

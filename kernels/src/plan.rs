@@ -7,9 +7,10 @@ use std::fmt;
 use layoutbench_layouts::Descriptor;
 
 use crate::channels::{Bias, Mean};
-use crate::options::Target;
-use crate::planner::Schedule;
-use crate::run::Buffers;
+use crate::families::{MOVES, elements};
+use crate::kernel::Buffers;
+use crate::pieces::{Piece, cut};
+use crate::planner::{Schedule, Step, Target};
 use crate::simd::inlined;
 use crate::workers::CurrentPool;
 use crate::{Error, Isa, Options, Workers};
@@ -58,12 +59,25 @@ impl Plan {
             return Err(Error::OverlappingDestination);
         }
         let read = src.padded_bytes().min(src.byte_size());
-        let target = options.target(read + dst.padded_bytes())?;
+        Self::moves(Some(src), dst, read + dst.padded_bytes(), options)
+    }
+
+    /// A job that reads and writes `bytes` in all.
+    fn moves(
+        src: Option<&Descriptor>,
+        dst: &Descriptor,
+        bytes: usize,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let target = options.target(bytes)?;
         Ok(Self {
             target,
-            src_bytes: src.byte_size(),
+            src_bytes: src.map_or(0, Descriptor::byte_size),
             dst_bytes: dst.byte_size(),
-            work: Work::Moves(Schedule::reorder(src, dst, target)),
+            work: Work::Moves(match cut(src, dst) {
+                Some(pieces) => Schedule::new(pieces, MOVES, &target),
+                None => elements::schedule(src, dst, &target),
+            }),
         })
     }
 
@@ -79,25 +93,20 @@ impl Plan {
             target,
             src_bytes: bytes,
             dst_bytes: bytes,
-            work: Work::Moves(Schedule::copy(bytes, target)),
+            work: Work::Moves(Schedule::new(vec![Piece::whole(bytes)], MOVES, &target)),
         })
     }
 
     /// Zeroes the padding of the destination in place. The source is ignored: pass `&[]`.
     pub fn zero_pad(layout: &Descriptor, options: &Options) -> Result<Self, Error> {
         // The size of the job shows only once it is planned.
-        let small = options.target(0)?;
-        let mut schedule = Schedule::zero_pad(layout, small);
-        let target = options.target(schedule.bytes_zeroed())?;
-        if target != small {
-            schedule = Schedule::zero_pad(layout, target);
+        let small = Self::moves(None, layout, 0, options)?;
+        let stored = small.steps().iter().map(|step| step.piece.stored_bytes());
+        let bytes = stored.fold(0, usize::saturating_add);
+        if options.target(bytes)? == small.target {
+            return Ok(small);
         }
-        Ok(Self {
-            target,
-            src_bytes: 0,
-            dst_bytes: layout.byte_size(),
-            work: Work::Moves(schedule),
-        })
+        Self::moves(None, layout, bytes, options)
     }
 
     /// Writes `src * scale[c] + shift[c]` for each `f32`, where `c` is its index along dim 1,
@@ -124,11 +133,12 @@ impl Plan {
         options: &Options,
     ) -> Result<Self, Error> {
         let bytes = layout.byte_size();
+        let target = options.target(2 * bytes)?;
         Ok(Self {
-            target: options.target(2 * bytes)?,
+            target,
             src_bytes: bytes,
             dst_bytes: bytes,
-            work: Work::Bias(Bias::new(layout, scale, shift)?),
+            work: Work::Bias(Bias::new(layout, scale, shift, &target.machine)?),
         })
     }
 
@@ -149,7 +159,7 @@ impl Plan {
 
     /// The instruction set that the plan uses.
     pub fn isa(&self) -> Isa {
-        self.target.isa
+        self.target.machine.isa
     }
 
     /// The threads that the plan keeps busy.
@@ -157,23 +167,24 @@ impl Plan {
         self.target.threads
     }
 
-    /// A short name of the kernel that does most of the work, such as `avx2:transpose`. The
-    /// wording may change.
+    /// A short name of the kernel that does most of the work, such as
+    /// `avx2:transpose:lines:streamed`. The wording may change.
     pub fn implementation(&self) -> String {
-        use crate::planner::Kernel;
-        let kernel = match &self.work {
-            Work::Moves(schedule) => match schedule.steps.first().map(|step| &step.kernel) {
-                Some(Kernel::Runs(_)) => "runs",
-                Some(Kernel::Grid(_)) => "transpose",
-                Some(Kernel::Permute(_)) => "permute",
-                Some(Kernel::Mask(_)) => "mask",
-                Some(Kernel::Elements(_)) => "elements",
-                None => "nothing",
-            },
-            Work::Bias(_) => "bias",
-            Work::Mean(_) => "mean",
+        let largest = (self.steps().iter()).max_by_key(|step| step.piece.stored_bytes());
+        let parts: &[&str] = match (&self.work, largest.map(|step| step.recipe)) {
+            (_, Some(recipe)) => &[recipe.family, recipe.tile.0, recipe.stores.name()],
+            (Work::Moves(_), _) => &["nothing"],
+            (Work::Bias(_), _) => &["bias"],
+            (Work::Mean(_), _) => &["mean"],
         };
-        format!("{}:{kernel}", self.isa())
+        format!("{}:{}", self.isa(), parts.join(":"))
+    }
+
+    fn steps(&self) -> &[Step] {
+        match &self.work {
+            Work::Moves(schedule) => &schedule.steps,
+            _ => &[],
+        }
     }
 
     /// Runs on the rayon pool that the caller is in, or else on the global one. Entering a pool
@@ -190,10 +201,14 @@ impl Plan {
         check_length("source", self.src_bytes, src.len())?;
         check_length("destination", self.dst_bytes, dst.len())?;
         let (src, dst) = (&src[..self.src_bytes], &mut dst[..self.dst_bytes]);
-        let target = self.target;
+        let target = &self.target;
+        let buffers = Buffers {
+            src: src.as_ptr(),
+            dst: dst.as_mut_ptr(),
+            src_bytes: self.src_bytes,
+        };
         match &self.work {
             Work::Moves(schedule) => {
-                let buffers = Buffers::new(src, dst);
                 // SAFETY: the buffers hold the layouts that were planned for, and `Workers`
                 // promises one call per part, all ended before the borrows do.
                 self.for_each_part(
@@ -202,7 +217,6 @@ impl Plan {
                 );
             }
             Work::Bias(bias) => {
-                let buffers = Buffers::new(src, dst);
                 // SAFETY: as for moves.
                 self.for_each_part(
                     workers,
@@ -240,7 +254,7 @@ fn check_length(side: &'static str, needed: usize, actual: usize) -> Result<(), 
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Target { isa, threads, .. } = self.target;
+        let (isa, threads) = (self.isa(), self.threads());
         let plural = if threads == 1 { "" } else { "s" };
         let place = if self.target.in_memory {
             "main memory"
@@ -249,7 +263,8 @@ impl fmt::Display for Plan {
         };
         write!(f, "{isa} on {threads} thread{plural}, tuned for {place}")?;
         match &self.work {
-            Work::Moves(schedule) => schedule.fmt(f),
+            Work::Moves(_) if self.steps().is_empty() => write!(f, "\n  nothing to do"),
+            Work::Moves(_) => self.steps().iter().try_for_each(|step| step.fmt(f)),
             Work::Bias(bias) => write!(f, "\n  {bias}"),
             Work::Mean(mean) => write!(f, "\n  {mean}"),
         }

@@ -5,9 +5,10 @@
 use std::hint::spin_loop;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use crate::tuning::LINGER;
+/// How long a finished thread waits for the others: longer than rayon takes to wake a thread.
+const SPIN: Duration = Duration::from_micros(100);
 
 /// A team of threads, for callers who have their own and do not want rayon's.
 ///
@@ -47,16 +48,16 @@ unsafe impl Workers for CurrentPool {
             busy.fetch_add(1, Relaxed);
             job(part);
             busy.fetch_sub(1, Relaxed);
-            linger(&busy);
+            spin_while_busy(&busy);
         });
     }
 }
 
 /// Waits a little for the parts still running. A thread that goes back to rayon early falls
 /// asleep, and waking it for the next run takes longer than a small tensor does.
-fn linger(busy: &AtomicUsize) {
+fn spin_while_busy(busy: &AtomicUsize) {
     let start = Instant::now();
-    while busy.load(Relaxed) > 0 && start.elapsed() < LINGER {
+    while busy.load(Relaxed) > 0 && start.elapsed() < SPIN {
         spin_loop();
     }
 }

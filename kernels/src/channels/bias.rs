@@ -10,13 +10,12 @@ use std::ops::Range;
 
 use layoutbench_layouts::Descriptor;
 
-use super::{FLOAT, Segments, all_but_first};
+use super::{FLOAT, READ_AHEAD, Segments, all_but_first};
 use crate::Error;
-use crate::machine::IS_INTEL;
-use crate::options::Target;
-use crate::run::{Buffers, put};
+use crate::kernel::{Buffers, put};
+use crate::machine::{LINE, Machine};
+use crate::planner::Target;
 use crate::simd::{Vector, kernel, with_vector};
-use crate::tuning::{LINE, READ_AHEAD};
 use crate::workers::share;
 
 /// Floats in the widest vector.
@@ -34,10 +33,16 @@ pub struct Bias {
     terms: [Vec<u32>; 3],
     /// From one group's terms to the next.
     pitch: usize,
+    prefetches: bool,
 }
 
 impl Bias {
-    pub fn new(layout: &Descriptor, scale: &[f32], shift: &[f32]) -> Result<Self, Error> {
+    pub fn new(
+        layout: &Descriptor,
+        scale: &[f32],
+        shift: &[f32],
+        machine: &Machine,
+    ) -> Result<Self, Error> {
         let segments = Segments::of(layout)?;
         let Segments {
             channels,
@@ -67,6 +72,7 @@ impl Bias {
             segments,
             terms,
             pitch,
+            prefetches: width >= PREFETCH_FROM || machine.is_intel,
         })
     }
 
@@ -74,7 +80,7 @@ impl Bias {
     ///
     /// # Safety
     /// The buffers must hold the layout, and no other thread may run the same part.
-    pub unsafe fn run(&self, buffers: Buffers, target: Target, part: usize) {
+    pub unsafe fn run(&self, buffers: Buffers, target: &Target, part: usize) {
         let floats = self.segments.floats;
         let head = (buffers.dst.addr().wrapping_neg() % LINE / FLOAT).min(floats);
         let lines = share((floats - head) / SLACK, part, target.threads);
@@ -89,7 +95,7 @@ impl Bias {
             if part + 1 == target.threads {
                 self.run_floats(buffers, body.end..floats);
             }
-            with_vector!(target.isa, run_vectors(self, buffers, body, stream));
+            with_vector!(target.machine.isa, run_vectors(self, buffers, body, stream));
         }
     }
 
@@ -148,7 +154,7 @@ unsafe fn sweep<V: Vector, const ONE_CHANNEL: bool>(
     } = bias.segments;
     let (lanes, segment) = (V::BYTES / FLOAT, rows * width);
     let [scale, shift, keep] = bias.terms.each_ref().map(|table| table.as_ptr());
-    let prefetches = stream && (width >= PREFETCH_FROM || *IS_INTEL);
+    let prefetches = stream && bias.prefetches;
     let mut at = floats.start;
     let mut segment_end = (at / segment + 1) * segment;
     let mut group = at / segment % groups;

@@ -8,12 +8,12 @@ use std::sync::{Mutex, PoisonError};
 
 use layoutbench_layouts::Descriptor;
 
-use super::{FLOAT, Segments, all_but_first};
+use super::{FLOAT, READ_AHEAD, Segments, all_but_first};
 use crate::Error;
-use crate::options::Target;
-use crate::planner::gcd;
+use crate::machine::LINE;
+use crate::pieces::gcd;
+use crate::planner::Target;
 use crate::simd::{Vector, inlined, kernel, unrolled, with_vector};
-use crate::tuning::{LINE, READ_AHEAD};
 use crate::workers::share;
 
 /// A float of any alignment.
@@ -59,7 +59,7 @@ impl Mean {
         Mutex::new(totals)
     }
 
-    pub fn add_part(&self, src: &[u8], totals: &Totals, target: Target, part: usize) {
+    pub fn add_part(&self, src: &[u8], totals: &Totals, target: &Target, part: usize) {
         let Segments {
             channels,
             groups,
@@ -83,7 +83,7 @@ impl Mean {
             // SAFETY: a target's instruction set is available.
             unsafe {
                 with_vector!(
-                    target.isa,
+                    target.machine.isa,
                     sum_window(self.segments, src.as_chunks().0, &rows, &window, sums)
                 )
             };

@@ -19,10 +19,13 @@ use layoutbench_layouts::{Block, DType, Descriptor};
 pub use mean::Mean;
 
 use crate::Error;
+use crate::machine::LINE;
 use crate::simd::Vector;
-use crate::tuning::LINE;
 
 const FLOAT: usize = size_of::<f32>();
+
+/// How far ahead to prefetch: a page, as the hardware stops at the end of each.
+const READ_AHEAD: usize = 4 << 10;
 
 #[derive(Clone, Copy, Debug)]
 struct Segments {

@@ -1,40 +1,77 @@
-//! Turns layouts into steps: cut them into pieces, then give each piece to a kernel family.
+//! Gives each piece the recipe with the lowest estimate that builds.
 //!
-//! | Family | For |
-//! |---|---|
-//! | [`Runs`] | long stretches to copy, and padding to fill |
-//! | [`Grid`] | transposes, in tiles of cache lines or element by element |
-//! | [`Permute`] | patterns of a few lines, such as three channels |
-//! | [`Mask`] | zeroing padding that shares lines with elements |
-//!
-//! Nothing here touches a buffer; `run` does that.
+//! It is handed its [`Family`]s and knows none of them. Nothing here touches a buffer.
 
-mod axis;
-mod cut;
-mod grid;
-mod mask;
-mod pattern;
-mod permute;
-mod piece;
-mod runs;
-mod shape;
-mod walk;
+mod recipe;
+mod target;
 
 use std::fmt;
+use std::sync::Arc;
 
-use layoutbench_layouts::Descriptor;
+pub use recipe::{Blocking, Order, Recipe, Stores};
+pub use target::Target;
 
-pub use grid::{Grid, Nest, Slide, Staging};
-pub use mask::Mask;
-pub use permute::{Permute, Term};
-pub use piece::PADDING;
-pub use runs::Runs;
-pub use shape::Shape;
-pub use walk::{Block, Walk};
+use crate::kernel::Kernel;
+use crate::pieces::{Loop, Piece, Walk};
 
-use crate::options::Target;
-use crate::tuning::{self, LINE};
-use piece::{Loop, Piece};
+/// What each step writes before the next has its turn; all of it stays in a second-level cache.
+const SLICE_BYTES: usize = 64 << 10;
+
+/// A recipe, and its estimate in cycles per line written. Only the order of estimates matters.
+pub type Candidate = (Recipe, f32);
+
+pub type Built = (Walk, Arc<dyn Kernel>);
+
+/// A kind of kernel.
+#[derive(Debug)]
+pub struct Family {
+    pub name: &'static str,
+    /// The recipes worth considering: one for each tile that suits the piece. Those that cannot
+    /// beat the given estimate may be left out.
+    pub candidates: fn(&Piece, &Target, f32) -> Vec<Candidate>,
+    /// Checks all that soundness depends on, so that any recipe from anywhere is safe to try.
+    pub build: fn(&Piece, &Recipe, &Target) -> Option<Built>,
+}
+
+pub type Families = &'static [&'static Family];
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub piece: Piece,
+    pub recipe: Recipe,
+    pub estimate: f32,
+    pub walk: Walk,
+    pub kernel: Arc<dyn Kernel>,
+}
+
+impl Step {
+    pub fn new(piece: Piece, (recipe, estimate): Candidate, (walk, kernel): Built) -> Self {
+        Self {
+            piece,
+            recipe,
+            estimate,
+            walk,
+            kernel,
+        }
+    }
+
+    fn build(piece: &Piece, chosen: Candidate, of: Families, target: &Target) -> Option<Self> {
+        let family = of.iter().find(|family| family.name == chosen.0.family)?;
+        let built = (family.build)(piece, &chosen.0, target)?;
+        Some(Self::new(piece.clone(), chosen, built))
+    }
+
+    /// `None` if no kernel writes the piece's padding along with its elements.
+    fn best(piece: &Piece, families: Families, target: &Target) -> Option<Self> {
+        let mut all: Vec<Candidate> = Vec::new();
+        for family in families {
+            let to_beat = all.first().map_or(f32::INFINITY, |best| best.1);
+            all.extend((family.candidates)(piece, target, to_beat));
+            all.sort_by(|a, b| a.1.total_cmp(&b.1));
+        }
+        (all.into_iter()).find_map(|candidate| Self::build(piece, candidate, families, target))
+    }
+}
 
 /// Steps that between them write every byte of a job once, so they may run in any order.
 #[derive(Clone, Debug)]
@@ -49,173 +86,47 @@ pub struct Schedule {
     pub is_tiny: bool,
 }
 
-#[derive(Clone, Debug)]
-pub struct Step {
-    pub kernel: Kernel,
-    pub walk: Walk,
-}
-
-#[derive(Clone, Debug)]
-pub enum Kernel {
-    Runs(Runs),
-    Grid(Box<Grid>),
-    Permute(Permute),
-    Mask(Mask),
-    /// The last resort, for layouts that fall into thousands of pieces.
-    Elements(Box<Elements>),
-}
-
-/// A job done by asking the descriptors for each offset. Without a source it is a zero-pad.
-#[derive(Clone, Debug)]
-pub struct Elements {
-    pub src: Option<Descriptor>,
-    pub dst: Descriptor,
-}
-
 impl Schedule {
-    pub fn copy(bytes: usize, target: Target) -> Self {
-        let whole = Piece {
-            width: bytes,
-            ..Piece::default()
-        };
-        let steps = (bytes > 0).then(|| Runs::plan(&whole, target));
-        Self::new(steps.into_iter().collect(), bytes, target)
-    }
-
-    pub fn reorder(src: &Descriptor, dst: &Descriptor, target: Target) -> Self {
-        let steps = plan_pieces(Some(src), dst, |piece| {
-            plan_move(piece, src.byte_size(), target)
-        });
-        Self::new(steps, dst.padded_bytes(), target)
-    }
-
-    pub fn zero_pad(layout: &Descriptor, target: Target) -> Self {
-        let steps = plan_pieces(None, layout, |piece| match piece {
-            Piece { is_zeros: true, .. } => Choice::Take(Runs::plan(piece, target)),
-            _ if !piece.loops.iter().any(Loop::is_padded) => Choice::Skip,
-            _ => Mask::plan(piece).map_or(Choice::Split, Choice::Take),
-        });
-        Self::new(steps, 0, target)
-    }
-
-    /// About the bytes of the cache lines that a zero-pad stores to.
-    pub fn bytes_zeroed(&self) -> usize {
-        let bytes = |Step { kernel, walk }: &Step| {
-            let [across, down] = walk.indices();
-            match kernel {
-                Kernel::Mask(mask) => across / mask.repeat.steps * mask.lines.len() * LINE,
-                _ => across.saturating_mul(down.max(LINE)),
+    /// Between them, the families must take every piece that has no padded loop.
+    pub fn new(mut pieces: Vec<Piece>, families: Families, target: &Target) -> Self {
+        let mut steps = Vec::with_capacity(pieces.len());
+        pieces.reverse();
+        while let Some(piece) = pieces.pop() {
+            if !piece.moves() && !piece.is_zeros && !piece.is_padded() {
+                continue;
             }
-        };
-        self.steps.iter().map(bytes).fold(0, usize::saturating_add)
+            let apart = |each: &Loop| each.is_padded() && !each.pads_within_lines();
+            let together = Some(&piece).filter(|piece| !piece.loops.iter().any(apart));
+            match together.and_then(|piece| Step::best(piece, families, target)) {
+                Some(step) => steps.push(step),
+                None => pieces.extend(piece.split_padding().into_iter().rev()),
+            }
+        }
+        Self::of_steps(steps, target)
     }
 
-    fn new(steps: Vec<Step>, bytes: usize, target: Target) -> Self {
-        let slices = match steps.len() {
-            0 | 1 => 1,
-            count => bytes / target.threads / (tuning::SLICE_BYTES * count),
-        };
-        let streams = |step: &Step| matches!(&step.kernel, Kernel::Grid(grid) if grid.stream);
-        let streams = target.in_memory || steps.iter().any(streams);
+    pub fn of_steps(steps: Vec<Step>, target: &Target) -> Self {
+        let sourced = steps.iter().filter(|step| step.piece.src_bytes > 0);
+        let bytes: usize = sourced.map(|step| step.piece.bytes()).sum();
+        let streams = (steps.iter()).any(|step| step.recipe.stores != Stores::Cached);
         Self {
+            slices: match steps.len() {
+                0 | 1 => 1,
+                count => (bytes / target.threads / (SLICE_BYTES * count)).max(1),
+            },
             streams,
             is_tiny: !streams
                 && target.threads == 1
                 && steps.iter().all(|step| step.walk.blocks() == 1),
             steps,
-            slices: slices.max(1),
         }
     }
 }
 
-/// What becomes of a piece.
-#[expect(clippy::large_enum_variant, reason = "one exists at a time")]
-enum Choice {
-    Take(Step),
-    /// No kernel writes this padding along with the elements: plan the two apart.
-    Split,
-    Skip,
-}
-
-fn plan_pieces(
-    src: Option<&Descriptor>,
-    dst: &Descriptor,
-    choose: impl Fn(&Piece) -> Choice,
-) -> Vec<Step> {
-    if dst.is_empty() || src.is_none() && !dst.has_padding() {
-        return Vec::new();
-    }
-    let Some(mut pieces) = cut::pieces(src.unwrap_or(dst), dst) else {
-        return vec![Elements::plan(src, dst)];
-    };
-    let mut steps = Vec::with_capacity(pieces.len());
-    pieces.reverse();
-    while let Some(piece) = pieces.pop() {
-        let apart = |each: &Loop| each.is_padded() && !each.pads_within_lines();
-        let choice = if piece.loops.iter().any(apart) {
-            Choice::Split
-        } else {
-            choose(&piece)
-        };
-        match choice {
-            Choice::Take(step) => steps.push(step),
-            Choice::Skip => {}
-            Choice::Split => {
-                let outermost = piece.loops.iter().rposition(Loop::is_padded);
-                let index = outermost.expect("only padded pieces are split");
-                pieces.extend(piece.split_padding(index).into_iter().rev());
-            }
-        }
-    }
-    steps
-}
-
-/// Takes the family with the lowest estimate of cycles per line written.
-fn plan_move(piece: &Piece, src_bytes: usize, target: Target) -> Choice {
-    if piece.is_zeros || Runs::suits(piece) {
-        return Choice::Take(Runs::plan(piece, target));
-    }
-    let grid = shape::Tiling::new(piece, target);
-    let to_beat = grid.as_ref().map_or(f32::INFINITY, |grid| grid.cost);
-    let step = Permute::plan(piece, target, to_beat)
-        .or_else(|| Some(grid?.plan(piece, src_bytes, target)));
-    step.map_or(Choice::Split, Choice::Take)
-}
-
-impl Elements {
-    fn plan(src: Option<&Descriptor>, dst: &Descriptor) -> Step {
-        let places = walk::Extent::new(dst.padded_dims().iter().product(), 4096, 1);
-        let (src, dst) = (src.cloned(), dst.clone());
-        Step {
-            kernel: Kernel::Elements(Box::new(Self { src, dst })),
-            walk: Walk::new(&Piece::default(), &[], &[(places, 0)]),
-        }
-    }
-}
-
-/// A line for each step and each of its loops, each after a line break.
-impl fmt::Display for Schedule {
+/// A line for the kernel, the recipe and each loop, each after a line break.
+impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.steps.is_empty() {
-            return write!(f, "\n  nothing to do");
-        }
-        for Step { kernel, walk } in &self.steps {
-            match kernel {
-                Kernel::Runs(runs) => write!(f, "\n  {runs}{walk}")?,
-                Kernel::Grid(grid) => write!(f, "\n  {grid}{walk}")?,
-                Kernel::Permute(permute) => write!(f, "\n  {permute}{walk}")?,
-                Kernel::Mask(mask) => write!(f, "\n  {mask}{walk}")?,
-                Kernel::Elements(_) => write!(f, "\n  element by element{walk}")?,
-            }
-        }
-        Ok(())
+        write!(f, "\n  {}{}", self.kernel, self.walk)?;
+        write!(f, "\n    recipe    {:5.2}  {}", self.estimate, self.recipe)
     }
-}
-
-pub fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
-}
-
-fn lcm(a: usize, b: usize) -> Option<usize> {
-    (a / gcd(a, b)).checked_mul(b)
 }

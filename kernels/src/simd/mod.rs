@@ -23,7 +23,7 @@ pub(crate) use entry::kernel;
 pub trait Vector: Copy {
     const BYTES: usize;
     const LANES: usize = Self::BYTES / 16;
-    const PER_LINE: usize = crate::tuning::LINE / Self::BYTES;
+    const PER_LINE: usize = crate::machine::LINE / Self::BYTES;
 
     /// These 32 bits, repeated.
     unsafe fn splat(bits: u32) -> Self;
@@ -202,6 +202,14 @@ pub fn is_intel() -> bool {
     #[allow(unused_unsafe, reason = "newer compilers know that it is safe")]
     // SAFETY: every x86-64 CPU has this leaf.
     return unsafe { std::arch::x86_64::__cpuid(0) }.ebx.to_le_bytes() == *b"Genu";
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Whether this CPU has the byte permutes of AVX-512.
+pub fn has_vbmi() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx512vbmi");
     #[cfg(not(target_arch = "x86_64"))]
     false
 }

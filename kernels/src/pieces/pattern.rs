@@ -5,12 +5,10 @@
 
 use std::ops::Range;
 
-use super::gcd;
-use super::piece::{self, Loop, Piece};
-use super::walk::{Extent, Walk};
-use crate::tuning::LINE;
+use super::{Extent, Loop, Piece, Walk, gcd, last_source, length, offsets};
+use crate::machine::LINE;
 
-pub const MAX_LINES: usize = 16;
+const MAX_LINES: usize = 16;
 
 /// The loop along which a pattern repeats. The walk's `x` counts its steps.
 #[derive(Clone, Copy, Debug)]
@@ -131,25 +129,25 @@ impl Pattern {
 
     /// From the first source byte of one pattern to its last.
     pub fn source_bytes(&self) -> usize {
-        piece::last_source(&self.loops) + 1
+        last_source(&self.loops) + 1
     }
 
-    /// For each byte of each line, its offset in the source or [`PADDING`](piece::PADDING).
+    /// For each byte of each line, its offset in the source or [`PADDING`](super::PADDING).
     pub fn sources(&self) -> Vec<usize> {
-        piece::offsets(&self.loops, |each| each.src)
+        offsets(&self.loops, |each| each.src)
     }
 
     /// The destination offset of each line.
     pub fn lines(&self) -> Vec<usize> {
-        let follows = self.along.dst == piece::length(&self.loops[..self.stepping]);
+        let follows = self.along.dst == length(&self.loops[..self.stepping]);
         let (contiguous, apart) = self.loops.split_at(self.stepping + usize::from(follows));
-        let mut loops = vec![Loop::new(piece::length(contiguous) / LINE, 0, LINE)];
+        let mut loops = vec![Loop::new(length(contiguous) / LINE, 0, LINE)];
         loops.extend(apart);
-        piece::offsets(&loops, |each| each.dst)
+        offsets(&loops, |each| each.dst)
     }
 
     fn line_count(&self) -> usize {
-        piece::length(&self.loops) / LINE
+        length(&self.loops) / LINE
     }
 
     /// Whether all lines are the cache's, from the first pattern on that starts on one.

@@ -3,10 +3,14 @@
 
 use std::ops::Range;
 
-use super::{Buffers, put};
-use crate::planner::{Block, Mask, Permute, Term, Walk};
-use crate::simd::{Shuffle, Vector, inlined, kernel, unrolled};
-use crate::tuning::{CAMPING_RUN, LINE};
+use super::{Permute, Term};
+use crate::kernel::{Buffers, Kernel, put};
+use crate::machine::LINE;
+use crate::pieces::Walk;
+use crate::simd::{Shuffle, inlined, kernel, unrolled};
+
+/// The lines in a run, where planes are streamed in runs: `reorder f32 16x3x640x640 acdb abcd`.
+const RUN_LINES: usize = 16;
 
 /// Each lane of each line loads its own windows.
 const OWN: u8 = 0;
@@ -15,15 +19,18 @@ const SHARED: u8 = 1;
 /// All lanes of a vector use the first one's.
 const BROADCAST: u8 = 2;
 
-pub unsafe fn permute<V: Shuffle>(
-    plan: &Permute,
-    walk: &Walk,
-    buffers: Buffers,
-    blocks: Range<usize>,
-) {
-    let at_once = if plan.camps { 1 } else { plan.lines.len() };
-    let broadcasts = V::LANES == 2 && plan.broadcasts;
-    let kernel = match (plan.terms_per_line(), at_once, plan.shares_windows) {
+/// Writes the patterns of these steps from a source to a destination, streamed or not.
+pub type Lines = unsafe fn(&Permute, *const u8, *mut u8, Range<usize>, bool);
+
+/// The code for this many terms a line, that may write `at_once` lines together.
+pub fn lines_for<V: Shuffle>(
+    terms: usize,
+    at_once: usize,
+    shared: bool,
+    broadcasts: bool,
+) -> Lines {
+    let broadcasts = V::LANES == 2 && broadcasts;
+    match (terms, at_once, shared) {
         (1, ..) if broadcasts => permute_with::<V, 1, 1, BROADCAST>,
         (2, ..) if broadcasts => permute_with::<V, 2, 1, BROADCAST>,
         (3, ..) if broadcasts => permute_with::<V, 3, 1, BROADCAST>,
@@ -46,59 +53,61 @@ pub unsafe fn permute<V: Shuffle>(
         (6, ..) => permute_with::<V, 6, 1, OWN>,
         (7, ..) => permute_with::<V, 7, 1, OWN>,
         _ => permute_with::<V, 8, 1, OWN>,
-    };
-    let steps = plan.repeat.steps;
-    walk.for_each(blocks, |block, _| {
-        let Range { start, end } = block.x;
-        // SAFETY: the contract. Only patterns that start on a line are streamed, and those that
-        // cover the rest lie within the block.
-        unsafe {
-            let (src, dst) = (buffers.src.add(block.src), buffers.dst.add(block.dst));
-            let on_line =
-                |step: &usize| dst.add(step * plan.repeat.dst).addr().is_multiple_of(LINE);
-            let mut candidates = (start..=end - steps).take(if plan.stream { steps } else { 0 });
-            let Some(first) = candidates.find(on_line) else {
-                return kernel(plan, src, dst, start, end, false);
-            };
-            let last = end - (end - first) % steps;
-            if first > start {
-                kernel(plan, src, dst, start, start + steps, false);
-            }
-            let run = if plan.camps {
-                CAMPING_RUN * steps
-            } else {
-                last - first
-            };
-            for at in (first..last).step_by(run) {
-                kernel(plan, src, dst, at, last.min(at + run), true);
-            }
-            if last < end {
-                kernel(plan, src, dst, end - steps, end, false);
-            }
-        }
-    });
+    }
 }
 
-/// Takes `LINES` lines of the pattern at a time through the steps from `first` to `end`.
+impl Kernel for Permute {
+    unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
+        let steps = self.repeat.steps;
+        walk.for_each(blocks, |block, _| {
+            let Range { start, end } = block.x;
+            // SAFETY: a block has a pattern's steps at least, so every range lies within it. Only
+            // patterns that start on a line are streamed.
+            unsafe {
+                let (src, dst) = (buffers.src.add(block.src), buffers.dst.add(block.dst));
+                let write = |steps, stream| (self.code)(self, src, dst, steps, stream);
+                let on_line =
+                    |step: &usize| dst.add(step * self.repeat.dst).addr().is_multiple_of(LINE);
+                let mut starts = (start..=end - steps).take(if self.stream { steps } else { 0 });
+                let Some(first) = starts.find(on_line) else {
+                    return write(start..end, false);
+                };
+                let last = end - (end - first) % steps;
+                // Both ends overlap streamed bytes, which nothing may touch before the fence.
+                if first > start {
+                    write(start..start + steps, false);
+                }
+                if last < end {
+                    write(end - steps..end, false);
+                }
+                let run = if self.in_runs { RUN_LINES * steps } else { end };
+                for at in (first..last).step_by(run) {
+                    write(at..last.min(at + run), true);
+                }
+            }
+        });
+    }
+}
+
+/// Takes `LINES` lines of the pattern at a time through the steps.
 unsafe fn permute_with<V: Shuffle, const TERMS: usize, const LINES: usize, const LOADS: u8>(
     plan: &Permute,
     src: *const u8,
     dst: *mut u8,
-    first: usize,
-    end: usize,
+    Range { start, end }: Range<usize>,
     stream: bool,
 ) {
     let terms: &[[[Term; TERMS]; LINES]] = plan.terms.as_chunks().0.as_chunks().0;
     let lines: &[[usize; LINES]] = plan.lines.as_chunks().0;
-    // SAFETY: the contract; windows lie within their pattern's source.
+    // SAFETY: the code was chosen for an instruction set that picks, and patterns stay within the steps.
     unsafe {
         kernel!(V, picks, {
-            if lines.len() > 1 && stream && !plan.camps {
+            if lines.len() > 1 && stream && !plan.in_runs {
                 // Memory is best written in order.
                 return plan.repeat.for_each(
                     src,
                     dst,
-                    first..end,
+                    start..end,
                     inlined!(|src, dst| {
                         for (lines, terms) in lines.iter().zip(terms) {
                             build_lines::<V, TERMS, LINES, LOADS>(terms, *lines, src, dst, stream);
@@ -110,7 +119,7 @@ unsafe fn permute_with<V: Shuffle, const TERMS: usize, const LINES: usize, const
                 plan.repeat.for_each(
                     src,
                     dst,
-                    first..end,
+                    start..end,
                     inlined!(|src, dst| {
                         build_lines::<V, TERMS, LINES, LOADS>(&terms, lines, src, dst, stream);
                     }),
@@ -128,7 +137,7 @@ unsafe fn build_lines<V: Shuffle, const TERMS: usize, const LINES: usize, const 
     dst: *mut u8,
     stream: bool,
 ) {
-    // SAFETY: the contract.
+    // SAFETY: windows lie within their pattern's source, and lines within its destination.
     unsafe {
         let mut built = [[V::splat(0); 4]; LINES];
         unrolled!(LINES, |line| {
@@ -153,27 +162,5 @@ unsafe fn build_lines<V: Shuffle, const TERMS: usize, const LINES: usize, const 
         });
         // One branch for all the stores.
         if stream { write(true) } else { write(false) }
-    }
-}
-
-/// Loading a line and storing it back beats a masked store, for the load starts the prefetchers.
-pub unsafe fn mask<V: Vector>(plan: &Mask, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
-    // SAFETY: the contract. The lines belong to this block whole, so writing back the bytes
-    // that are kept races with nobody.
-    unsafe {
-        let mask_block = inlined!(move |block: Block, _| {
-            for &(line, keep) in &plan.lines {
-                let mask_line = inlined!(|_, to: *mut u8| {
-                    unrolled!(V::PER_LINE, |part| {
-                        let keep = V::load(keep.as_ptr().add(part * V::BYTES));
-                        let to = to.add(part * V::BYTES);
-                        keep.select(V::load(to), V::splat(0)).store(to);
-                    });
-                });
-                let dst = buffers.dst.add(block.dst + line);
-                plan.repeat.for_each(dst, dst, block.x.clone(), mask_line);
-            }
-        });
-        kernel!(V, walk.for_each(blocks, mask_block));
     }
 }

@@ -3,86 +3,69 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::Buffers;
-use super::ahead::Ahead;
+use super::grid::{Grid, Nest};
+use super::prefetch::Prefetcher;
 use super::staged::run_staged;
 use super::sweep::Start;
 use super::tiles::{Place, RAGGED};
-use crate::Isa;
-use crate::planner::{Block, Grid, Nest, Walk};
+use crate::kernel::{Buffers, Kernel};
+use crate::machine::{LANE, LINE};
+use crate::pieces::{Block, Walk};
 use crate::simd::{copy_short, with_vector};
-use crate::tuning::{LANE, LINE};
 
-#[inline]
-pub unsafe fn transpose(
-    grid: &Grid,
-    walk: &Walk,
-    buffers: Buffers,
-    blocks: Range<usize>,
-    isa: Isa,
-) {
-    let stream = grid.stream && buffers.dst_starts_on_a_line();
-    // SAFETY: the contract; lines are streamed only if the destination is aligned.
-    unsafe {
-        match &grid.staging {
-            Some(staging) if !stream => {
-                with_vector!(isa, run_staged(grid, staging, walk, buffers, blocks))
-            }
-            _ => run_blocks(grid, walk, buffers, blocks, stream),
+impl Kernel for Grid {
+    unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
+        let stream = self.stream && buffers.dst.addr().is_multiple_of(LINE);
+        if let Some(staging) = self.staging.as_ref().filter(|_| !stream) {
+            // SAFETY: the instruction set and the staging are those built for this grid.
+            return unsafe {
+                with_vector!(self.isa, run_staged(self, staging, walk, buffers, blocks))
+            };
         }
+        walk.for_each(blocks, |block, next| {
+            let ahead = (self.prefetch > 0)
+                .then(|| Prefetcher::new(self, buffers.src, next, self.prefetch));
+            let (base, rows) = self.x.at(block.x.start);
+            let within = block.y.start * self.nest.y_step + block.z.start * self.z.dst;
+            // SAFETY: these are the block's own destination rows, whose lines are streamed only if
+            // the destination starts on one.
+            unsafe {
+                let into = (buffers.dst.add(block.dst + base + within), rows);
+                fill(
+                    self,
+                    &self.nest,
+                    buffers,
+                    &block,
+                    into,
+                    stream,
+                    ahead.as_ref(),
+                );
+            }
+        });
     }
-}
 
-/// Runs a grid of one block, whose loads stay in the source.
-#[inline(always)]
-pub unsafe fn transpose_whole(grid: &Grid, src: *const u8, dst: *mut u8) {
-    let (src_rows, dst_rows) = (grid.y.table().as_ptr(), grid.x.table().as_ptr());
-    let start = Start {
-        place: Place {
-            src,
-            dst,
-            src_rows,
-            dst_rows,
-            pitches: [0; 2],
-        },
-        lens: [grid.x.len, grid.y.len, grid.z.count],
-        stream: false,
-        ahead: None,
-    };
-    // SAFETY: the contract.
-    unsafe { (grid.sweep)(&grid.nest, &start) }
-}
-
-#[inline(never)]
-unsafe fn run_blocks(
-    grid: &Grid,
-    walk: &Walk,
-    buffers: Buffers,
-    blocks: Range<usize>,
-    stream: bool,
-) {
-    walk.for_each(blocks, |block, next| {
-        let ahead = (grid.prefetch > 0).then(|| Ahead::new(grid, buffers.src, next, grid.prefetch));
-        // SAFETY: the contract.
-        unsafe { run_direct(grid, buffers, &block, stream, ahead.as_ref()) }
-    });
-}
-
-#[inline(always)]
-unsafe fn run_direct(
-    grid: &Grid,
-    buffers: Buffers,
-    block: &Block,
-    stream: bool,
-    ahead: Option<&Ahead>,
-) {
-    let (base, rows) = grid.x.at(block.x.start);
-    // SAFETY: the contract.
-    unsafe {
-        let dst = buffers
-            .dst
-            .add(block.dst + base + block.y.start * grid.nest.y_step + block.z.start * grid.z.dst);
-        fill(grid, &grid.nest, buffers, block, (dst, rows), stream, ahead);
+    unsafe fn run_whole(&self, walk: &Walk, buffers: Buffers) {
+        let (src, dst) = walk.start();
+        let start = Start {
+            place: Place {
+                src: buffers.src.wrapping_add(src),
+                dst: buffers.dst.wrapping_add(dst),
+                src_rows: self.y.table().as_ptr(),
+                dst_rows: self.x.table().as_ptr(),
+                pitches: [0; 2],
+            },
+            lens: [self.x.len, self.y.len, self.z.count],
+            stream: false,
+            ahead: None,
+        };
+        // SAFETY: the only block is all of each axis, and without overshoot its loads stay in the
+        // source.
+        unsafe {
+            match self.overshoot {
+                0 => (self.sweep)(&self.nest, &start),
+                _ => self.run(walk, buffers, 0..1),
+            }
+        }
     }
 }
 
@@ -95,7 +78,7 @@ pub unsafe fn fill(
     block: &Block,
     (dst, dst_rows): (*mut u8, &[usize]),
     stream: bool,
-    ahead: Option<&Ahead>,
+    ahead: Option<&Prefetcher>,
 ) {
     let (base, src_rows) = grid.y.at(block.y.start);
     let origin = block.src + block.x.start * grid.x_step;
@@ -113,17 +96,17 @@ pub unsafe fn fill(
         stream,
         ahead,
     };
-    // SAFETY: the contract; a sweep whose loads could leave the source is not run as it is.
+    // SAFETY: the tables hold the block's rows; a sweep whose loads could leave the source is not run as it is.
     unsafe {
         if grid.overshoot > 0
-            && origin + (block.z.end - 1) * grid.z.src + grid.overshoot > grid.src_bytes
+            && origin + (block.z.end - 1) * grid.z.src + grid.overshoot > buffers.src_bytes
         {
             return fill_near_the_end(
                 grid,
                 nest,
                 &start,
-                grid.src_bytes - origin - block.z.start * grid.z.src,
-                buffers.src.add(grid.src_bytes),
+                buffers.src_bytes - origin - block.z.start * grid.z.src,
+                buffers.src.add(buffers.src_bytes),
             );
         }
         (grid.sweep)(nest, &start);
@@ -146,7 +129,7 @@ unsafe fn fill_near_the_end(grid: &Grid, nest: &Nest, start: &Start, room: usize
         .checked_sub(grid.overshoot)
         .map_or(0, |spare| spare / grid.z.src + 1);
     let mut aside = [MaybeUninit::<[u8; LANE]>::uninit(); LINE];
-    // SAFETY: the contract; a lane is loaded whole only if it ends within the source.
+    // SAFETY: the sweeps cover only tiles of the block, and a lane is loaded whole only if it ends within the source.
     unsafe {
         let sweep = |place: Place, len: usize, repeats: usize| {
             let lens = [across, len, repeats];

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::piece::{Loop, Piece};
+use super::{Loop, Piece};
 
 /// Each loop at least doubles a size that fits in a `usize`.
 const MAX_LOOPS: usize = usize::BITS as usize;
@@ -65,21 +65,21 @@ pub struct Block {
 type Position = [usize; 5];
 
 #[derive(Clone, Copy, Debug)]
-struct Wheel {
+struct Level {
     count: usize,
     step: Position,
-    /// A step of this wheel, less the full turns of all faster ones. It may wrap.
+    /// A step of this level, less the full rounds of all faster ones. It may wrap.
     carry: Position,
-    /// Wheels that move less through memory turn first.
+    /// Levels that move less through memory advance first.
     distance: usize,
 }
 
-/// An odometer over a piece's outer loops and the blocks of up to three extents.
+/// A loop nest over a piece's outer loops and the blocks of up to three extents.
 #[derive(Clone, Debug)]
 pub struct Walk {
     start: Position,
     /// The fastest first.
-    wheels: Vec<Wheel>,
+    levels: Vec<Level>,
     extents: [Extent; 3],
     blocks: usize,
 }
@@ -88,9 +88,9 @@ impl Walk {
     /// With each extent comes the distance, in bytes, by which its blocks rank among the loops.
     pub fn new(piece: &Piece, outer: &[Loop], ranked: &[(Extent, usize)]) -> Self {
         let mut extents = [Extent::ONE; 3];
-        let mut wheels = Vec::with_capacity(outer.len() + ranked.len());
+        let mut levels = Vec::with_capacity(outer.len() + ranked.len());
         let mut add = |count: usize, step: Position, distance: usize| {
-            wheels.push(Wheel {
+            levels.push(Level {
                 count,
                 step,
                 carry: step,
@@ -106,17 +106,17 @@ impl Walk {
         for each in outer {
             add(each.count, [each.src, each.dst, 0, 0, 0], each.distance());
         }
-        wheels.retain(|wheel| wheel.count > 1);
-        wheels.sort_by_key(|wheel| wheel.distance);
+        levels.retain(|level| level.count > 1);
+        levels.sort_by_key(|level| level.distance);
         let mut back = [0; 5];
-        for wheel in &mut wheels {
-            wheel.carry = moved(back, wheel.step, 1);
-            back = moved(back, wheel.step, (wheel.count - 1).wrapping_neg());
+        for level in &mut levels {
+            level.carry = moved(back, level.step, 1);
+            back = moved(back, level.step, (level.count - 1).wrapping_neg());
         }
         Self {
             start: [piece.src, piece.dst, 0, 0, 0],
-            blocks: wheels.iter().map(|wheel| wheel.count).product(),
-            wheels,
+            blocks: levels.iter().map(|level| level.count).product(),
+            levels,
             extents,
         }
     }
@@ -125,45 +125,36 @@ impl Walk {
         self.blocks
     }
 
-    /// The indices along x over all turns of the outer loops, and those along y.
-    pub fn indices(&self) -> [usize; 2] {
-        let [x, y, z] = self.extents;
-        [
-            self.blocks / (x.blocks() * y.blocks() * z.blocks()) * x.len,
-            y.len,
-        ]
-    }
-
     /// Visits these blocks in turn, each with the one that follows it in the whole walk.
     #[inline(always)]
     pub fn for_each(&self, blocks: Range<usize>, mut visit: impl FnMut(Block, Block)) {
-        let mut turns = [0; MAX_LOOPS];
+        let mut indices = [0; MAX_LOOPS];
         let mut at = self.start;
         let mut rest = blocks.start;
-        for (wheel, turn) in self.wheels.iter().zip(&mut turns) {
+        for (level, index) in self.levels.iter().zip(&mut indices) {
             if rest == 0 {
                 break;
             }
-            (rest, *turn) = (rest / wheel.count, rest % wheel.count);
-            at = moved(at, wheel.step, *turn);
+            (rest, *index) = (rest / level.count, rest % level.count);
+            at = moved(at, level.step, *index);
         }
-        // The fastest wheel is counted apart, so that it stays in a register.
-        let fastest = self.wheels.first().map_or(0, |wheel| wheel.count - 1);
-        let mut left = fastest - turns[0];
+        // The fastest level is counted apart, so that it stays in a register.
+        let fastest = self.levels.first().map_or(0, |level| level.count - 1);
+        let mut left = fastest - indices[0];
         for _ in blocks {
             let block = self.block(at);
             if left > 0 {
                 left -= 1;
-                at = moved(at, self.wheels[0].carry, 1);
+                at = moved(at, self.levels[0].carry, 1);
             } else {
                 left = fastest;
-                for (wheel, turn) in self.wheels.iter().zip(&mut turns).skip(1) {
-                    *turn += 1;
-                    if *turn < wheel.count {
-                        at = moved(at, wheel.carry, 1);
+                for (level, index) in self.levels.iter().zip(&mut indices).skip(1) {
+                    *index += 1;
+                    if *index < level.count {
+                        at = moved(at, level.carry, 1);
                         break;
                     }
-                    *turn = 0;
+                    *index = 0;
                 }
             }
             visit(block, self.block(at));
@@ -202,7 +193,7 @@ impl fmt::Display for Walk {
             "\n    from byte {} to byte {}",
             self.start[0], self.start[1]
         )?;
-        for Wheel { count, step, .. } in self.wheels.iter().rev() {
+        for Level { count, step, .. } in self.levels.iter().rev() {
             match *step {
                 [src, dst, 0, 0, 0] => write!(f, "\n    {count} times, by {src} and {dst} bytes")?,
                 [_, _, x, 0, 0] => write!(f, "\n    {count} blocks of {x} across")?,

@@ -11,21 +11,25 @@
 
 use layoutbench_layouts::Descriptor;
 
-use super::piece::{Loop, Piece};
-use super::{gcd, lcm};
+use super::{Loop, Piece, gcd};
 
 /// Past this, a plan would be slow to make and no faster than moving element by element.
 const MAX_PIECES: usize = 4096;
 
 /// Pieces that cover every element and all padding of `dst` once; `None` if there are too many.
-pub fn pieces(src: &Descriptor, dst: &Descriptor) -> Option<Vec<Piece>> {
+/// Without a source, the elements are in place.
+pub fn cut(src: Option<&Descriptor>, dst: &Descriptor) -> Option<Vec<Piece>> {
+    if dst.is_empty() || src.is_none() && !dst.has_padding() {
+        return Some(Vec::new());
+    }
     let mut pieces = vec![Piece {
         width: dst.dtype().size(),
+        src_bytes: src.map_or(0, Descriptor::byte_size),
         ..Piece::default()
     }];
     for dim in 0..dst.rank() {
         let cutter = Dim {
-            src: Digits::of(src, dim),
+            src: Digits::of(src.unwrap_or(dst), dim),
             dst: Digits::of(dst, dim),
             extent: dst.dims()[dim],
             padded: dst.padded_dims()[dim],
@@ -160,7 +164,8 @@ impl Dim {
     /// Where blocks do not nest, such as 24 and 16: a span for each stretch between two block
     /// edges, repeated with the period after which the edges meet again.
     fn staggered_spans(&self, places: &[usize], spans: &mut Vec<Piece>) -> Option<()> {
-        let period = places.iter().try_fold(1, |all, &place| lcm(all, place))?;
+        let lcm = |all: usize, &place: &usize| (all / gcd(all, place)).checked_mul(place);
+        let period = places.iter().try_fold(1, lcm)?;
         // Blocks within the largest that divides all others still nest.
         let common = |&place: &usize| {
             places

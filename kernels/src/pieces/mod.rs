@@ -1,6 +1,14 @@
-//! A rectangular part of a problem, as nested loops.
+//! A problem as rectangular pieces of nested loops, and the ways to see and walk them.
 
-use crate::tuning::LINE;
+mod cut;
+mod pattern;
+mod walk;
+
+pub use cut::cut;
+pub use pattern::{Pattern, Repeat};
+pub use walk::{Block, Extent, Walk};
+
+use crate::machine::LINE;
 
 /// In a table of source offsets: there is no source, write zeros.
 pub const PADDING: usize = usize::MAX;
@@ -72,9 +80,46 @@ pub struct Piece {
     pub loops: Vec<Loop>,
     /// All of it is padding; the source offsets mean nothing.
     pub is_zeros: bool,
+    /// The size of the source buffer: 0 if the elements are in place, and only padding is written.
+    pub src_bytes: usize,
 }
 
 impl Piece {
+    /// One run that is all of both buffers.
+    pub fn whole(bytes: usize) -> Self {
+        Self {
+            width: bytes,
+            src_bytes: bytes,
+            ..Self::default()
+        }
+    }
+
+    pub fn moves(&self) -> bool {
+        !self.is_zeros && self.src_bytes > 0
+    }
+
+    pub fn is_padded(&self) -> bool {
+        self.loops.iter().any(Loop::is_padded)
+    }
+
+    /// Its bytes in the destination.
+    pub fn bytes(&self) -> usize {
+        self.width * length(&self.loops)
+    }
+
+    /// About the bytes of the cache lines that it stores to.
+    pub fn stored_bytes(&self) -> usize {
+        let (bytes, outer) = match self.loops.iter().position(Loop::is_padded) {
+            Some(index) if !self.moves() => {
+                let padded = self.loops[index];
+                let padding = ((padded.count - padded.valid) * padded.dst).next_multiple_of(LINE);
+                (padding.min(padded.count * padded.dst), index + 1)
+            }
+            _ => (self.width.max(usize::from(self.is_zeros) * LINE), 0),
+        };
+        bytes.saturating_mul(length(&self.loops[outer..]))
+    }
+
     /// The same moves in the fewest loops around the widest run.
     pub fn simplified(mut self) -> Self {
         self.loops.retain(|each| each.count > 1);
@@ -96,8 +141,10 @@ impl Piece {
         self
     }
 
-    /// The part of a padded loop that has a source, and the part that is padding.
-    pub fn split_padding(mut self, index: usize) -> [Self; 2] {
+    /// The part of the outermost padded loop that has a source, and the part that is padding.
+    pub fn split_padding(mut self) -> [Self; 2] {
+        let index = self.loops.iter().rposition(Loop::is_padded);
+        let index = index.expect("only padded pieces are split");
         let padded = self.loops[index];
         let mut zeros = self.clone();
         zeros.is_zeros = true;
@@ -139,4 +186,8 @@ pub fn offsets(loops: &[Loop], stride: impl Fn(&Loop) -> usize) -> Vec<usize> {
         }
     }
     table
+}
+
+pub fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -3,9 +3,9 @@
 //! That saves a round of shuffles and half the registers. The parameters are those of
 //! [`tiles`](super::tiles).
 
-use super::put;
+use super::grid::Nest;
 use super::tiles::{BATCH, Place, TABLED, Tile, zip_rows};
-use crate::planner::Nest;
+use crate::kernel::put;
 use crate::simd::avx512::Avx512;
 use crate::simd::{Vector, inlined, kernel, unrolled};
 
@@ -41,7 +41,7 @@ impl<const ROWS: u8> Tile<Avx512> for Packed<ROWS> {
     #[inline(always)]
     unsafe fn run(place: Place, nest: &Nest, stream: bool) {
         let (packing, across) = (&nest.packing, nest.slides[0].tile);
-        // SAFETY: the contract; only a row's own bytes are loaded.
+        // SAFETY: each destination row takes a line, and only a source row's own bytes are loaded.
         unsafe {
             let mut rows = [Avx512::splat(0); 16];
             unrolled!(16, |y| {
@@ -69,7 +69,7 @@ impl<const ROWS: u8> Tile<Avx512> for Packed<ROWS> {
 unsafe fn zip_groups<const E: usize, const N: usize, const GROUPS: usize>(
     load: impl Fn(usize, usize) -> Avx512,
 ) -> [[Avx512; N]; GROUPS] {
-    // SAFETY: the contract.
+    // SAFETY: the caller has AVX-512.
     unsafe {
         let mut zipped = [[Avx512::splat(0); N]; GROUPS];
         unrolled!(GROUPS, |group| {
@@ -91,7 +91,7 @@ unsafe fn store_rows<const N: usize, const GROUPS: usize>(
 ) {
     let nth = |i: usize| zipped[i % GROUPS][i / GROUPS];
     let x = |line: usize| line / 2 * (2 / GROUPS) + line % 2 * N;
-    // SAFETY: the contract.
+    // SAFETY: only the tile's `across` rows are stored to, each of which takes the line.
     unsafe {
         let write = inlined!(|stream: bool| {
             let mut rows = [place.dst; BATCH];

@@ -1,20 +1,30 @@
-//! Plans how the tiles of a transpose are grouped into blocks and reach the destination.
+//! Builds a recipe: groups the tiles of a transpose into blocks, and makes their tables.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::axis::Axis;
-use super::piece::{Loop, Piece, last_source, length, step_by_lines};
-use super::shape::{Packing, Shape, Tiling, crowd, follows_source};
-use super::walk::{Extent, Walk};
-use super::{Kernel, Step};
+use super::shape::{Packing, Shape, Tiling};
+use super::sweep::{Sweep, sweep_for};
+use super::tiles::{EVEN, RAGGED, TABLED};
 use crate::Isa;
-use crate::options::Target;
-use crate::run::{EVEN, RAGGED, Sweep, TABLED, sweep_for};
-use crate::tuning::{self, Blocking, LANE, LINE, STAGING_BYTES, WAYS};
+use crate::machine::{LANE, LINE};
+use crate::pieces::{Extent, Loop, Piece, Walk, last_source, length, step_by_lines};
+use crate::planner::{Blocking, Built, Order, Recipe, Stores, Target};
+
+/// The scratch block of a staged transpose, on the stack. It fits a first-level cache.
+pub const STAGING_BYTES: usize = 32 << 10;
+
+/// What is staged between two flushes: with less, `reorder f32 16x19x21x45x47 abcde acdeb` slows.
+const STRIP_BYTES: usize = 8 << 10;
+
+/// Keeps the tables small.
+const LARGEST_BLOCK: usize = 256 << 10;
 
 /// A block is a range of x, of y, and of z: the nearest other loop, if x and y fit whole.
 #[derive(Clone, Debug)]
 pub struct Grid {
+    pub isa: Isa,
     pub shape: Shape,
     /// The code that runs the tiles of a block.
     pub sweep: Sweep,
@@ -29,7 +39,6 @@ pub struct Grid {
     /// Lanes loaded from short rows could leave the source: a block's reach this far past its
     /// first byte. Else 0.
     pub overshoot: usize,
-    pub src_bytes: usize,
     /// Tiles write whole lines, which bypass the caches if the destination starts on one.
     pub stream: bool,
     /// Otherwise rows are streamed from a scratch block.
@@ -88,41 +97,29 @@ pub struct Staging {
     pub is_dense: bool,
 }
 
+pub fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
+    let axes = Tiling::new(piece)?;
+    let shape = (axes.shapes(&target.machine)).find(|shape| shape.name() == recipe.tile)?;
+    (axes.with_shape(shape)).build(piece, recipe, target.machine.isa)
+}
+
 impl Tiling {
-    pub fn plan(mut self, piece: &Piece, src_bytes: usize, target: Target) -> Step {
-        let (width, shape) = (self.width, self.shape);
+    fn build(mut self, piece: &Piece, recipe: &Recipe, isa: Isa) -> Option<Built> {
+        let (width, shape, blocking) = (self.width, self.shape, recipe.block?);
         let (across, down) = shape.tile(width);
-        let is_avx2 = target.isa == Isa::Avx2;
-        let collides = !is_avx2
-            && piece.width * length(&piece.loops) > tuning::STREAM_COLLISIONS_FROM
-            && crowd(&self.x, LINE / width, |each| each.dst) > WAYS;
-        let camps = is_avx2 && self.camps() && self.can_stage();
         // Asked before z leaves the outer loops, for its step must keep to lines too.
         let writes_lines = self.writes_lines(piece);
-        let stream = (target.in_memory || collides) && writes_lines && !camps;
-        let staged = target.in_memory && self.can_stage();
-        let along_x = !target.in_memory
-            && !stream
-            && match shape {
-                Shape::Scalar(_) => width >= LINE,
-                Shape::Scatter | Shape::Packed => false,
-                _ => follows_source(&self.x, &self.y),
-            };
-        let x_bytes = length(&self.x) * width;
-        let blocking = match (stream, staged) {
-            (true, _)
-                if x_bytes <= Blocking::STREAMED_WIDE.x_bytes
-                    || crowd(&self.y, down, |each| each.src) > WAYS =>
-            {
-                Blocking::STREAMED_WIDE
-            }
-            (true, _) => Blocking::STREAMED,
-            (_, true) if x_bytes <= Blocking::STAGED_WIDE.x_bytes => Blocking::STAGED_WIDE,
-            (_, true) => Blocking::STAGED,
-            _ if along_x => Blocking::WIDE,
-            _ => Blocking::TALL,
-        };
-        let (z, extents) = self.cut_into_blocks(blocking, staged);
+        let (stream, staged) = (
+            recipe.stores == Stores::Streamed,
+            self.stages(recipe.stores),
+        );
+        if stream && !writes_lines
+            || recipe.stores == Stores::Staged && !staged
+            || blocking.bytes.iter().any(|&bytes| bytes > LARGEST_BLOCK)
+        {
+            return None;
+        }
+        let (z, extents) = self.cut_into_blocks(blocking, recipe.stores);
         let [x_block, y_block, _] = extents.map(|(extent, _)| extent.longest());
 
         let x = Axis::new(&self.x, |each| each.dst, x_block, across);
@@ -130,7 +127,10 @@ impl Tiling {
         let overlap = if is_cut { LINE.div_ceil(width) } else { 0 };
         let y = Axis::new(&self.y, |each| each.src, y_block + overlap, down);
         let (x_step, y_step) = self.steps();
-        let mut order = if along_x { [0, 1, 2] } else { [1, 0, 2] };
+        let mut order = match recipe.order? {
+            Order::Source => [0, 1, 2],
+            Order::Destination => [1, 0, 2],
+        };
         // Loops of one turn cost least on the outside.
         order.sort_by_key(|&axis| [x_block <= across, y_block <= down, z.count == 1][axis]);
         let nest_into = |rows: &Axis| {
@@ -149,7 +149,7 @@ impl Tiling {
         };
         let overshoots = shape == Shape::Gather
             && x.len < across
-            && piece.src + last_source(&piece.loops) + LANE > src_bytes;
+            && piece.src + last_source(&piece.loops) + LANE > piece.src_bytes;
         let rows = if self.y.iter().any(Loop::is_padded) || y.len < down {
             RAGGED
         } else if x.is_even() && y.is_even() && !overshoots {
@@ -161,9 +161,14 @@ impl Tiling {
         let rows_follow = y.steps_by(x_block * width);
         let row_bytes = (x_block * width).next_multiple_of(if rows_follow { 1 } else { LINE });
         let lines_per_tile = (row_bytes * down).div_ceil(LINE * x_block.div_ceil(across));
+        let staging = match staged {
+            true => Some(self.staging(y_block, overlap, writes_lines, nest_into)?),
+            false => None,
+        };
         let grid = Grid {
+            isa,
             shape,
-            sweep: sweep_for(target.isa, shape, width, rows),
+            sweep: sweep_for(isa, shape, width, rows),
             x_step,
             z,
             nest: nest_into(&x),
@@ -172,22 +177,13 @@ impl Tiling {
             } else {
                 0
             },
-            src_bytes,
             stream,
-            staging: staged.then(|| self.staging(y_block, overlap, writes_lines, nest_into)),
-            prefetch: if target.in_memory && self.streams(x_block, y_block) > tuning::FOLLOWED_ROWS
-            {
-                lines_per_tile
-            } else {
-                0
-            },
+            staging,
+            prefetch: if recipe.prefetch? { lines_per_tile } else { 0 },
             x,
             y,
         };
-        Step {
-            walk: Walk::new(piece, &self.outer, &extents),
-            kernel: Kernel::Grid(Box::new(grid)),
-        }
+        Some((Walk::new(piece, &self.outer, &extents), Arc::new(grid)))
     }
 
     /// Source bytes between neighbours along x, and destination bytes along y.
@@ -198,39 +194,23 @@ impl Tiling {
         )
     }
 
-    /// The separate stretches of source that a block reads: rows that adjoin count as one.
-    fn streams(&self, x_block: usize, y_block: usize) -> usize {
-        let (mut streams, mut bytes) = (y_block, x_block * self.width);
-        if self.y.len() > 1 && y_block == length(&self.y) {
-            while let Some(next) = (self.y.iter()).find(|each| each.src == bytes && each.count > 1)
-            {
-                (streams, bytes) = (streams / next.count, bytes * next.count);
-            }
-        }
-        streams
-    }
-
     /// Takes z from the outer loops. Gives it, and each extent with its rank in the walk.
-    fn cut_into_blocks(
+    pub fn cut_into_blocks(
         &mut self,
         blocking: Blocking,
-        staged: bool,
+        stores: Stores,
     ) -> (Loop, [(Extent, usize); 3]) {
         let (across, down) = self.shape.tile(self.width);
         let (x_len, y_len) = (length(&self.x), length(&self.y));
-        let elements = blocking.bytes / self.width;
-        let mut y_block = (blocking.y_bytes / self.width).max(elements / x_len);
-        if staged {
+        let [x_block, y_block, elements] = blocking.bytes.map(|bytes| bytes / self.width);
+        let mut y_block = y_block.max(elements / x_len);
+        if self.stages(stores) {
             // The last tile each way may almost double a strip and add a line to its rows, and the
             // overlap adds another.
             y_block = y_block.min((STAGING_BYTES / 2 / across - 2 * LINE) / self.width);
         }
         let y = Extent::new(y_len, y_block, down);
-        let x = Extent::new(
-            x_len,
-            (blocking.x_bytes / self.width).max(elements / y.longest()),
-            across,
-        );
+        let x = Extent::new(x_len, x_block.max(elements / y.longest()), across);
 
         let z_block = elements / (x_len * y_len);
         let nearest = (0..self.outer.len()).min_by_key(|&i| self.outer[i].distance());
@@ -241,7 +221,7 @@ impl Tiling {
 
         let (x_step, y_step) = self.steps();
         let (mut x_rank, mut y_rank) = (x.longest() * x_step, y.longest() * y_step);
-        if blocking.across_first {
+        if blocking.order == Order::Source {
             y_rank = y_rank.max(x_rank + 1);
         } else {
             x_rank = x_rank.max(y_rank);
@@ -257,7 +237,7 @@ impl Tiling {
     }
 
     /// Whether every store of a tile is a whole line, given a destination that starts on one.
-    fn writes_lines(&self, piece: &Piece) -> bool {
+    pub fn writes_lines(&self, piece: &Piece) -> bool {
         let on_lines = |bytes: usize| bytes.is_multiple_of(LINE);
         let row_bytes = length(&self.y) * self.width;
         let rows_on_lines = match self.shape {
@@ -273,10 +253,9 @@ impl Tiling {
         rows_on_lines && on_lines(piece.dst) && step_by_lines(&self.outer)
     }
 
-    /// Whether a tile's short pieces of destination rows would all go to one channel of the memory.
-    fn camps(&self) -> bool {
-        let camps = |first: &Loop| first.dst.is_multiple_of(tuning::CAMPING_STRIDE);
-        self.width < LINE && self.x.first().is_some_and(camps)
+    /// A streamed grid stages too, when the destination does not start on a line.
+    fn stages(&self, stores: Stores) -> bool {
+        stores != Stores::Cached && self.can_stage()
     }
 
     /// Whether each destination row starts where the one before it ends.
@@ -285,18 +264,19 @@ impl Tiling {
     }
 
     /// Whether the destination has stretches long enough to stream.
-    fn can_stage(&self) -> bool {
+    pub fn can_stage(&self) -> bool {
         self.y[0].dst == self.width
             && (self.rows_follow() || length(&self.y) * self.width >= 4 * LINE)
     }
 
+    /// `None` if a strip does not fit the scratch block.
     fn staging(
         &self,
         y_block: usize,
         overlap: usize,
         rows_on_lines: bool,
         nest_into: impl Fn(&Axis) -> Nest,
-    ) -> Staging {
+    ) -> Option<Staging> {
         let across = self.shape.tile(self.width).0;
         let is_dense = self.rows_follow() && y_block == length(&self.y);
         let pitch =
@@ -307,12 +287,8 @@ impl Tiling {
             0,
             across,
         );
-        let strip = (tuning::STRIP_BYTES / pitch / across).max(1) * across;
-        assert!(
-            (strip + across - 1) * pitch <= STAGING_BYTES,
-            "a strip must fit the scratch block"
-        );
-        Staging {
+        let strip = (STRIP_BYTES / pitch / across).max(1) * across;
+        ((strip + across - 1) * pitch <= STAGING_BYTES).then(|| Staging {
             nest: nest_into(&rows),
             rows,
             pitch,
@@ -320,7 +296,7 @@ impl Tiling {
             overlap,
             rows_on_lines,
             is_dense,
-        }
+        })
     }
 }
 
@@ -336,10 +312,6 @@ impl fmt::Display for Grid {
         if self.z.count > 1 {
             write!(f, ", {} times", self.z.count)?;
         }
-        f.write_str(match (self.stream, &self.staging) {
-            (true, _) => ", streamed",
-            (false, Some(_)) => ", staged and streamed",
-            (false, None) => "",
-        })
+        Ok(())
     }
 }

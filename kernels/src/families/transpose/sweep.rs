@@ -2,10 +2,11 @@
 
 use std::hint::black_box;
 
-use super::ahead::Ahead;
+use super::grid::{Nest, Slide};
+use super::prefetch::Prefetcher;
+use super::shape::Shape;
 use super::tiles::{EVEN, Gather, Lines, Place, RAGGED, Scalar, Scatter, TABLED, Tile, Vectors};
 use crate::Isa;
-use crate::planner::{Nest, Shape, Slide};
 use crate::simd::{Shuffle, Vector, inlined, portable::Portable, with_vector};
 
 /// A block's first tile, and what all its tiles share.
@@ -16,10 +17,10 @@ pub struct Start<'a> {
     pub lens: [usize; 3],
     /// Whole lines are aligned and should bypass the caches.
     pub stream: bool,
-    pub ahead: Option<&'a Ahead<'a>>,
+    pub ahead: Option<&'a Prefetcher<'a>>,
 }
 
-/// Runs the tiles of one block, under the contract.
+/// Runs the tiles of one block, which must be of the grid that it was chosen for.
 pub type Sweep = unsafe fn(&Nest, &Start);
 
 /// The sweep for a shape that the planner chose for this width, and for how its `rows` lie.
@@ -107,7 +108,7 @@ fn scalar_sweep<V: Vector>(width: usize) -> Sweep {
 }
 
 unsafe fn sweep<V: Vector, T: Tile<V>>(nest: &Nest, start: &Start) {
-    // SAFETY: the contract; `slide` keeps tiles within the block.
+    // SAFETY: `build` chose this tile for the grid and the CPU, and `slide` keeps tiles within the block.
     unsafe {
         T::transpose(inlined!(move || {
             let [inner, middle, outer] = nest.order.map(|axis| axis.min(2));

@@ -7,12 +7,14 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::ahead::Ahead;
-use super::grid::fill;
-use super::{Buffers, runs};
-use crate::planner::{Block, Grid, Staging, Walk};
+use super::blocks::fill;
+use super::grid::{Grid, STAGING_BYTES, Staging};
+use super::prefetch::Prefetcher;
+use crate::families::runs;
+use crate::kernel::Buffers;
+use crate::machine::LINE;
+use crate::pieces::{Block, Walk};
 use crate::simd::{Vector, inlined, kernel};
-use crate::tuning::{LINE, STAGING_BYTES};
 
 #[inline(never)]
 pub unsafe fn run_staged<V: Vector>(
@@ -29,7 +31,7 @@ pub unsafe fn run_staged<V: Vector>(
     let across = staging.nest.slides[0].tile;
     let run_block = inlined!(move |block: Block, next: Block| {
         // Half the lines are asked for while flushing, so that reads never pause.
-        let ahead = Ahead::new(grid, buffers.src, next, grid.prefetch.div_ceil(2));
+        let ahead = Prefetcher::new(grid, buffers.src, next, grid.prefetch.div_ceil(2));
         for z in block.z.clone() {
             let mut first = block.x.start;
             while first < block.x.end {
@@ -44,13 +46,13 @@ pub unsafe fn run_staged<V: Vector>(
                     z: z..z + 1,
                     ..block.clone()
                 };
-                // SAFETY: the contract. The planner leaves room for a strip and a tile more.
+                // SAFETY: `build` checked that a strip and a tile more fit the scratch block.
                 unsafe { run_strip::<V>(grid, staging, buffers, &strip, scratch, &ahead) };
                 first = end;
             }
         }
     });
-    // SAFETY: the contract.
+    // SAFETY: the caller has the instruction set.
     unsafe { kernel!(V, walk.for_each(blocks, run_block)) }
 }
 
@@ -61,11 +63,11 @@ unsafe fn run_strip<V: Vector>(
     buffers: Buffers,
     strip: &Block,
     scratch: *mut u8,
-    ahead: &Ahead,
+    ahead: &Prefetcher,
 ) {
     let width = grid.nest.width;
     let Range { start, end } = strip.y;
-    let cuts_stay = staging.rows_on_lines && buffers.dst_starts_on_a_line();
+    let cuts_stay = staging.rows_on_lines && buffers.dst.addr().is_multiple_of(LINE);
     let filled = Block {
         y: start
             ..grid
@@ -80,7 +82,7 @@ unsafe fn run_strip<V: Vector>(
         (strip.x.len(), strip.y.len() * width)
     };
     let origin = strip.dst + start * width + strip.z.start * grid.z.dst;
-    // SAFETY: the contract; `fill` writes every byte that is then copied. The blocks on both
+    // SAFETY: `fill` writes every byte that is then copied. The blocks on both
     // sides of a cut move it alike, and never past the row's end.
     unsafe {
         let into = (scratch, staging.rows.table());

@@ -3,7 +3,7 @@
 //! With a table of offsets, short loops join into an axis as long as a tile. From `abcd` to
 //! `ABcd16b16a`, the 9 positions of a 3x3 filter and 16 input channels make an axis of 144.
 
-use super::piece::{self, Loop, PADDING};
+use crate::pieces::{Loop, PADDING, length, offsets};
 
 /// Index `i` lies at `i / period * stride + table[i % period]`.
 #[derive(Clone, Debug)]
@@ -19,14 +19,14 @@ impl Axis {
     /// `loops` come innermost first; all but the last must be short, and the last too if padded.
     /// The axis is read in blocks of up to `block` indices, by tiles of `tile`.
     pub fn new(loops: &[Loop], stride: impl Fn(&Loop) -> usize, block: usize, tile: usize) -> Self {
-        let len = piece::length(loops);
+        let len = length(loops);
         let (last, inner) = match loops.split_last() {
             Some((last, inner)) if !last.is_padded() && (inner.is_empty() || len > block) => {
                 (*last, inner)
             }
             _ => (Loop::ONCE, loops),
         };
-        let mut table = piece::offsets(inner, &stride);
+        let mut table = offsets(inner, &stride);
         let (period, stride) = (table.len(), stride(&last));
         let entries = if period == 1 {
             tile

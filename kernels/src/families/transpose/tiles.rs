@@ -9,10 +9,11 @@
 use std::hint::select_unpredictable;
 use std::mem::MaybeUninit;
 
-use super::{ZEROS, put};
-use crate::planner::{Nest, PADDING};
+use super::grid::Nest;
+use crate::kernel::{ZEROS, put};
+use crate::machine::{LANE, LINE};
+use crate::pieces::PADDING;
 use crate::simd::{Shuffle, Vector, copy_ends, inlined, kernel, opaque, unrolled};
-use crate::tuning::{LANE, LINE};
 
 /// On each side, rows lie one stride apart. That spares the lookups, a fifth of the time of
 /// `reorder f32 1x64x112x112 abcd aBcd16b` with AVX2.
@@ -35,7 +36,7 @@ pub struct Place {
 }
 
 impl Place {
-    /// `times` indices further along a [`Slide`](crate::planner::Slide).
+    /// `times` indices further along a [`Slide`](super::grid::Slide).
     #[inline(always)]
     pub fn moved(self, [src, dst, src_rows, dst_rows]: [usize; 4], times: usize) -> Self {
         Self {
@@ -101,14 +102,14 @@ pub trait Tile<V: Vector> {
     /// Runs `work` compiled for what the tile needs, which the CPU must have.
     #[inline(always)]
     unsafe fn transpose(work: impl FnOnce()) {
-        // SAFETY: the contract.
+        // SAFETY: the caller has the instruction set.
         unsafe { kernel!(V, work()) }
     }
 
     /// Whole lines bypass the caches if `stream`.
     ///
     /// # Safety
-    /// The contract, with `place` inside a grid that was planned for this shape, and whole lines
+    /// `place` must lie inside a grid that was built for this shape, and whole lines must be
     /// aligned if they are streamed.
     unsafe fn run(place: Place, nest: &Nest, stream: bool);
 }
@@ -118,7 +119,7 @@ pub trait Tile<V: Vector> {
 pub unsafe fn zip_rows<V: Shuffle, const E: usize, const N: usize>(
     load: impl Fn(usize) -> V,
 ) -> [V; N] {
-    // SAFETY: the contract.
+    // SAFETY: the caller has the instruction set.
     unsafe {
         if N < 16 || V::PER_LINE == 1 {
             return zip_all::<V, E, N>(load);
@@ -141,7 +142,7 @@ unsafe fn zip_all<V: Shuffle, const E: usize, const N: usize>(load: impl Fn(usiz
         rows[i] = load(i)
     });
     unrolled!(N.ilog2() as usize, |_| {
-        // SAFETY: the contract.
+        // SAFETY: the caller has the instruction set.
         rows = unsafe { zip_halves::<V, E, N>(rows) };
     });
     rows
@@ -151,7 +152,7 @@ unsafe fn zip_all<V: Shuffle, const E: usize, const N: usize>(load: impl Fn(usiz
 unsafe fn zip_halves<V: Shuffle, const E: usize, const N: usize>(rows: [V; N]) -> [V; N] {
     let mut zipped = rows;
     unrolled!(N / 2, |i| {
-        // SAFETY: the contract.
+        // SAFETY: the caller has the instruction set.
         [zipped[2 * i], zipped[2 * i + 1]] = unsafe { rows[i].zip::<E>(rows[i + N / 2]) };
     });
     zipped

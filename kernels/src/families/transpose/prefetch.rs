@@ -5,12 +5,13 @@
 
 use std::cell::Cell;
 
-use crate::planner::{Block, Grid, PADDING};
+use super::grid::Grid;
+use crate::machine::LINE;
+use crate::pieces::{Block, PADDING};
 use crate::simd::Vector;
-use crate::tuning::LINE;
 
 /// A cursor over the source rows of a block.
-pub struct Ahead<'a> {
+pub struct Prefetcher<'a> {
     grid: &'a Grid,
     block: Block,
     src: *const u8,
@@ -24,7 +25,7 @@ pub struct Ahead<'a> {
     pub per_tile: usize,
 }
 
-impl<'a> Ahead<'a> {
+impl<'a> Prefetcher<'a> {
     #[inline(always)]
     pub fn new(grid: &'a Grid, src: *const u8, block: Block, per_tile: usize) -> Self {
         let rows_follow = grid.y.steps_by(block.x.len() * grid.x_step);

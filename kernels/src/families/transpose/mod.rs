@@ -1,0 +1,27 @@
+//! Transposes, in tiles of cache lines or element by element.
+//!
+//! | Planning | | Running | |
+//! |---|---|---|---|
+//! | `shape` | the two axes, and the tiles that fit them | `blocks`, `staged` | a block, directly or through scratch |
+//! | `estimate` | what to choose | `sweep`, `prefetch` | the loops over its tiles |
+//! | `grid`, `axis` | a recipe to tables and blocks | `tiles`, `halves` | one tile |
+
+mod axis;
+mod blocks;
+mod estimate;
+mod grid;
+#[cfg(target_arch = "x86_64")]
+mod halves;
+mod prefetch;
+mod shape;
+mod staged;
+mod sweep;
+mod tiles;
+
+use crate::planner::Family;
+
+pub static FAMILY: Family = Family {
+    name: "transpose",
+    candidates: estimate::candidates,
+    build: grid::build,
+};

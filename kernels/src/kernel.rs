@@ -1,0 +1,60 @@
+//! What a family builds and a thread runs.
+//!
+//! # Safety
+//! A kernel's `unsafe fn`s all rely on what [`Kernel::run`] asks of its caller, and on what their
+//! family's `build` checked of the piece.
+
+#![allow(unsafe_code)]
+
+use std::fmt::{Debug, Display};
+use std::ops::Range;
+use std::panic::RefUnwindSafe;
+
+use crate::machine::LINE;
+use crate::pieces::Walk;
+use crate::simd::Vector;
+
+/// What padding is loaded from.
+pub static ZEROS: [u8; LINE] = [0; LINE];
+
+/// The loops that write one piece. Its blocks write disjoint bytes, so threads need no locks.
+pub trait Kernel: Debug + Display + Send + Sync + RefUnwindSafe {
+    /// Writes these blocks. The caller fences if the recipe streams.
+    ///
+    /// # Safety
+    /// `walk` must be the one built with the kernel, for an instruction set that the CPU has. The
+    /// buffers must hold the layouts that the piece was cut from, and no other thread may run the
+    /// same blocks.
+    unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>);
+
+    /// Writes a walk's only block by ordinary stores, where setting up the walk would cost as much
+    /// as the work. Safety is as for [`run`](Self::run).
+    unsafe fn run_whole(&self, walk: &Walk, buffers: Buffers) {
+        // SAFETY: the conditions are the same, and the walk has a block 0.
+        unsafe { self.run(walk, buffers, 0..1) }
+    }
+}
+
+/// The two buffers of one run, as all its threads see them.
+#[derive(Clone, Copy)]
+pub struct Buffers {
+    pub src: *const u8,
+    pub dst: *mut u8,
+    pub src_bytes: usize,
+}
+
+// SAFETY: these are only addresses; following them takes an `unsafe` of its own.
+unsafe impl Sync for Buffers {}
+
+/// Stores, or streams to an aligned address.
+#[inline(always)]
+pub unsafe fn put<V: Vector>(vector: V, to: *mut u8, stream: bool) {
+    // SAFETY: the caller vouches for the address, and for its alignment when streaming.
+    unsafe {
+        if stream {
+            vector.stream(to)
+        } else {
+            vector.store(to)
+        }
+    }
+}

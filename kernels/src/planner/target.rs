@@ -1,0 +1,67 @@
+//! The choices that hold for a whole job: its threads, and whether it runs out of main memory.
+
+use crate::machine::Machine;
+
+/// Bytes read and written that are worth a thread: with less, handing them over takes as long
+/// as `copy f32 1x16x32x32 abcd` does.
+const BYTES_PER_THREAD: usize = 128 << 10;
+
+/// A machine as one job uses it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Target {
+    /// Its instructions are known to be available.
+    pub machine: Machine,
+    pub threads: usize,
+    /// The job runs out of main memory: sources are prefetched and stores bypass the caches.
+    pub in_memory: bool,
+    pub read_next: bool,
+}
+
+impl Target {
+    /// For a job that reads and writes `bytes` in all. `limit` is asked for the most threads only
+    /// when the answer matters.
+    pub fn new(machine: Machine, bytes: usize, read_next: bool, limit: impl Fn() -> usize) -> Self {
+        let threads = match bytes / BYTES_PER_THREAD {
+            0 | 1 => 1,
+            useful => limit().clamp(1, useful),
+        };
+        // In a sweep of copies, streaming overtakes ordinary stores at about four fifths of the
+        // last-level cache. On a mesh, the suite `reference` puts that at about one and a half
+        // times each thread's second level; but a reader then loses more than the move gains.
+        let exceeds_own = |own: usize| !read_next && bytes / threads > own / 2 * 3;
+        Self {
+            machine,
+            threads,
+            in_memory: bytes > machine.cache_bytes / 5 * 4
+                || machine.before_mesh_bytes.is_some_and(exceeds_own),
+            read_next,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mesh_streams_what_exceeds_the_cores_own_caches_unless_it_is_read_next() {
+        for (own, mib, threads, read_next, streams) in [
+            (None, 30, 1, false, false),
+            (None, 33, 1, false, true),
+            (Some(2 << 20), 3, 1, false, false),
+            (Some(2 << 20), 4, 1, false, true),
+            (Some(2 << 20), 4, 1, true, false),
+            (Some(2 << 20), 4, 2, false, false),
+            (Some(2 << 20), 33, 64, false, true),
+            (Some(2 << 20), 99, 1, true, true),
+        ] {
+            let machine = Machine {
+                cache_bytes: 40 << 20,
+                before_mesh_bytes: own,
+                ..Machine::detect()
+            };
+            let target = Target::new(machine, mib << 20, read_next, || threads);
+            assert_eq!(target.in_memory, streams, "{target:?} at {mib} MiB");
+        }
+    }
+}
