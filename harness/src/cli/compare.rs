@@ -41,9 +41,9 @@ pub(crate) struct Args {
 /// What counts as a regression, for `compare` and `gate`.
 #[derive(clap::Args)]
 pub(crate) struct Rules {
-    /// The slowdown that is tolerated
-    #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = percent)]
-    pub(crate) threshold: f64,
+    /// The slowdown that is tolerated [default: 5]
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    pub(super) threshold: Option<f64>,
     /// Accept a slowdown in the cases that match; may be repeated
     #[arg(long, value_name = "REGEX")]
     allow: Vec<Regex>,
@@ -56,12 +56,16 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
+    pub(crate) fn threshold(&self) -> f64 {
+        self.threshold.unwrap_or(5.0)
+    }
+
     /// The rules, with no case judged yet.
     pub(crate) fn verdicts(&self, base: &str, head: &str) -> Verdicts {
         Verdicts {
             base: base.to_owned(),
             head: head.to_owned(),
-            threshold_percent: self.threshold,
+            threshold_percent: self.threshold(),
             strict: self.strict,
             report_only: self.report_only,
             ..Verdicts::default()
@@ -102,7 +106,7 @@ fn side(name: &str, path: &Path) -> Result<Source> {
     }
 }
 
-fn percent(text: &str) -> Result<f64, &'static str> {
+pub(super) fn percent(text: &str) -> Result<f64, &'static str> {
     let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
     number
         .filter(|number| (0.0..=1e6).contains(number))

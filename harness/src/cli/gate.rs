@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::Outcome;
 use super::compare::Rules;
+use super::project::Project;
 use crate::cases::{Case, Suite};
 use crate::cli::args::{BuildArgs, CaseArgs, MeasureArgs};
 use crate::cli::output;
@@ -12,7 +13,8 @@ use crate::engines::{self, BUILT_IN, Engine};
 use crate::gate::{self, Build, Gate, SIDES, Slowdown};
 
 const AFTER_HELP: &str = "\
-With no cases it takes the suite `ci`.
+With no cases it takes the suite `ci`. A layoutbench.toml, as `init` writes it, gives defaults for
+the cases, --build, --lib and --threshold.
 
 Examples:
   layoutbench gate --base main
@@ -60,6 +62,7 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
         args.measure.engines.is_empty(),
         "the gate takes its engines from --base and --head, and not from --engine"
     );
+    Project::find()?.fill(&mut args.build, &mut args.cases, &mut args.rules)?;
     let Some(cases) = args.cases.cases(|| Suite::Ci.cases())? else {
         return Ok(Outcome::Success);
     };
@@ -87,7 +90,7 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
         bar.set_position(bar.position().max(index as u64));
         bar.set_message(case.to_string());
     };
-    let (threshold, time) = (args.rules.threshold, args.measure.time);
+    let (threshold, time) = (args.rules.threshold(), args.measure.time);
     let gate = Gate::new(&mut session, &cases, threshold, time, &progress);
     let [base, head] = sides.map_or(["the built-in engine"; 2], |sides| {
         sides.map(|side| &*side.title)

@@ -5,12 +5,14 @@ pub mod bench;
 mod compare;
 mod completions;
 mod gate;
+mod init;
 mod inspect;
 mod layouts;
 mod numa;
 mod outcome;
 pub(crate) mod output;
 mod profile;
+mod project;
 mod replay;
 mod report;
 mod run;
@@ -48,6 +50,7 @@ enum Command {
     Numa(numa::Args),
     Replay(replay::Args),
     Profile(profile::Args),
+    Init(init::Args),
     Gate(gate::Args),
     Compare(compare::Args),
     Report(report::Args),
@@ -63,6 +66,7 @@ impl Command {
             Self::Numa(args) => numa::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Profile(args) => profile::run(args),
+            Self::Init(args) => init::run(args),
             Self::Gate(args) => gate::run(args),
             Self::Compare(args) => compare::run(args),
             Self::Report(args) => report::run(args),

@@ -14,6 +14,7 @@ mod text;
 pub(crate) use hlo::{LiveRange, Memory};
 pub(crate) use onednn::LogSummary;
 pub(crate) use tally::Entry;
+pub(crate) use text::read_text;
 
 use std::io;
 use std::path::Path;

@@ -25,6 +25,11 @@ pub(super) struct Line<'a> {
     pub(super) bytes: &'a [u8],
 }
 
+/// A whole file, which may have `limit` bytes.
+pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
+    Lines::open(path)?.read_to_end(Vec::new(), limit)
+}
+
 impl<'a> Lines<'a> {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let file = File::open(path);

@@ -7,6 +7,7 @@ mod engines;
 mod gate;
 #[cfg(target_os = "linux")]
 mod guest;
+mod init;
 mod inputs;
 #[cfg(target_os = "linux")]
 mod numa;

@@ -1,8 +1,7 @@
 /* A whole engine: copies and reorders between any two layouts, an element at a time.
  *
- *   cc -O2 -shared -fPIC -I kernels/engine/include kernels/engine/examples/simple.c -o libsimple.so
- *   layoutbench run --engine layoutbench --engine ./libsimple.so
- */
+ * To time your own kernels, choose one in layoutbench_plan and call it in layoutbench_run.
+ * engine.h describes the case. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,0 +1,1 @@
+../../../../../kernels/engine/examples/simple.c

@@ -1,0 +1,1 @@
+../../../../../kernels/engine/include/engine.h
