@@ -41,14 +41,27 @@ pub struct Buffers {
     pub src: *const u8,
     pub dst: *mut u8,
     pub src_bytes: usize,
+    pub dst_bytes: usize,
 }
 
 // SAFETY: these are only addresses; following them takes an `unsafe` of its own.
 unsafe impl Sync for Buffers {}
 
+impl Buffers {
+    /// Whether the source holds `len` bytes at this address; for `debug_assert!`.
+    pub fn src_holds(&self, at: *const u8, len: usize) -> bool {
+        at >= self.src && at.addr() - self.src.addr() + len <= self.src_bytes
+    }
+
+    pub fn dst_holds(&self, at: *mut u8, len: usize) -> bool {
+        at >= self.dst && at.addr() - self.dst.addr() + len <= self.dst_bytes
+    }
+}
+
 /// Stores, or streams to an aligned address.
 #[inline(always)]
 pub unsafe fn put<V: Vector>(vector: V, to: *mut u8, stream: bool) {
+    debug_assert!(!stream || to.addr().is_multiple_of(V::BYTES));
     // SAFETY: the caller vouches for the address, and for its alignment when streaming.
     unsafe {
         if stream {

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::fmt;
+use std::{fmt, slice};
 
 use layoutbench_layouts::Descriptor;
 
@@ -200,35 +200,45 @@ impl Plan {
     pub fn run_on(&self, workers: &dyn Workers, src: &[u8], dst: &mut [u8]) -> Result<(), Error> {
         check_length("source", self.src_bytes, src.len())?;
         check_length("destination", self.dst_bytes, dst.len())?;
-        let (src, dst) = (&src[..self.src_bytes], &mut dst[..self.dst_bytes]);
+        // SAFETY: the slices are long enough, lie apart, and are borrowed for the call.
+        unsafe { self.run_raw(workers, src.as_ptr(), dst.as_mut_ptr()) };
+        Ok(())
+    }
+
+    /// Like [`run_on`](Self::run_on), for a destination view whose gaps are in use meanwhile, as
+    /// when two threads fill the halves of a concatenation. A `&mut [u8]` would claim the gaps too.
+    ///
+    /// # Safety
+    /// Each pointer must be non-null and lead to its layout's `byte_size`. During the call nobody
+    /// may write the source, gaps included, or touch the destination's elements and padding.
+    #[inline(always)]
+    pub unsafe fn run_raw(&self, workers: &dyn Workers, src: *const u8, dst: *mut u8) {
         let target = &self.target;
         let buffers = Buffers {
-            src: src.as_ptr(),
-            dst: dst.as_mut_ptr(),
+            src,
+            dst,
             src_bytes: self.src_bytes,
+            dst_bytes: self.dst_bytes,
         };
-        match &self.work {
-            Work::Moves(schedule) => {
-                // SAFETY: the buffers hold the layouts that were planned for, and `Workers`
-                // promises one call per part, all ended before the borrows do.
-                self.for_each_part(
+        // SAFETY: the buffers hold the layouts that were planned for, and `Workers` promises one
+        // call per part, all ended before this one is. The buffers of a mean have no gaps.
+        unsafe {
+            match &self.work {
+                Work::Moves(schedule) => self.for_each_part(
                     workers,
-                    inlined!(move |part| unsafe { schedule.run(buffers, target, part) }),
-                );
-            }
-            Work::Bias(bias) => {
-                // SAFETY: as for moves.
-                self.for_each_part(
+                    inlined!(move |part| schedule.run(buffers, target, part)),
+                ),
+                Work::Bias(bias) => self.for_each_part(
                     workers,
-                    inlined!(move |part| unsafe { bias.run(buffers, target, part) }),
-                );
-            }
-            Work::Mean(mean) => {
-                let totals = mean.start(dst);
-                self.for_each_part(workers, |part| mean.add_part(src, &totals, target, part));
+                    inlined!(move |part| bias.run(buffers, target, part)),
+                ),
+                Work::Mean(mean) => {
+                    let src = slice::from_raw_parts(src, self.src_bytes);
+                    let totals = mean.start(slice::from_raw_parts_mut(dst, self.dst_bytes));
+                    self.for_each_part(workers, |part| mean.add_part(src, &totals, target, part));
+                }
             }
         }
-        Ok(())
     }
 
     #[inline(always)]

@@ -11,8 +11,8 @@ mod tests;
 
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr;
 use std::sync::Arc;
-use std::{ptr, slice};
 
 use layoutbench_kernels::Plan;
 use layoutbench_layouts::ffi;
@@ -61,18 +61,10 @@ impl Planned {
         if !writes {
             return 0;
         }
+        let src = if reads { src } else { ptr::dangling() };
         // SAFETY: the caller vouches for the lengths, and the buffers are neither null nor shared.
-        let (src, dst) = unsafe {
-            let src = if reads {
-                slice::from_raw_parts(src, self.src_bytes)
-            } else {
-                &[]
-            };
-            (src, slice::from_raw_parts_mut(dst, self.dst_bytes))
-        };
-        self.plan
-            .run_on(&*self.team, src, dst)
-            .map_or(FAILED, |()| 0)
+        unsafe { self.plan.run_raw(&*self.team, src, dst) };
+        0
     }
 }
 
@@ -146,8 +138,8 @@ pub unsafe extern "C" fn layoutbench_implementation(plan: *mut c_void) -> *const
     planned.map_or(ptr::null(), |planned| planned.implementation.as_ptr())
 }
 
-/// Sends idle workers to sleep now, and not when their spell of spinning ends.
+/// Sends idle workers to sleep now, and not when they have spun long enough.
 #[unsafe(no_mangle)]
 pub extern "C" fn layoutbench_park() {
-    or_on_panic((), Team::rest_all);
+    or_on_panic((), Team::park_all);
 }

@@ -17,8 +17,8 @@ use layoutbench_kernels::Workers;
 /// Several times what a wake-up costs, so that back-to-back calls find their workers awake.
 const SPIN: Duration = Duration::from_micros(300);
 
-/// Spins between two looks at the clock, or two offers of the CPU.
-const SPINS_PER_LOOK: u32 = 256;
+/// Spins between two reads of the clock, or two yields.
+const SPINS_PER_CHECK: u32 = 256;
 
 static TEAMS: Mutex<Vec<Arc<Team>>> = Mutex::new(Vec::new());
 
@@ -29,8 +29,8 @@ const IDLE: u8 = 0;
 const POSTED: u8 = 1;
 const RUNNING: u8 = 2;
 const PANICKED: u8 = 3;
-const RESTING: u8 = 4;
-const DISMISSED: u8 = 5;
+const SLEEPING: u8 = 4;
+const STOPPED: u8 = 5;
 
 /// Two lines long, because neighbouring lines are prefetched in pairs.
 #[repr(align(128))]
@@ -80,9 +80,9 @@ impl Team {
         Some(team)
     }
 
-    pub(crate) fn rest_all() {
+    pub(crate) fn park_all() {
         for worker in teams().iter().flat_map(|team| &team.workers) {
-            worker.slot.change(IDLE, RESTING);
+            worker.slot.change(IDLE, SLEEPING);
         }
     }
 }
@@ -160,7 +160,7 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.slot.state.store(DISMISSED, Release);
+        self.slot.state.store(STOPPED, Release);
         self.thread.unpark();
     }
 }
@@ -178,7 +178,7 @@ impl Slot {
     /// Waits for the worker to finish; false if its part panicked.
     fn wait(&self) -> bool {
         loop {
-            for _ in 0..SPINS_PER_LOOK {
+            for _ in 0..SPINS_PER_CHECK {
                 match self.state.load(Acquire) {
                     RUNNING => std::hint::spin_loop(),
                     state => return state != PANICKED,
@@ -189,11 +189,11 @@ impl Slot {
         }
     }
 
-    /// A worker's life.
+    /// A worker's main loop.
     fn serve(&self, part: usize) {
         loop {
-            match self.watch() {
-                DISMISSED => return,
+            match self.poll() {
+                STOPPED => return,
                 RUNNING => {
                     // SAFETY: while the state is RUNNING the job is alive and nobody writes it.
                     let job = unsafe { *self.job.get() };
@@ -206,19 +206,19 @@ impl Slot {
         }
     }
 
-    /// Spins until a part is claimed, the worker is dismissed, or it is time to sleep.
-    fn watch(&self) -> u8 {
-        let mut first_look = None;
+    /// Spins until a part is claimed, the worker is stopped, or it is time to sleep.
+    fn poll(&self) -> u8 {
+        let mut first_check = None;
         loop {
-            for _ in 0..SPINS_PER_LOOK {
+            for _ in 0..SPINS_PER_CHECK {
                 match self.state.load(Relaxed) {
                     POSTED if self.change(POSTED, RUNNING) => return RUNNING,
-                    state @ (RESTING | DISMISSED) => return state,
+                    state @ (SLEEPING | STOPPED) => return state,
                     _ => std::hint::spin_loop(),
                 }
             }
-            if first_look.get_or_insert_with(Instant::now).elapsed() > SPIN {
-                return RESTING;
+            if first_check.get_or_insert_with(Instant::now).elapsed() > SPIN {
+                return SLEEPING;
             }
         }
     }
@@ -270,7 +270,7 @@ mod tests {
                 let expected: [usize; 5] = std::array::from_fn(|part| (part < parts).into());
                 assert_eq!(counts.map(AtomicUsize::into_inner), expected);
                 if call % 7 == 0 {
-                    Team::rest_all();
+                    Team::park_all();
                 }
             }
         };

@@ -55,6 +55,7 @@ impl Kernel for Elements {
                 // SAFETY: the offsets are those of the descriptors, which the buffers hold.
                 unsafe {
                     let to = buffers.dst.add(self.dst.offset(index) * size);
+                    debug_assert!(buffers.dst_holds(to, size));
                     if is_padding {
                         to.write_bytes(0, size);
                     } else if let Some(src) = &self.src {

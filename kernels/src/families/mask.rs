@@ -58,6 +58,7 @@ unsafe fn mask<V: Vector>(plan: &Mask, walk: &Walk, buffers: Buffers, blocks: Ra
         let mask_block = inlined!(move |block: Block, _| {
             for &(line, keep) in &plan.lines {
                 let mask_line = inlined!(|_, to: *mut u8| {
+                    debug_assert!(buffers.dst_holds(to, LINE));
                     unrolled!(V::PER_LINE, |part| {
                         let keep = V::load(keep.as_ptr().add(part * V::BYTES));
                         let to = to.add(part * V::BYTES);

@@ -108,6 +108,7 @@ impl Kernel for Runs {
                 return self.run(walk, buffers, 0..1);
             }
             let (from, to) = (buffers.src.add(src), buffers.dst.add(dst));
+            debug_assert!(buffers.src_holds(from, len) && buffers.dst_holds(to, len));
             if self.by_libc {
                 return to.copy_from_nonoverlapping(from, len);
             }
@@ -131,6 +132,8 @@ unsafe fn copy_or_fill<V: Vector>(
                     .src
                     .wrapping_add(block.src + run * plan.each.src + start);
                 let to = buffers.dst.add(block.dst + run * plan.each.dst + start);
+                debug_assert!(buffers.dst_holds(to, len));
+                debug_assert!(plan.is_zeros || buffers.src_holds(from, len));
                 match (plan.is_zeros, plan.by_libc) {
                     (true, true) => to.write_bytes(0, len),
                     (true, false) => write::<V>(|_| ZEROS.as_ptr(), to, len, plan.stream),

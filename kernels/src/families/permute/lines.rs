@@ -56,6 +56,17 @@ pub fn lines_for<V: Shuffle>(
     }
 }
 
+impl Permute {
+    /// Whether the buffers hold all loads and stores of the pattern at this step.
+    fn fits(&self, buffers: Buffers, src: *const u8, dst: *mut u8, step: usize) -> bool {
+        let src = src.wrapping_add(step * self.repeat.src);
+        let dst = dst.wrapping_add(step * self.repeat.dst);
+        let mut windows = self.terms.iter().flat_map(|term| term.windows);
+        windows.all(|at| buffers.src_holds(src.wrapping_add(at), self.window_bytes))
+            && (self.lines.iter()).all(|&at| buffers.dst_holds(dst.wrapping_add(at), LINE))
+    }
+}
+
 impl Kernel for Permute {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
         let steps = self.repeat.steps;
@@ -65,6 +76,7 @@ impl Kernel for Permute {
             // patterns that start on a line are streamed.
             unsafe {
                 let (src, dst) = (buffers.src.add(block.src), buffers.dst.add(block.dst));
+                debug_assert!(end - start >= steps && self.fits(buffers, src, dst, end - steps));
                 let write = |steps, stream| (self.code)(self, src, dst, steps, stream);
                 let on_line =
                     |step: &usize| dst.add(step * self.repeat.dst).addr().is_multiple_of(LINE);

@@ -42,6 +42,7 @@ pub struct Permute {
     lines: Vec<usize>,
     /// The same number for each line.
     terms: Vec<Term>,
+    window_bytes: usize,
     code: Lines,
     /// Patterns that start on a line are streamed.
     stream: bool,
@@ -122,6 +123,7 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let kernel = Arc::new(Permute {
         code: with_vector!(isa, lines_for(per_line, at_once, shares_windows, broadcasts), portable: return None),
         repeat: pattern.repeat(),
+        window_bytes: windows.bytes,
         lines,
         terms,
         stream,

@@ -10,8 +10,20 @@ use super::sweep::Start;
 use super::tiles::{Place, RAGGED};
 use crate::kernel::{Buffers, Kernel};
 use crate::machine::{LANE, LINE};
-use crate::pieces::{Block, Walk};
+use crate::pieces::{Block, PADDING, Walk};
 use crate::simd::{copy_short, with_vector};
+
+impl Grid {
+    /// Whether the buffers hold the rows of a block.
+    pub fn fits(&self, buffers: Buffers, Block { src, dst, x, y, z }: &Block) -> bool {
+        let Nest { width, y_step, .. } = self.nest;
+        let src_end = src + (z.end - 1) * self.z.src + (x.end - 1) * self.x_step + 1;
+        let dst_end = dst + (z.end - 1) * self.z.dst + (y.end - 1) * y_step + width;
+        let sources = y.clone().map(|y| self.y.offset(y));
+        (sources.filter(|&row| row != PADDING)).all(|row| row + src_end <= buffers.src_bytes)
+            && (x.clone()).all(|x| self.x.offset(x) + dst_end <= buffers.dst_bytes)
+    }
+}
 
 impl Kernel for Grid {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
@@ -23,6 +35,7 @@ impl Kernel for Grid {
             };
         }
         walk.for_each(blocks, |block, next| {
+            debug_assert!(self.fits(buffers, &block));
             let ahead = (self.prefetch > 0)
                 .then(|| Prefetcher::new(self, buffers.src, next, self.prefetch));
             let (base, rows) = self.x.at(block.x.start);
@@ -45,6 +58,9 @@ impl Kernel for Grid {
     }
 
     unsafe fn run_whole(&self, walk: &Walk, buffers: Buffers) {
+        if cfg!(debug_assertions) {
+            walk.for_each(0..1, |block, _| assert!(self.fits(buffers, &block)));
+        }
         let (src, dst) = walk.start();
         let start = Start {
             place: Place {

@@ -4,8 +4,7 @@
 //! [`tiles`](super::tiles).
 
 use super::grid::Nest;
-use super::tiles::{BATCH, Place, TABLED, Tile, zip_rows};
-use crate::kernel::put;
+use super::tiles::{BATCH, Place, TABLED, Tile, Writer, zip_rows};
 use crate::simd::avx512::Avx512;
 use crate::simd::{Vector, inlined, kernel, unrolled};
 
@@ -16,14 +15,14 @@ impl<const E: usize, const N: usize, const GROUPS: usize, const ROWS: u8> Tile<A
     for Halves<E, N, GROUPS, ROWS>
 {
     #[inline(always)]
-    unsafe fn run(place: Place, _: &Nest, stream: bool) {
+    unsafe fn run(place: Place, _: &Nest, writer: Writer) {
         // SAFETY: this shape is planned only where x spans half a line, and y the tile's rows.
         unsafe {
             let load = inlined!(|low: usize, high: usize| {
                 Avx512::load_halves(place.source::<ROWS>(low), place.source::<ROWS>(high))
             });
             let zipped = zip_groups::<E, N, GROUPS>(load);
-            store_rows(&zipped, place, 2 * N, stream);
+            store_rows(&zipped, place, 2 * N, writer);
         }
     }
 }
@@ -39,7 +38,7 @@ impl<const ROWS: u8> Tile<Avx512> for Packed<ROWS> {
     }
 
     #[inline(always)]
-    unsafe fn run(place: Place, nest: &Nest, stream: bool) {
+    unsafe fn run(place: Place, nest: &Nest, writer: Writer) {
         let (packing, across) = (&nest.packing, nest.slides[0].tile);
         // SAFETY: each destination row takes a line, and only a source row's own bytes are loaded.
         unsafe {
@@ -53,12 +52,12 @@ impl<const ROWS: u8> Tile<Avx512> for Packed<ROWS> {
                 });
                 zip_groups::<4, 4, 2>(pick)
             });
-            store_rows(&words(packing.picks[0].as_ptr()), place, across, stream);
+            store_rows(&words(packing.picks[0].as_ptr()), place, across, writer);
             if across > 8 {
                 // Of a second pass, the compiler keeps only the few shuffles that lead here.
                 let [upper, lower] = words(packing.picks[1].as_ptr());
                 let [to, ..] = place.destinations::<TABLED>(1, |_| 8);
-                put(upper[0].unzip_lanes(lower[0])[0], to, stream);
+                writer.put(upper[0].unzip_lanes(lower[0])[0], to, 8);
             }
         }
     }
@@ -87,13 +86,14 @@ unsafe fn store_rows<const N: usize, const GROUPS: usize>(
     zipped: &[[Avx512; N]; GROUPS],
     place: Place,
     across: usize,
-    stream: bool,
+    writer: Writer,
 ) {
     let nth = |i: usize| zipped[i % GROUPS][i / GROUPS];
     let x = |line: usize| line / 2 * (2 / GROUPS) + line % 2 * N;
     // SAFETY: only the tile's `across` rows are stored to, each of which takes the line.
     unsafe {
         let write = inlined!(|stream: bool| {
+            let writer = Writer { stream, ..writer };
             let mut rows = [place.dst; BATCH];
             unrolled!(N * GROUPS / 2, |pair| {
                 let first = 2 * pair;
@@ -102,11 +102,15 @@ unsafe fn store_rows<const N: usize, const GROUPS: usize>(
                 }
                 let lines = nth(first).unzip_lanes(nth(first + 1));
                 unrolled!(2, |i| if x(first + i) < across {
-                    put(lines[i], rows[(first + i) % BATCH], stream);
+                    writer.put(lines[i], rows[(first + i) % BATCH], x(first + i));
                 });
             });
         });
         // One branch for all the stores.
-        if stream { write(true) } else { write(false) }
+        if writer.stream {
+            write(true)
+        } else {
+            write(false)
+        }
     }
 }

@@ -76,6 +76,7 @@ unsafe fn run_strip<V: Vector>(
                 .min(end + if cuts_stay { 0 } else { staging.overlap }),
         ..strip.clone()
     };
+    debug_assert!(grid.fits(buffers, &filled) && strip.x.len() * staging.pitch <= STAGING_BYTES);
     let (rows, bytes) = if staging.is_dense {
         (1, strip.x.len() * strip.y.len() * width)
     } else {
@@ -103,6 +104,7 @@ unsafe fn run_strip<V: Vector>(
             };
             let (first, last) = (moved(0, start), moved(bytes, end));
             let from = scratch.add(row * staging.pitch + first);
+            debug_assert!(buffers.dst_holds(to, last));
             ahead.fetch::<V>(bytes.div_ceil(2 * LINE));
             runs::copy::<V>(from, to.add(first), last - first, true);
         }

@@ -1,11 +1,14 @@
 //! The innermost loops of a transpose: one function for each instruction set and kind of tile.
 
+use std::cell::Cell;
 use std::hint::black_box;
 
 use super::grid::{Nest, Slide};
 use super::prefetch::Prefetcher;
 use super::shape::Shape;
-use super::tiles::{EVEN, Gather, Lines, Place, RAGGED, Scalar, Scatter, TABLED, Tile, Vectors};
+use super::tiles::{
+    EVEN, Gather, Lines, Place, RAGGED, Scalar, Scatter, TABLED, Tile, Vectors, Writer,
+};
 use crate::Isa;
 use crate::simd::{Shuffle, Vector, inlined, portable::Portable, with_vector};
 
@@ -113,6 +116,7 @@ unsafe fn sweep<V: Vector, T: Tile<V>>(nest: &Nest, start: &Start) {
         T::transpose(inlined!(move || {
             let [inner, middle, outer] = nest.order.map(|axis| axis.min(2));
             let (stream, ahead) = (start.stream, start.ahead);
+            let repeated = &[const { Cell::new(0) }; 3];
             // Opaque, or the compiler would first copy them all to the stack, which takes as long
             // as a tile does.
             let (slides, lens) = (black_box(&nest.slides), black_box(&start.lens));
@@ -120,11 +124,13 @@ unsafe fn sweep<V: Vector, T: Tile<V>>(nest: &Nest, start: &Start) {
                 if let Some(ahead) = ahead {
                     ahead.fetch::<V>(ahead.per_tile);
                 }
-                T::run(place, nest, stream);
+                T::run(place, nest, Writer { stream, repeated });
             });
             let (fastest, len) = (nest.slides[inner], start.lens[inner]);
-            let row = inlined!(|place| slide(place, &fastest, len, tile));
-            let plane = inlined!(|place| slide(place, &slides[middle], lens[middle], row));
+            let row = inlined!(|place| slide(place, &fastest, len, &repeated[inner], tile));
+            let plane = inlined!(|place| {
+                slide(place, &slides[middle], lens[middle], &repeated[middle], row);
+            });
             let pitches = [nest.slides[1].by[0], nest.slides[0].by[1]];
             slide(
                 Place {
@@ -133,16 +139,24 @@ unsafe fn sweep<V: Vector, T: Tile<V>>(nest: &Nest, start: &Start) {
                 },
                 &slides[outer],
                 lens[outer],
+                &repeated[outer],
                 plane,
             );
         }));
     }
 }
 
-/// Visits the tiles that cover `len` indices. The last is moved back to end with them, so it may
-/// write some bytes a second time.
+/// Visits the tiles that cover `len` indices. The last is moved back to end with them, and told
+/// how many of them are `repeated`.
 #[inline(always)]
-fn slide(mut place: Place, slide: &Slide, mut len: usize, mut visit: impl FnMut(Place)) {
+fn slide(
+    mut place: Place,
+    slide: &Slide,
+    mut len: usize,
+    repeated: &Cell<usize>,
+    mut visit: impl FnMut(Place),
+) {
+    repeated.set(0);
     loop {
         visit(place);
         len -= slide.tile;
@@ -151,6 +165,7 @@ fn slide(mut place: Place, slide: &Slide, mut len: usize, mut visit: impl FnMut(
         }
         place = place.moved(slide.by_tile, 1);
         if len < slide.tile {
+            repeated.set(slide.tile - len);
             (place, len) = (
                 place.moved(slide.by, len.wrapping_sub(slide.tile)),
                 slide.tile,

@@ -6,6 +6,7 @@
 //! In the parameters, `E` is the bytes of an element, `N` the rows zipped together, and `ROWS` how
 //! they lie: [`EVEN`], [`TABLED`] or [`RAGGED`].
 
+use std::cell::Cell;
 use std::hint::select_unpredictable;
 use std::mem::MaybeUninit;
 
@@ -97,6 +98,27 @@ fn nth_row(first: *const u8, pitch: usize, row: usize) -> *const u8 {
 /// As many addresses as stay in registers.
 pub const BATCH: usize = 8;
 
+/// How a tile writes whole lines.
+#[derive(Clone, Copy)]
+pub struct Writer<'a> {
+    /// They are aligned, and bypass the caches.
+    pub stream: bool,
+    /// Along x, y and z, the tile's first indices that the one before it has written. Streamed
+    /// bytes must not be touched again before the fence, so a streaming tile skips them.
+    pub repeated: &'a [Cell<usize>; 3],
+}
+
+impl Writer<'_> {
+    /// Writes to the tile's destination row `x`.
+    #[inline(always)]
+    pub unsafe fn put<V: Vector>(self, vector: V, to: *mut u8, x: usize) {
+        if !self.stream || x >= self.repeated[0].get() {
+            // SAFETY: the caller vouches for the address, and `stream` for its alignment.
+            unsafe { put(vector, to, self.stream) }
+        }
+    }
+}
+
 /// A way to move a tile.
 pub trait Tile<V: Vector> {
     /// Runs `work` compiled for what the tile needs, which the CPU must have.
@@ -106,12 +128,10 @@ pub trait Tile<V: Vector> {
         unsafe { kernel!(V, work()) }
     }
 
-    /// Whole lines bypass the caches if `stream`.
-    ///
     /// # Safety
     /// `place` must lie inside a grid that was built for this shape, and whole lines must be
     /// aligned if they are streamed.
-    unsafe fn run(place: Place, nest: &Nest, stream: bool);
+    unsafe fn run(place: Place, nest: &Nest, writer: Writer);
 }
 
 /// `N` rows from `load`, transposed within each lane.
@@ -166,7 +186,7 @@ impl<V: Shuffle, const E: usize, const N: usize, const GROUPS: usize, const ROWS
     for Lines<E, N, GROUPS, ROWS>
 {
     #[inline(always)]
-    unsafe fn run(place: Place, _: &Nest, stream: bool) {
+    unsafe fn run(place: Place, _: &Nest, writer: Writer) {
         let mut zipped = [[MaybeUninit::<[V; N]>::uninit(); GROUPS]; 4];
         let (lines_per_lane, rows_per_line) = (N * GROUPS / 4, LINE / (E * N * GROUPS));
         // SAFETY: this shape is planned only where x spans a line, and y the tile's rows. The first
@@ -204,10 +224,14 @@ impl<V: Shuffle, const E: usize, const N: usize, const GROUPS: usize, const ROWS
                         let vectors = V::group_lanes([nth(0), nth(1), nth(2), nth(3)]);
                         let row = |i: usize| rows[line * V::LANES + i / V::PER_LINE];
                         let to = |i: usize| row(i).add(i % V::PER_LINE * V::BYTES);
-                        if stream {
+                        // Rows rise with `i`, so one test clears all four of being repeated.
+                        let x = |i: usize| x(line * V::LANES + i / V::PER_LINE);
+                        if !writer.stream {
+                            unrolled!(4, |i| vectors[i].store(to(i)));
+                        } else if x(0) >= writer.repeated[0].get() {
                             unrolled!(4, |i| vectors[i].stream(to(i)));
                         } else {
-                            unrolled!(4, |i| vectors[i].store(to(i)));
+                            unrolled!(4, |i| writer.put(vectors[i], to(i), x(i)));
                         }
                     });
                 }
@@ -221,7 +245,7 @@ pub struct Gather<const E: usize, const N: usize, const ROWS: u8>;
 
 impl<V: Shuffle, const E: usize, const N: usize, const ROWS: u8> Tile<V> for Gather<E, N, ROWS> {
     #[inline(always)]
-    unsafe fn run(place: Place, nest: &Nest, stream: bool) {
+    unsafe fn run(place: Place, nest: &Nest, writer: Writer) {
         let mut zipped = [MaybeUninit::<[V; N]>::uninit(); 4];
         let row_bytes = if ROWS == RAGGED {
             nest.slides[1].tile * E
@@ -246,7 +270,7 @@ impl<V: Shuffle, const E: usize, const N: usize, const ROWS: u8> Tile<V> for Gat
                 for (part, zipped) in zipped.iter().enumerate().take(V::PER_LINE) {
                     let (vector, at) = (zipped.assume_init_ref()[x], part * V::BYTES);
                     if row_bytes == LINE {
-                        put(vector, rows[x % BATCH].add(at), stream);
+                        writer.put(vector, rows[x % BATCH].add(at), x);
                     } else if row_bytes > at {
                         vector.store_first(rows[x % BATCH].add(at), V::BYTES.min(row_bytes - at));
                     }
@@ -262,7 +286,7 @@ pub struct Vectors<const E: usize, const N: usize, const ROWS: u8>;
 
 impl<V: Shuffle, const E: usize, const N: usize, const ROWS: u8> Tile<V> for Vectors<E, N, ROWS> {
     #[inline(always)]
-    unsafe fn run(place: Place, _: &Nest, _: bool) {
+    unsafe fn run(place: Place, _: &Nest, _: Writer) {
         // SAFETY: this shape is planned only where x spans a line, and y a vector.
         unsafe {
             for column in 0..LINE / LANE {
@@ -288,7 +312,7 @@ pub struct Scatter<const E: usize, const N: usize, const ROWS: u8>;
 
 impl<V: Shuffle, const E: usize, const N: usize, const ROWS: u8> Tile<V> for Scatter<E, N, ROWS> {
     #[inline(always)]
-    unsafe fn run(place: Place, nest: &Nest, _: bool) {
+    unsafe fn run(place: Place, nest: &Nest, _: Writer) {
         let row_bytes = if ROWS == RAGGED {
             nest.slides[1].tile * E
         } else {
@@ -324,13 +348,15 @@ pub struct Scalar<const SIZE: usize, const EXACT: bool>;
 
 impl<V: Vector, const SIZE: usize, const EXACT: bool> Tile<V> for Scalar<SIZE, EXACT> {
     #[inline(always)]
-    unsafe fn run(place: Place, nest: &Nest, stream: bool) {
+    unsafe fn run(place: Place, nest: &Nest, writer: Writer) {
         let (width, y_step) = (if EXACT { SIZE } else { nest.width }, nest.y_step);
         // SAFETY: this shape is planned only without padding. Each move stays within `width`
         // bytes, which are whole lines if they are streamed.
         unsafe {
             let [row, ..] = place.destinations::<TABLED>(1, |_| 0);
-            for y in 0..nest.slides[1].tile {
+            let stream = SIZE == LINE && writer.stream;
+            let first = if stream { writer.repeated[1].get() } else { 0 };
+            for y in first..nest.slides[1].tile {
                 let (from, to) = (place.source::<TABLED>(y), row.add(y * y_step));
                 if SIZE < LINE && EXACT {
                     to.copy_from_nonoverlapping(from, SIZE);
