@@ -37,4 +37,16 @@ pub enum Error {
     /// `bias` was not given one scale and one shift per channel.
     #[error("bias needs one scale and one shift for each of the {0} channels")]
     TermCount(usize),
+    /// The text is no recipe for the plan's job on its instruction set.
+    #[error("the recipe {0:?} does not suit this job")]
+    UnsuitableRecipe(String),
+    /// The text is not wisdom that this release reads.
+    #[error("line {line}: {reason}")]
+    #[non_exhaustive]
+    BadWisdom {
+        /// Counted from 1.
+        line: usize,
+        /// What is wrong there, and the remedy.
+        reason: &'static str,
+    },
 }

@@ -31,12 +31,16 @@ mod plan;
 mod planner;
 mod run;
 mod simd;
+mod wisdom;
 mod workers;
 
 pub use error::Error;
 pub use isa::Isa;
+#[doc(hidden)]
+pub use machine::Machine;
 pub use options::{Effort, Options};
 pub use plan::Plan;
+pub use wisdom::Wisdom;
 pub use workers::Workers;
 
 use layoutbench_layouts::HostBuffer;

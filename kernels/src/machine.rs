@@ -61,6 +61,22 @@ impl Machine {
     }
 }
 
+/// What wisdom knows this CPU by. A virtual CPU may have a vague brand, so its caches count too.
+pub fn cpu_name() -> &'static str {
+    static NAME: LazyLock<String> = LazyLock::new(|| {
+        let arm_id =
+            || fs::read_to_string("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1");
+        let brand = simd::brand().or_else(|| arm_id().ok()).unwrap_or_default();
+        let [second, third] = [2, 3].map(|index| cache_bytes(index).unwrap_or(0) >> 10);
+        let name = format!(
+            "{} {brand} L2={second}K L3={third}K",
+            std::env::consts::ARCH
+        );
+        Vec::from_iter(name.split_whitespace()).join(" ")
+    });
+    &NAME
+}
+
 fn cache_bytes(index: usize) -> Option<usize> {
     let path = format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size");
     let text = fs::read_to_string(path).ok()?;

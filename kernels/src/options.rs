@@ -2,7 +2,7 @@
 
 use crate::machine::Machine;
 use crate::planner::Target;
-use crate::{Error, Isa};
+use crate::{Error, Isa, Wisdom};
 
 /// What a plan may use. By default: the best instruction set, the threads of the current rayon
 /// pool, and this machine's caches.
@@ -19,7 +19,9 @@ pub struct Options {
     threads: Option<usize>,
     cache_bytes: Option<usize>,
     read_next: bool,
-    effort: Effort,
+    pub(crate) effort: Effort,
+    pub(crate) wisdom: Option<Wisdom>,
+    machine: Option<Machine>,
 }
 
 /// How hard to plan.
@@ -30,7 +32,8 @@ pub enum Effort {
     #[default]
     Estimate,
     /// Time the best candidates on buffers of the planner's own, and keep the estimate's choice
-    /// unless another is clearly faster.
+    /// unless another is clearly faster. It takes up to 50 ms or the time of 60 calls, whichever
+    /// is longer, and the memory of one source and one destination.
     Measure,
 }
 
@@ -72,9 +75,39 @@ impl Options {
         self
     }
 
+    /// Takes the saved choice for a case that has one, whatever the effort. A choice holds for the
+    /// CPU, instruction set, threads and `read_next` that it was measured with.
+    #[must_use]
+    pub fn with_wisdom(mut self, wisdom: &Wisdom) -> Self {
+        self.wisdom = Some(wisdom.clone());
+        self
+    }
+
+    /// Plans as if for another machine, for tests. Instructions that this CPU lacks stay unused.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_machine(mut self, machine: Machine) -> Self {
+        self.machine = Some(machine);
+        self
+    }
+
+    /// Asking rayon starts its global pool.
+    pub(crate) fn most_threads(&self) -> usize {
+        (self.threads.unwrap_or_else(rayon::current_num_threads)).max(1)
+    }
+
+    /// What wisdom knows a job by, when planned with these options.
+    pub(crate) fn wisdom_key(&self, job: &str, isa: Isa) -> String {
+        let reader = if self.read_next { " read_next" } else { "" };
+        let cache = self.cache_bytes.map(|bytes| format!(" cache={bytes}"));
+        let (threads, cache) = (self.most_threads(), cache.unwrap_or_default());
+        format!("{job} | {isa} threads={threads}{reader}{cache}")
+    }
+
     /// Settles the options for a job that reads and writes `bytes` in all.
     pub(crate) fn target(&self, bytes: usize) -> Result<Target, Error> {
-        let mut machine = Machine::detect();
+        let mut machine = self.machine.unwrap_or_else(Machine::detect);
+        machine.has_vbmi &= Machine::detect().has_vbmi;
         machine.isa = self.isa.unwrap_or(machine.isa);
         if !machine.isa.is_available() {
             return Err(Error::UnavailableIsa(machine.isa));
@@ -82,8 +115,8 @@ impl Options {
         if let Some(bytes) = self.cache_bytes {
             (machine.cache_bytes, machine.before_mesh_bytes) = (bytes, None);
         }
-        // Asking rayon starts its global pool.
-        let limit = || self.threads.unwrap_or_else(rayon::current_num_threads);
-        Ok(Target::new(machine, bytes, self.read_next, limit))
+        Ok(Target::new(machine, bytes, self.read_next, || {
+            self.most_threads()
+        }))
     }
 }

@@ -29,7 +29,7 @@ pub fn schedule(src: Option<&Descriptor>, dst: &Descriptor, target: &Target) -> 
         (recipe, 1000.0),
         (walk, Arc::new(Elements { src, dst })),
     );
-    Schedule::of_steps(vec![step], target)
+    Schedule::of_steps(vec![step], &[], target)
 }
 
 impl fmt::Display for Elements {
@@ -59,10 +59,9 @@ impl Kernel for Elements {
                     if is_padding {
                         to.write_bytes(0, size);
                     } else if let Some(src) = &self.src {
-                        to.copy_from_nonoverlapping(
-                            buffers.src.add(src.offset(index) * size),
-                            size,
-                        );
+                        let from = buffers.src.add(src.offset(index) * size);
+                        debug_assert!(buffers.src_holds(from, size));
+                        to.copy_from_nonoverlapping(from, size);
                     }
                 }
             }

@@ -47,10 +47,17 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     // (`copy f32 1x16x16x16 abcd`) that beats a loop on Intel's CPUs alone.
     let libc_from = if target.machine.is_intel { 4 } else { 24 } << 10;
     let by_libc = !stream && cut_length(piece, target) >= libc_from;
-    let tile = if by_libc { "libc" } else { "vectors" };
-    let recipe = Recipe::new(FAMILY.name, (tile, 0), Stores::streamed_if(stream));
     let estimate = 1.0 + 8.0 * LINE as f32 / piece.width as f32;
-    Vec::from_iter(applies(piece).then_some((recipe, estimate)))
+    let candidate = |(tile, stores, suits)| {
+        let penalty = if suits { 1.0 } else { 1.1 };
+        (
+            Recipe::new(FAMILY.name, (tile, 0), stores),
+            estimate * penalty,
+        )
+    };
+    let vectors = ("vectors", Stores::streamed_if(stream), !by_libc);
+    let tiles = [vectors, ("libc", Stores::Cached, by_libc)].into_iter();
+    tiles.filter(|_| applies(piece)).map(candidate).collect()
 }
 
 /// A lone run is cut evenly among the threads.

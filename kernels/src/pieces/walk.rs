@@ -9,7 +9,7 @@ use super::{Loop, Piece};
 const MAX_LOOPS: usize = usize::BITS as usize;
 
 /// An index range that a kernel covers itself, cut into blocks.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Extent {
     len: usize,
     block: usize,
@@ -64,7 +64,7 @@ pub struct Block {
 /// A source offset, a destination offset, and an index along each extent.
 type Position = [usize; 5];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct Level {
     count: usize,
     step: Position,
@@ -75,7 +75,7 @@ struct Level {
 }
 
 /// A loop nest over a piece's outer loops and the blocks of up to three extents.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Walk {
     start: Position,
     /// The fastest first.

@@ -2,10 +2,10 @@
 //!
 //! It is handed its [`Family`]s and knows none of them. Nothing here touches a buffer.
 
+mod alternatives;
 mod recipe;
 mod target;
 
-use std::fmt;
 use std::sync::Arc;
 
 pub use recipe::{Blocking, Order, Recipe, Stores};
@@ -77,6 +77,8 @@ impl Step {
 #[derive(Clone, Debug)]
 pub struct Schedule {
     pub steps: Vec<Step>,
+    /// Those that other recipes for the steps may come from.
+    pub families: Families,
     /// A thread takes its share of all steps in this many slices, so that steps which share
     /// cache lines meet them while they are still cached.
     pub slices: usize,
@@ -102,10 +104,10 @@ impl Schedule {
                 None => pieces.extend(piece.split_padding().into_iter().rev()),
             }
         }
-        Self::of_steps(steps, target)
+        Self::of_steps(steps, families, target)
     }
 
-    pub fn of_steps(steps: Vec<Step>, target: &Target) -> Self {
+    pub fn of_steps(steps: Vec<Step>, families: Families, target: &Target) -> Self {
         let sourced = steps.iter().filter(|step| step.piece.src_bytes > 0);
         let bytes: usize = sourced.map(|step| step.piece.bytes()).sum();
         let streams = (steps.iter()).any(|step| step.recipe.stores != Stores::Cached);
@@ -114,19 +116,12 @@ impl Schedule {
                 0 | 1 => 1,
                 count => (bytes / target.threads / (SLICE_BYTES * count)).max(1),
             },
+            families,
             streams,
             is_tiny: !streams
                 && target.threads == 1
                 && steps.iter().all(|step| step.walk.blocks() == 1),
             steps,
         }
-    }
-}
-
-/// A line for the kernel, the recipe and each loop, each after a line break.
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "\n  {}{}", self.kernel, self.walk)?;
-        write!(f, "\n    recipe    {:5.2}  {}", self.estimate, self.recipe)
     }
 }

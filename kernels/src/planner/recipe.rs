@@ -52,9 +52,51 @@ impl Recipe {
             prefetch: None,
         }
     }
+
+    pub fn has_tile_of(&self, other: &Self) -> bool {
+        (self.family, self.tile) == (other.family, other.tile)
+    }
+
+    /// The recipe that `text` prints, if it has this one's family and tile.
+    pub fn with_text(&self, text: &str) -> Option<Self> {
+        let mut words = text.split_whitespace();
+        let (family, tile, stores) = (words.next()?, words.next()?, words.next()?);
+        let (tile, size) = tile.split_once(':').unwrap_or((tile, "0"));
+        if (family, (tile, size.parse().ok()?)) != (self.family, self.tile) {
+            return None;
+        }
+        let stores = Stores::ALL.into_iter().find(|each| each.name() == stores)?;
+        let order = |name| {
+            [Order::Source, Order::Destination]
+                .into_iter()
+                .find(|each| each.name() == name)
+        };
+        let mut recipe = Self::new(self.family, self.tile, stores);
+        for word in words {
+            match word.split_once('=')? {
+                ("order", name) => recipe.order = Some(order(name)?),
+                ("prefetch", flag) => recipe.prefetch = Some(flag.parse().ok()?),
+                ("block", block) => {
+                    let (sizes, name) = block.split_once(':')?;
+                    let sizes = sizes
+                        .split('x')
+                        .map(|size| Some(size.parse::<u32>().ok()? as usize));
+                    let bytes = sizes.collect::<Option<Vec<_>>>()?.try_into().ok()?;
+                    recipe.block = Some(Blocking {
+                        bytes,
+                        order: order(name)?,
+                    });
+                }
+                _ => return None,
+            }
+        }
+        Some(recipe)
+    }
 }
 
 impl Stores {
+    pub const ALL: [Self; 3] = [Self::Cached, Self::Streamed, Self::Staged];
+
     pub fn streamed_if(stream: bool) -> Self {
         if stream { Self::Streamed } else { Self::Cached }
     }

@@ -11,6 +11,8 @@ const BYTES_PER_THREAD: usize = 128 << 10;
 pub struct Target {
     /// Its instructions are known to be available.
     pub machine: Machine,
+    /// What the job reads and writes in all.
+    pub bytes: usize,
     pub threads: usize,
     /// The job runs out of main memory: sources are prefetched and stores bypass the caches.
     pub in_memory: bool,
@@ -31,6 +33,7 @@ impl Target {
         let exceeds_own = |own: usize| !read_next && bytes / threads > own / 2 * 3;
         Self {
             machine,
+            bytes,
             threads,
             in_memory: bytes > machine.cache_bytes / 5 * 4
                 || machine.before_mesh_bytes.is_some_and(exceeds_own),

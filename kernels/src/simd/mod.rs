@@ -213,3 +213,26 @@ pub fn has_vbmi() -> bool {
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
+
+/// The name that an x86 CPU gives itself, and the number of its model.
+pub fn brand() -> Option<String> {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[allow(unused_unsafe, reason = "newer compilers know that it is safe")]
+        // SAFETY: every x86-64 CPU has these leaves.
+        let leaf = |number: u32| unsafe { std::arch::x86_64::__cpuid(number) };
+        let words = (0x8000_0002..=0x8000_0004).map(leaf);
+        let words = words.flat_map(|leaf| [leaf.eax, leaf.ebx, leaf.ecx, leaf.edx]);
+        let text = words
+            .flat_map(u32::to_le_bytes)
+            .filter(|&byte| byte >= b' ');
+        // Without the stepping.
+        let model = leaf(1).eax >> 4;
+        Some(format!(
+            "{} model={model:x}",
+            String::from_iter(text.map(char::from))
+        ))
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    None
+}

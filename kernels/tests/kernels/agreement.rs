@@ -5,13 +5,13 @@ use layoutbench_layouts::{DType, Descriptor, parse_dims, reference};
 use proptest::prelude::*;
 
 use crate::guarded::{Edge, Guarded};
-use crate::strategies::{Setting, dims, dtype, layout, noise, seeded, setting};
+use crate::strategies::{Conditions, conditions, noise, pair, seeded, tensor};
 
-fn check_reorder(from: &Descriptor, to: &Descriptor, setting: Setting) {
+fn check_reorder(from: &Descriptor, to: &Descriptor, conditions: Conditions) {
     let (src, dirty) = (noise(from.byte_size(), 1), noise(to.byte_size(), 1 << 40));
     let mut expected = dirty.clone();
     reference::reorder(from, &src, to, &mut expected).unwrap();
-    setting.expect(
+    conditions.expect(
         |options| Plan::reorder(from, to, options).unwrap(),
         &src,
         &dirty,
@@ -19,11 +19,11 @@ fn check_reorder(from: &Descriptor, to: &Descriptor, setting: Setting) {
     );
 }
 
-fn check_zero_pad(layout: &Descriptor, setting: Setting) {
+fn check_zero_pad(layout: &Descriptor, conditions: Conditions) {
     let dirty = noise(layout.byte_size(), 2);
     let mut expected = dirty.clone();
     reference::zero_pad(layout, &mut expected).unwrap();
-    setting.expect(
+    conditions.expect(
         |options| Plan::zero_pad(layout, options).unwrap(),
         &[],
         &dirty,
@@ -31,25 +31,17 @@ fn check_zero_pad(layout: &Descriptor, setting: Setting) {
     );
 }
 
-fn tensor(most: usize) -> impl Strategy<Value = Descriptor> {
-    (dtype(), dims(1..=5, most)).prop_flat_map(|(dtype, dims)| layout(dtype, dims))
-}
-
-fn pair(most: usize) -> impl Strategy<Value = (Descriptor, Descriptor)> {
-    tensor(most).prop_flat_map(|from| (layout(from.dtype(), from.dims().to_vec()), Just(from)))
-}
-
 proptest! {
     #![proptest_config(seeded(1500))]
 
     #[test]
-    fn small_reorders((from, to) in pair(6_000), setting in setting()) {
-        check_reorder(&from, &to, setting);
+    fn small_reorders((from, to) in pair(6_000), conditions in conditions()) {
+        check_reorder(&from, &to, conditions);
     }
 
     #[test]
-    fn zero_pads(layout in tensor(30_000), setting in setting()) {
-        check_zero_pad(&layout, setting);
+    fn zero_pads(layout in tensor(30_000), conditions in conditions()) {
+        check_zero_pad(&layout, conditions);
     }
 }
 
@@ -57,24 +49,24 @@ proptest! {
     #![proptest_config(seeded(400))]
 
     #[test]
-    fn reorders_large_enough_for_threads((from, to) in pair(200_000), setting in setting()) {
-        check_reorder(&from, &to, setting);
+    fn reorders_large_enough_for_threads((from, to) in pair(200_000), conditions in conditions()) {
+        check_reorder(&from, &to, conditions);
     }
 
     #[test]
-    fn copies(layout in tensor(200_000), setting in setting()) {
+    fn copies(layout in tensor(200_000), conditions in conditions()) {
         let (mut src, dirty) = (noise(layout.byte_size(), 3), noise(layout.byte_size(), 4));
         reference::zero_pad(&layout, &mut src).unwrap();
         let mut expected = dirty.clone();
         reference::copy(&layout, &src, &mut expected).unwrap();
-        setting.expect(|options| Plan::copy(&layout, options).unwrap(), &src, &dirty, &expected);
+        conditions.expect(|options| Plan::copy(&layout, options).unwrap(), &src, &dirty, &expected);
     }
 }
 
 /// Aligned and not, in cache and not, and against the back guard.
-const SETTINGS: [Setting; 4] = {
-    const fn setting(edge: Edge, threads: usize, in_memory: bool) -> Setting {
-        Setting {
+const CONDITIONS: [Conditions; 4] = {
+    const fn conditions(edge: Edge, threads: usize, in_memory: bool) -> Conditions {
+        Conditions {
             src: edge,
             dst: edge,
             threads,
@@ -82,10 +74,10 @@ const SETTINGS: [Setting; 4] = {
         }
     }
     [
-        setting(Edge::Front(0), 1, false),
-        setting(Edge::Front(0), 3, true),
-        setting(Edge::Front(20), 2, true),
-        setting(Edge::Back, 1, false),
+        conditions(Edge::Front(0), 1, false),
+        conditions(Edge::Front(0), 3, true),
+        conditions(Edge::Front(20), 2, true),
+        conditions(Edge::Back, 1, false),
     ]
 };
 
@@ -102,8 +94,8 @@ fn transposes_on_both_sides_of_every_tile_edge() {
             .flat_map(|rows| extents.map(|columns| (rows, columns)))
         {
             let from = Descriptor::new(dtype, &[rows, columns], "ab").unwrap();
-            for setting in [SETTINGS[1], SETTINGS[3]] {
-                check_reorder(&from, &from.with_layout("ba").unwrap(), setting);
+            for conditions in [CONDITIONS[1], CONDITIONS[3]] {
+                check_reorder(&from, &from.with_layout("ba").unwrap(), conditions);
             }
         }
     }
@@ -137,10 +129,10 @@ fn structures_that_random_layouts_seldom_reach() {
     for dtype in [DType::U8, DType::Bf16, DType::F32] {
         for (dims, from, to) in cases {
             let (from, to) = (describe(dtype, dims, from), describe(dtype, dims, to));
-            for setting in SETTINGS {
-                check_reorder(&from, &to, setting);
-                check_reorder(&to, &from, setting);
-                check_zero_pad(&to, setting);
+            for conditions in CONDITIONS {
+                check_reorder(&from, &to, conditions);
+                check_reorder(&to, &from, conditions);
+                check_zero_pad(&to, conditions);
             }
         }
     }
@@ -153,8 +145,8 @@ fn rows_of_whole_lines_in_planes_that_start_anywhere() {
             let dims = [3, rows, len];
             let from = Descriptor::strided(dtype, &dims, &[len * pitch + 4, 1, pitch]).unwrap();
             let to = Descriptor::strided(dtype, &dims, &[rows * len + 8, len, 1]).unwrap();
-            for setting in SETTINGS {
-                check_reorder(&from, &to, setting);
+            for conditions in CONDITIONS {
+                check_reorder(&from, &to, conditions);
             }
         }
     }
@@ -169,8 +161,8 @@ fn sources_may_broadcast() {
         "strides:0x0x0",
     ] {
         let from = describe(DType::F32, "20x70x33", strides);
-        for (to, setting) in ["abc", "acb", "aBc16b", "cba"].into_iter().zip(SETTINGS) {
-            check_reorder(&from, &from.with_layout(to).unwrap(), setting);
+        for (to, conditions) in ["abc", "acb", "aBc16b", "cba"].into_iter().zip(CONDITIONS) {
+            check_reorder(&from, &from.with_layout(to).unwrap(), conditions);
         }
     }
 }
@@ -181,10 +173,10 @@ fn layouts_of_too_many_pieces_go_element_by_element() {
     let to = from.with_layout("AB3a3b").unwrap();
     let plan = Plan::reorder(&from, &to, &Options::default()).unwrap();
     assert!(plan.to_string().contains("element by element"), "{plan}");
-    check_reorder(&from, &to, SETTINGS[1]);
+    check_reorder(&from, &to, CONDITIONS[1]);
 
     let all_padded = describe(DType::U8, "5x5x5x5x5x5x5x5", "ABCDEFGH3a3b3c3d3e3f3g3h");
-    check_zero_pad(&all_padded, SETTINGS[3]);
+    check_zero_pad(&all_padded, CONDITIONS[3]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use layoutbench_kernels::{Error, Options, Plan};
 use layoutbench_layouts::{Block, DType, Descriptor, reference};
 use proptest::prelude::*;
 
-use crate::strategies::{block_size, dims, noise, order, seeded, setting};
+use crate::strategies::{block_size, conditions, dims, noise, order, seeded};
 
 fn tensor() -> impl Strategy<Value = Descriptor> {
     dims(2..=4, 100_000).prop_flat_map(|dims| {
@@ -41,22 +41,22 @@ proptest! {
     #![proptest_config(seeded(300))]
 
     #[test]
-    fn bias_is_exact(layout in tensor(), setting in setting()) {
+    fn bias_is_exact(layout in tensor(), conditions in conditions()) {
         let channels = layout.dims()[1];
         let (scale, shift) = (floats(channels, 7), floats(channels, 1 << 30));
         let (src, dirty) = (source(&layout), noise(layout.byte_size(), 8));
         let mut expected = dirty.clone();
         reference::bias(&layout, &src, &mut expected, &scale, &shift).unwrap();
         let plan = |options: &Options| Plan::bias(&layout, &scale, &shift, options).unwrap();
-        setting.expect(plan, &src, &dirty, &expected);
+        conditions.expect(plan, &src, &dirty, &expected);
     }
 
     #[test]
-    fn mean_is_close(layout in tensor(), setting in setting()) {
+    fn mean_is_close(layout in tensor(), conditions in conditions()) {
         let (src, dirty) = (source(&layout), noise(4 * layout.dims()[1], 9));
         let mut expected = dirty.clone();
         reference::mean(&layout, &src, &mut expected).unwrap();
-        setting.run(|options| Plan::mean(&layout, options).unwrap(), &src, &dirty, |actual, plan| {
+        conditions.run(|options| Plan::mean(&layout, options).unwrap(), &src, &dirty, |actual, plan| {
             for (actual, expected) in actual.as_chunks().0.iter().zip(expected.as_chunks().0) {
                 let error = f32::from_ne_bytes(*actual) - f32::from_ne_bytes(*expected);
                 assert!(error.abs() < 2e-6, "off by {error}: {plan}");

@@ -92,6 +92,14 @@ pub fn layout(dtype: DType, dims: Vec<usize>) -> impl Strategy<Value = Descripto
     })
 }
 
+pub fn tensor(most: usize) -> impl Strategy<Value = Descriptor> {
+    (dtype(), dims(1..=5, most)).prop_flat_map(|(dtype, dims)| layout(dtype, dims))
+}
+
+pub fn pair(most: usize) -> impl Strategy<Value = (Descriptor, Descriptor)> {
+    tensor(most).prop_flat_map(|from| (layout(from.dtype(), from.dims().to_vec()), Just(from)))
+}
+
 /// Any bit patterns, the same for the same seed.
 pub fn noise(len: usize, seed: u64) -> Vec<u8> {
     let word = |i: usize| {
@@ -110,30 +118,33 @@ pub fn noise(len: usize, seed: u64) -> Vec<u8> {
 
 /// Where the buffers lie and what a plan may use.
 #[derive(Clone, Copy, Debug)]
-pub struct Setting {
+pub struct Conditions {
     pub src: Edge,
     pub dst: Edge,
     pub threads: usize,
     pub in_memory: bool,
 }
 
-pub fn setting() -> impl Strategy<Value = Setting> {
-    let edge = || {
-        prop_oneof![
-            Just(Edge::Front(0)),
-            Just(Edge::Back),
-            (1..64usize).prop_map(Edge::Front)
-        ]
-    };
-    (edge(), edge(), 1..6usize, any::<bool>()).prop_map(|(src, dst, threads, in_memory)| Setting {
-        src,
-        dst,
-        threads,
-        in_memory,
+pub fn edge() -> impl Strategy<Value = Edge> {
+    prop_oneof![
+        Just(Edge::Front(0)),
+        Just(Edge::Back),
+        (1..64usize).prop_map(Edge::Front)
+    ]
+}
+
+pub fn conditions() -> impl Strategy<Value = Conditions> {
+    (edge(), edge(), 1..6usize, any::<bool>()).prop_map(|(src, dst, threads, in_memory)| {
+        Conditions {
+            src,
+            dst,
+            threads,
+            in_memory,
+        }
     })
 }
 
-impl Setting {
+impl Conditions {
     /// Gives `check` what each instruction set makes of these buffers, and its plan.
     pub fn run(
         self,

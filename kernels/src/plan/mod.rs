@@ -2,9 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use std::{fmt, slice};
+mod choices;
+mod measure;
+
+use std::slice;
 
 use layoutbench_layouts::Descriptor;
+
+pub(crate) use choices::parse_target;
 
 use crate::channels::{Bias, Mean};
 use crate::families::{MOVES, elements};
@@ -13,12 +18,13 @@ use crate::pieces::{Piece, cut};
 use crate::planner::{Schedule, Step, Target};
 use crate::simd::inlined;
 use crate::workers::CurrentPool;
-use crate::{Error, Isa, Options, Workers};
+use crate::{Effort, Error, Isa, Options, Workers};
 
 /// One operation on tensors of given layouts, ready to run on any buffers that hold them.
 ///
 /// The size of a plan and the time to make it do not grow with the tensor. `Display` shows
-/// its kernels and loops, for people: the wording may change.
+/// its kernels, loops and recipes, and with `{:#}` the runners-up. That is for people:
+/// the wording may change.
 ///
 /// ```
 /// use layoutbench_kernels::{Options, Plan};
@@ -39,6 +45,14 @@ pub struct Plan {
     src_bytes: usize,
     dst_bytes: usize,
     work: Work,
+    origin: Origin,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Origin {
+    /// What wisdom knows the job by. It is made only if the options have wisdom or measure.
+    key: Option<String>,
+    is_saved: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -59,26 +73,16 @@ impl Plan {
             return Err(Error::OverlappingDestination);
         }
         let read = src.padded_bytes().min(src.byte_size());
-        Self::moves(Some(src), dst, read + dst.padded_bytes(), options)
-    }
-
-    /// A job that reads and writes `bytes` in all.
-    fn moves(
-        src: Option<&Descriptor>,
-        dst: &Descriptor,
-        bytes: usize,
-        options: &Options,
-    ) -> Result<Self, Error> {
-        let target = options.target(bytes)?;
-        Ok(Self {
+        let target = options.target(read + dst.padded_bytes())?;
+        let work = Work::Moves(schedule(Some(src), dst, &target));
+        let job = || format!("reorder {src} {}", dst.spelling());
+        Ok(Self::new(
             target,
-            src_bytes: src.map_or(0, Descriptor::byte_size),
-            dst_bytes: dst.byte_size(),
-            work: Work::Moves(match cut(src, dst) {
-                Some(pieces) => Schedule::new(pieces, MOVES, &target),
-                None => elements::schedule(src, dst, &target),
-            }),
-        })
+            [src.byte_size(), dst.byte_size()],
+            work,
+            options,
+            job,
+        ))
     }
 
     /// Copies a tensor to a buffer of the same layout, padding included. If the source's
@@ -89,24 +93,30 @@ impl Plan {
         }
         let bytes = layout.byte_size();
         let target = options.target(2 * bytes)?;
-        Ok(Self {
-            target,
-            src_bytes: bytes,
-            dst_bytes: bytes,
-            work: Work::Moves(Schedule::new(vec![Piece::whole(bytes)], MOVES, &target)),
-        })
+        let work = Work::Moves(Schedule::new(vec![Piece::whole(bytes)], MOVES, &target));
+        Ok(Self::new(target, [bytes; 2], work, options, || {
+            format!("copy {layout}")
+        }))
     }
 
     /// Zeroes the padding of the destination in place. The source is ignored: pass `&[]`.
     pub fn zero_pad(layout: &Descriptor, options: &Options) -> Result<Self, Error> {
         // The size of the job shows only once it is planned.
-        let small = Self::moves(None, layout, 0, options)?;
-        let stored = small.steps().iter().map(|step| step.piece.stored_bytes());
-        let bytes = stored.fold(0, usize::saturating_add);
-        if options.target(bytes)? == small.target {
-            return Ok(small);
+        let small = options.target(0)?;
+        let mut planned = schedule(None, layout, &small);
+        let stored = planned.steps.iter().map(|step| step.piece.stored_bytes());
+        let target = options.target(stored.fold(0, usize::saturating_add))?;
+        if target.threads > 1 || target.in_memory {
+            planned = planned.with_target(&target);
         }
-        Self::moves(None, layout, bytes, options)
+        let job = || format!("zero-pad {layout}");
+        Ok(Self::new(
+            target,
+            [0, layout.byte_size()],
+            Work::Moves(planned),
+            options,
+            job,
+        ))
     }
 
     /// Writes `src * scale[c] + shift[c]` for each `f32`, where `c` is its index along dim 1,
@@ -134,12 +144,10 @@ impl Plan {
     ) -> Result<Self, Error> {
         let bytes = layout.byte_size();
         let target = options.target(2 * bytes)?;
-        Ok(Self {
-            target,
-            src_bytes: bytes,
-            dst_bytes: bytes,
-            work: Work::Bias(Bias::new(layout, scale, shift, &target.machine)?),
-        })
+        let work = Work::Bias(Bias::new(layout, scale, shift, &target.machine)?);
+        Ok(Self::new(target, [bytes; 2], work, options, || {
+            format!("bias {layout}")
+        }))
     }
 
     /// Writes one `f32` per index of dim 1: the mean over all other dims, NaN if there is
@@ -149,12 +157,9 @@ impl Plan {
     /// the last bit may differ from run to run.
     pub fn mean(layout: &Descriptor, options: &Options) -> Result<Self, Error> {
         let mean = Mean::new(layout)?;
-        Ok(Self {
-            target: options.target(layout.byte_size())?,
-            src_bytes: layout.byte_size(),
-            dst_bytes: mean.output_bytes(),
-            work: Work::Mean(mean),
-        })
+        let bytes = [layout.byte_size(), mean.output_bytes()];
+        let (target, job) = (options.target(bytes[0])?, || format!("mean {layout}"));
+        Ok(Self::new(target, bytes, Work::Mean(mean), options, job))
     }
 
     /// The instruction set that the plan uses.
@@ -167,17 +172,62 @@ impl Plan {
         self.target.threads
     }
 
-    /// A short name of the kernel that does most of the work, such as
-    /// `avx2:transpose:lines:streamed`. The wording may change.
-    pub fn implementation(&self) -> String {
-        let largest = (self.steps().iter()).max_by_key(|step| step.piece.stored_bytes());
-        let parts: &[&str] = match (&self.work, largest.map(|step| step.recipe)) {
-            (_, Some(recipe)) => &[recipe.family, recipe.tile.0, recipe.stores.name()],
-            (Work::Moves(_), _) => &["nothing"],
-            (Work::Bias(_), _) => &["bias"],
-            (Work::Mean(_), _) => &["mean"],
+    /// Whether its choices were found in the options' wisdom.
+    pub fn is_from_wisdom(&self) -> bool {
+        self.origin.is_saved
+    }
+
+    pub(crate) fn wisdom_key(&self) -> Option<&str> {
+        self.origin.key.as_deref()
+    }
+
+    /// This plan, or one that is clearly faster on up to `most_threads` of the caller's own
+    /// threads. It is what [`Effort::Measure`] does on rayon's.
+    #[must_use]
+    pub fn measured_on(self, workers: &dyn Workers, most_threads: usize) -> Self {
+        measure::faster(&self, workers, most_threads.max(1)).unwrap_or(self)
+    }
+
+    /// Starts from the estimate's `work`, and applies the options' wisdom and effort. `job` names
+    /// it as a case's line does.
+    fn new(
+        target: Target,
+        [src_bytes, dst_bytes]: [usize; 2],
+        work: Work,
+        options: &Options,
+        job: impl FnOnce() -> String,
+    ) -> Self {
+        let mut plan = Self {
+            target,
+            src_bytes,
+            dst_bytes,
+            work,
+            origin: Origin::default(),
         };
-        format!("{}:{}", self.isa(), parts.join(":"))
+        if options.effort == Effort::Estimate && options.wisdom.is_none() {
+            return plan;
+        }
+        let key = options.wisdom_key(&job(), plan.isa());
+        let recipe = options
+            .wisdom
+            .as_ref()
+            .and_then(|wisdom| wisdom.recipe(&key));
+        plan.origin.key = Some(key);
+        match recipe.and_then(|recipe| plan.with_recipe(recipe).ok()) {
+            Some(mut saved) if saved.threads() <= options.most_threads() => {
+                saved.origin.is_saved = true;
+                saved
+            }
+            _ if options.effort == Effort::Estimate => plan,
+            _ => plan.measured_on(&CurrentPool, options.most_threads()),
+        }
+    }
+
+    fn streams(&self) -> bool {
+        match &self.work {
+            Work::Moves(schedule) => schedule.streams,
+            _ => self.target.in_memory,
+        }
     }
 
     fn steps(&self) -> &[Step] {
@@ -250,6 +300,14 @@ impl Plan {
     }
 }
 
+/// Without a source, a zero-pad.
+fn schedule(src: Option<&Descriptor>, dst: &Descriptor, target: &Target) -> Schedule {
+    match cut(src, dst) {
+        Some(pieces) => Schedule::new(pieces, MOVES, target),
+        None => elements::schedule(src, dst, target),
+    }
+}
+
 #[inline]
 fn check_length(side: &'static str, needed: usize, actual: usize) -> Result<(), Error> {
     if actual < needed {
@@ -260,23 +318,4 @@ fn check_length(side: &'static str, needed: usize, actual: usize) -> Result<(), 
         });
     }
     Ok(())
-}
-
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (isa, threads) = (self.isa(), self.threads());
-        let plural = if threads == 1 { "" } else { "s" };
-        let place = if self.target.in_memory {
-            "main memory"
-        } else {
-            "cache"
-        };
-        write!(f, "{isa} on {threads} thread{plural}, tuned for {place}")?;
-        match &self.work {
-            Work::Moves(_) if self.steps().is_empty() => write!(f, "\n  nothing to do"),
-            Work::Moves(_) => self.steps().iter().try_for_each(|step| step.fmt(f)),
-            Work::Bias(bias) => write!(f, "\n  {bias}"),
-            Work::Mean(mean) => write!(f, "\n  {mean}"),
-        }
-    }
 }

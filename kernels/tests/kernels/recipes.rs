@@ -1,0 +1,259 @@
+//! Every recipe writes the right bytes, and not only those that this machine would choose.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use layoutbench_kernels::{Isa, Machine, Options, Plan};
+use layoutbench_layouts::{DType, Descriptor, reference};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::TestRunner;
+
+use crate::guarded::{Edge, Guarded};
+use crate::strategies::{dtype, edge, noise, pair, seeded};
+
+/// Any machine whose instructions this CPU has, with caches that small tensors can exceed.
+fn machine() -> impl Strategy<Value = Machine> {
+    let caches = (
+        select(vec![0, 8 << 10, 32 << 20]),
+        select(vec![None, Some(4 << 10)]),
+    );
+    (select(Isa::available()), any::<[bool; 2]>(), caches).prop_map(
+        |(isa, [has_vbmi, is_intel], (cache_bytes, before_mesh_bytes))| Machine {
+            isa,
+            has_vbmi,
+            is_intel,
+            cache_bytes,
+            before_mesh_bytes,
+        },
+    )
+}
+
+/// Planes of rows that are mostly whole lines, each stride with a gap or none. Random layouts
+/// seldom have rows on lines, which streaming needs, and almost never in planes that are not.
+fn planes() -> impl Strategy<Value = (Descriptor, Descriptor)> {
+    let dims = (
+        2..4usize,
+        select(vec![2, 3, 4, 16, 21, 64, 70]),
+        select(vec![64, 256, 300, 512]),
+    );
+    let gaps = vec(select(vec![0, 0, 0, 0, 4, 64]), 4);
+    (dtype(), dims, gaps, any::<bool>()).prop_map(|(dtype, (planes, rows, len), gaps, back)| {
+        let (across, along) = (rows + gaps[0], len + gaps[1]);
+        let view =
+            |strides: &[usize]| Descriptor::strided(dtype, &[planes, rows, len], strides).unwrap();
+        let from = view(&[len * across + gaps[2], 1, across]);
+        let to = view(&[rows * along + gaps[3], along, 1]);
+        if back { (to, from) } else { (from, to) }
+    })
+}
+
+/// A way from the estimate's recipe to another.
+#[derive(Clone, Debug)]
+struct Detour {
+    runners_up: Vec<Index>,
+    threads: usize,
+    /// In place of every block's sizes, so that small tensors are cut too.
+    block: Option<[usize; 3]>,
+    stores: Option<&'static str>,
+}
+
+fn detour() -> impl Strategy<Value = Detour> {
+    let bytes = || select(vec![0, 48, 64, 256, 1000, 8192, 262_144]);
+    let block = proptest::option::of([bytes(), bytes(), bytes()]);
+    let stores = proptest::option::of(select(vec!["cached", "streamed", "staged"]));
+    (vec(any::<Index>(), 0..4), 1..5usize, block, stores).prop_map(
+        |(runners_up, threads, block, stores)| Detour {
+            runners_up,
+            threads,
+            block,
+            stores,
+        },
+    )
+}
+
+impl Detour {
+    fn follow(&self, mut plan: Plan) -> Plan {
+        for index in &self.runners_up {
+            let mut others: Vec<Plan> = plan.runners_up().collect();
+            if !others.is_empty() {
+                plan = others.swap_remove(index.index(others.len()));
+            }
+        }
+        let threads = format!("threads={}", self.threads);
+        plan = edited(&plan, |word| {
+            word.starts_with("threads=").then(|| threads.clone())
+        })
+        .unwrap();
+        if let Some([x, y, all]) = self.block {
+            let resized = |word: &str| {
+                let (_, order) = word.strip_prefix("block=")?.split_once(':')?;
+                Some(format!("block={x}x{y}x{all}:{order}"))
+            };
+            plan = edited(&plan, resized).unwrap_or(plan);
+        }
+        let is_stores = |word: &str| ["cached", "streamed", "staged"].contains(&word);
+        let stores = |word: &str| self.stores.filter(|_| is_stores(word)).map(str::to_owned);
+        edited(&plan, stores).unwrap_or(plan)
+    }
+}
+
+/// The plan with some words of its recipe replaced, if that builds.
+fn edited(plan: &Plan, edit: impl Fn(&str) -> Option<String>) -> Option<Plan> {
+    let recipe = plan.recipe().replace(';', " ;");
+    let words = recipe
+        .split(' ')
+        .map(|word| edit(word).unwrap_or(word.to_owned()));
+    plan.with_recipe(&words.collect::<Vec<_>>().join(" ")).ok()
+}
+
+fn check(plan: &Plan, from: Option<&Descriptor>, to: &Descriptor, edges: [Edge; 2]) {
+    let src = noise(from.map_or(0, Descriptor::byte_size), 1);
+    let mut expected = noise(to.byte_size(), 1 << 40);
+    let mut dst = Guarded::holding(&expected, edges[1]);
+    match from {
+        Some(from) => reference::reorder(from, &src, to, &mut expected).unwrap(),
+        None => reference::zero_pad(to, &mut expected).unwrap(),
+    }
+    plan.run(Guarded::holding(&src, edges[0]).bytes(), dst.bytes())
+        .unwrap();
+    assert!(dst.surroundings_are_intact(), "wrote outside: {plan}");
+    assert!(dst.bytes() == expected, "wrong bytes: {plan}");
+}
+
+/// Each step as `isa family tile stores`. A streamed transpose stages if it is not aligned.
+fn paths(plan: &Plan, dst: Edge) -> Vec<String> {
+    let path = |step: &str| {
+        let words: Vec<&str> = step
+            .split([' ', ':'])
+            .filter(|word| word.parse::<u8>().is_err())
+            .collect();
+        let alignment = if matches!(dst, Edge::Front(0)) {
+            "aligned"
+        } else {
+            "anywhere"
+        };
+        format!("{} {} {alignment}", plan.isa(), words[..3].join(" "))
+    };
+    plan.recipe().split("; ").skip(1).map(path).collect()
+}
+
+#[test]
+fn random_recipes_on_random_machines_agree_and_reach_every_path() {
+    let reached = RefCell::new(BTreeSet::new());
+    let layouts = prop_oneof![pair(6_000), planes()];
+    let zero_pads = proptest::bool::weighted(0.1);
+    let cases = (layouts, zero_pads, machine(), detour(), [edge(), edge()]);
+    let outcome = TestRunner::new(seeded(4000)).run(
+        &cases,
+        |((from, to), zero_pads, machine, detour, edges)| {
+            let options = Options::default().with_machine(machine).with_threads(1);
+            let from = Some(&from).filter(|_| !zero_pads);
+            let plan = match from {
+                Some(from) => Plan::reorder(from, &to, &options),
+                None => Plan::zero_pad(&to, &options),
+            };
+            let plan = detour.follow(plan.unwrap());
+            check(&plan, from, &to, edges);
+            reached.borrow_mut().extend(paths(&plan, edges[1]));
+            Ok(())
+        },
+    );
+    outcome.unwrap();
+
+    let mut missed = Vec::new();
+    for isa in Isa::available() {
+        let mut wanted = vec![
+            "runs libc cached",
+            "runs vectors cached",
+            "runs vectors streamed",
+            "mask lines cached",
+            "transpose scalar cached",
+            "transpose scalar staged",
+        ];
+        if isa != Isa::Portable {
+            wanted.extend([
+                "permute loads cached",
+                "permute loads streamed",
+                "transpose lines cached",
+                "transpose lines streamed",
+                "transpose lines staged",
+                "transpose gather cached",
+                "transpose gather streamed",
+                "transpose gather staged",
+                "transpose scatter cached",
+                "transpose scatter staged",
+            ]);
+        }
+        wanted.extend(match isa {
+            Isa::Avx2 => &["permute broadcast cached", "transpose vectors cached"][..],
+            Isa::Avx512 => &["transpose halves cached", "transpose halves streamed"],
+            _ => &[],
+        });
+        for path in wanted {
+            let both = ["aligned", "anywhere"].map(|place| format!("{isa} {path} {place}"));
+            missed.extend(
+                both.into_iter()
+                    .filter(|path| !reached.borrow().contains(path)),
+            );
+        }
+    }
+    assert!(missed.is_empty(), "never reached: {missed:#?}");
+}
+
+proptest! {
+    #![proptest_config(seeded(1500))]
+
+    #[test]
+    fn a_damaged_recipe_is_refused_or_right(
+        (from, to) in prop_oneof![pair(3_000), planes()],
+        machine in machine(),
+        place in any::<Index>(),
+        damage in "[0-9]{0,21}|[ ;:x=-]|lines|gather|scalar|runs libc|streamed|staged",
+        edges in [edge(), edge()],
+    ) {
+        let plan = Plan::reorder(&from, &to, &Options::default().with_machine(machine)).unwrap();
+        let mut recipe = plan.recipe();
+        let separators: Vec<usize> = recipe.match_indices([' ', ':', 'x', '=']).map(|(at, _)| at).collect();
+        let nth = place.index(separators.len());
+        let end = separators.get(nth + 1).copied().unwrap_or(recipe.len());
+        recipe.replace_range(separators[nth] + 1..end, &damage);
+        if let Ok(damaged) = plan.with_recipe(&recipe) {
+            check(&damaged, Some(&from), &to, edges);
+        }
+    }
+}
+
+#[test]
+fn a_recipe_reads_back_and_suits_no_other_job() {
+    let options = Options::default().with_threads(1);
+    let plan = |dims: &[usize], from, to| {
+        let from = Descriptor::new(DType::U8, dims, from).unwrap();
+        Plan::reorder(&from, &from.with_layout(to).unwrap(), &options).unwrap()
+    };
+    let plans = [
+        plan(&[70, 130], "ab", "ba"),
+        plan(&[70, 130], "ab", "BA16a64b4a"),
+        plan(&[300, 300], "AB100a100b", "AB3a3b"),
+    ];
+    for (index, plan) in plans.iter().enumerate() {
+        for (other, recipe) in plans.iter().map(Plan::recipe).enumerate() {
+            let again = plan
+                .with_recipe(&recipe)
+                .ok()
+                .map(|again| again.to_string());
+            assert_eq!(
+                again,
+                (index == other).then(|| plan.to_string()),
+                "{recipe}"
+            );
+        }
+    }
+    assert!(format!("{:#}", plans[0]).contains("runner-up"));
+    assert!(
+        plans[0]
+            .runners_up()
+            .all(|other| other.estimate() >= plans[0].estimate())
+    );
+}
