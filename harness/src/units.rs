@@ -41,6 +41,11 @@ pub fn short_time(nanoseconds: f64) -> String {
     format!("{} {unit}", short_number(value))
 }
 
+/// `12.3 GB/s`.
+pub fn gbps(rate: f64) -> String {
+    format!("{} GB/s", number(rate))
+}
+
 /// `65%` for 0.65, and `2.5%` for 0.025.
 pub fn percent(fraction: f64) -> String {
     let decimals = usize::from(fraction != 0.0 && fraction.abs() < 0.0995);

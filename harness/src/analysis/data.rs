@@ -139,6 +139,11 @@ impl<'a> Point<'a> {
         &self.row.key.case
     }
 
+    /// Sorts operations. Reorders go first: they are where engines differ most.
+    pub fn interest(&self) -> (bool, Op) {
+        (self.case.op != Op::Reorder, self.case.op)
+    }
+
     pub fn gbps(&self) -> Estimate {
         Estimate::exact(self.row.bytes as f64).over(self.ns)
     }

@@ -4,9 +4,14 @@ pub(crate) mod compare;
 mod conditions;
 mod data;
 pub(crate) mod layouts;
+pub(crate) mod numa;
+pub(crate) mod ratios;
 pub(crate) mod replay;
-pub(crate) mod sources;
+mod sources;
 pub(crate) mod stats;
+pub(crate) mod sweeps;
+#[cfg(test)]
+pub(crate) mod testing;
 
 pub(crate) use conditions::{Conditions, Variation};
 pub(crate) use data::{Contender, Data, Point};

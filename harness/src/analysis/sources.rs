@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Conditions;
 use super::stats::distinct;
-use crate::record::{self, Run};
+use crate::record::{self, Run, Verdicts};
 use crate::text;
 
 /// A run under the name that a report gives it.
@@ -19,23 +19,14 @@ pub struct Source {
 
 /// Loads the runs at or directly under `paths`, and joins them.
 pub fn open(paths: &[PathBuf]) -> Result<Vec<Source>> {
-    let source = |path: PathBuf| {
-        let folder = if path.is_dir() {
-            Some(path.as_path())
-        } else {
-            path.parent()
-        };
+    let mut runs = Vec::new();
+    for path in paths.iter().flat_map(|path| record::runs_in(path)) {
+        let folder = path.ancestors().nth(usize::from(!path.is_dir()));
         let name = folder.and_then(Path::file_name).unwrap_or(path.as_os_str());
-        Ok(Source {
-            name: name.to_string_lossy().into_owned(),
-            run: record::load(&path)?,
-        })
-    };
-    let runs = paths
-        .iter()
-        .flat_map(|path| record::runs_in(path))
-        .map(source);
-    Ok(join(runs.collect::<Result<_>>()?))
+        let (name, run) = (name.to_string_lossy().into_owned(), record::load(&path)?);
+        runs.push(Source { name, run });
+    }
+    Ok(join(runs))
 }
 
 /// Joins the runs that are pieces of one, and names each result by what sets it apart. The names
@@ -46,12 +37,8 @@ pub fn join(runs: Vec<Source>) -> Vec<Source> {
         if groups.iter().flatten().any(|known| known.run == source.run) {
             continue;
         }
-        let mut homes = groups.iter_mut();
-        match homes.find(|group| {
-            group
-                .iter()
-                .all(|piece| belong_together(&piece.run, &source.run))
-        }) {
+        let fits = |piece: &Source| belong_together(&piece.run, &source.run);
+        match groups.iter_mut().find(|group| group.iter().all(fits)) {
             Some(group) => group.push(source),
             None => groups.push(vec![source]),
         }
@@ -64,40 +51,31 @@ pub fn join(runs: Vec<Source>) -> Vec<Source> {
 /// Pieces measure different cases or settings with the same code on the same machine. Shards may
 /// have run on several machines of one kind, as in a CI matrix.
 fn belong_together(a: &Run, b: &Run) -> bool {
-    let kind = |run: &Run| {
-        let (host, settings) = (run.host.clone(), run.settings.clone());
+    let code = |run: &Run| {
         (
-            host.cpu,
-            host.commit,
-            settings.kind,
-            settings.label,
-            settings.limit_version,
+            run.host.cpu.clone(),
+            run.host.commit.clone(),
+            run.settings.limit_version,
         )
     };
-    let same_place = match (shard(a), shard(b)) {
-        (Some((index_a, count_a)), Some((index_b, count_b))) => {
-            count_a == count_b && index_a != index_b
-        }
-        _ => a.host.name == b.host.name,
+    let purpose = |run: &Run| (run.settings.kind.clone(), run.settings.label.clone());
+    let rules = |v: &Verdicts| (v.threshold_percent, v.strict, v.report_only);
+    let same_place = match shard(a).zip(shard(b)) {
+        Some(((index_a, count_a), (index_b, count_b))) => count_a == count_b && index_a != index_b,
+        None => a.host.name == b.host.name,
     };
-    let measured: HashSet<_> = a
-        .rows
-        .iter()
-        .map(|row| (&row.key.case, Conditions::of(&row.key)))
-        .collect();
-    let rules = |run: &Run| {
-        run.verdicts
-            .as_ref()
-            .map(|v| (v.threshold_percent, v.strict, v.report_only))
-    };
-    kind(a) == kind(b)
-        && rules(a) == rules(b)
+    code(a) == code(b)
+        && purpose(a) == purpose(b)
+        && a.verdicts.as_ref().map(rules) == b.verdicts.as_ref().map(rules)
         && same_place
         // Remedies are worked out over a whole model.
         && a.replay.is_none()
-        && b.rows
-            .iter()
-            .all(|row| !measured.contains(&(&row.key.case, Conditions::of(&row.key))))
+        && measured(a).is_disjoint(&measured(b))
+}
+
+fn measured(run: &Run) -> HashSet<(&str, Conditions)> {
+    let keys = run.rows.iter().map(|row| &row.key);
+    keys.map(|key| (&*key.case, Conditions::of(key))).collect()
 }
 
 fn shard(run: &Run) -> Option<(usize, usize)> {
@@ -107,10 +85,7 @@ fn shard(run: &Run) -> Option<(usize, usize)> {
 
 fn merge(mut pieces: Vec<Source>) -> Source {
     pieces.sort_by_key(|piece| shard(&piece.run));
-    let shards: Vec<_> = pieces
-        .iter()
-        .filter_map(|piece| shard(&piece.run))
-        .collect();
+    let (present, expected): (Vec<_>, Vec<_>) = pieces.iter().flat_map(|p| shard(&p.run)).unzip();
     let hosts = distinct(pieces.iter().map(|piece| piece.run.host.name.clone()));
     let count = pieces.len();
     let mut whole = pieces.remove(0);
@@ -122,12 +97,9 @@ fn merge(mut pieces: Vec<Source>) -> Source {
     run.settings.command = without_shard(&run.settings.command);
     for Source { run: piece, .. } in pieces {
         run.complete &= piece.complete;
-        let command = without_shard(&piece.settings.command);
-        if command != run.settings.command {
-            run.notes.push(format!(
-                "Some rows come from: {}",
-                piece.settings.command_line()
-            ));
+        if without_shard(&piece.settings.command) != run.settings.command {
+            let command = piece.settings.command_line();
+            run.notes.push(format!("Some rows come from: {command}"));
         }
         run.notes.extend(piece.notes);
         run.warnings.extend(piece.warnings);
@@ -140,20 +112,14 @@ fn merge(mut pieces: Vec<Source>) -> Source {
     }
     run.notes = distinct(run.notes.drain(..));
     run.warnings = distinct(run.warnings.drain(..));
-    run.notes.push(format!(
-        "Joined from {count} runs on {}.",
-        text::listed(hosts, 8)
-    ));
-    if let Some(&(_, expected)) = shards
-        .first()
-        .filter(|(_, expected)| shards.len() < *expected)
-    {
+    let hosts = text::listed(hosts, 8);
+    run.notes
+        .push(format!("Joined from {count} runs on {hosts}."));
+    if let Some(expected) = expected.first().filter(|&&all| present.len() < all) {
         run.complete = false;
-        let present = shards.iter().map(|(index, _)| index.to_string());
-        run.notes.push(format!(
-            "Of {expected} shards, only {} are here.",
-            text::listed(present, 16)
-        ));
+        let present = text::listed(present.iter().map(usize::to_string), 16);
+        run.notes
+            .push(format!("Of {expected} shards, only {present} are here."));
     }
     whole
 }
@@ -179,22 +145,16 @@ fn rename(sources: &mut [Source]) {
         |source| source.run.host.cpu.clone(),
         |source| source.run.host.commit.clone().unwrap_or_default(),
         |source| {
-            distinct(source.run.rows.iter().map(|row| row.key.isa.as_str()))
-                .into_iter()
-                .find(|isa| !isa.is_empty())
-                .unwrap_or_default()
-                .to_owned()
+            let mut isas = source.run.rows.iter().map(|row| row.key.isa.clone());
+            isas.find(|isa| !isa.is_empty()).unwrap_or_default()
         },
         |source| source.name.clone(),
         |source| source.run.started.clone(),
     ];
     let mut names = vec![String::new(); sources.len()];
     for (index, of) in traits.into_iter().enumerate() {
-        let longer = names
-            .iter()
-            .zip(&*sources)
-            .map(|(name, source)| text::joined([name, &text::shortened(&of(source), 40)], " "));
-        let longer: Vec<String> = longer.collect();
+        let longer = |(name, source)| text::joined([name, &text::shortened(&of(source), 40)], " ");
+        let longer: Vec<String> = names.iter().zip(&*sources).map(longer).collect();
         let is_label = index == 0;
         if is_label || distinct(&longer).len() > distinct(&names).len() {
             names = longer;
@@ -202,16 +162,11 @@ fn rename(sources: &mut [Source]) {
     }
     let ambiguous = distinct(&names).len() < names.len();
     for (index, (source, name)) in sources.iter_mut().zip(names).enumerate() {
-        let name = if name.is_empty() {
-            text::shortened(&source.name, 40)
-        } else {
-            name
-        };
-        source.name = if ambiguous {
-            format!("{name} ({})", index + 1)
-        } else {
-            name
-        };
+        source.name = text::shortened(&source.name, 40);
+        if !name.is_empty() {
+            source.name = name;
+        }
+        source.name += text::when(ambiguous, &format!(" ({})", index + 1));
     }
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::plot::Plot;
 use super::sections::method::{self, Provenance};
-use super::sections::{self, Role, Section, rows};
+use super::sections::{self, Role, Section, problems};
 use super::table::Table;
 use crate::analysis::stats::{distinct, grouped};
 use crate::analysis::{Data, Source};
@@ -98,7 +98,7 @@ fn alerts(data: &Data) -> Vec<String> {
     // A comparison brings its own warnings about its two runs.
     let mut alerts = data
         .comparison
-        .map_or_else(|| rows::alerts(data), |_| Vec::new());
+        .map_or_else(|| problems::alerts(data), |_| Vec::new());
     alerts.extend(
         data.verdicts
             .iter()

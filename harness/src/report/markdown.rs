@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::document::Document;
 use super::sections::method::Provenance;
-use super::table::{Cell, Table, Tone};
+use super::table::{Cell, Header, Table, Tone};
 use crate::text;
 
 /// GitHub refuses a comment of more than 65,536 characters.
@@ -17,31 +17,18 @@ const CUT: &str = "Cut for length: report.html has the rest.";
 
 pub fn render(document: &Document) -> String {
     let mut blocks = vec![format!("## {}", escaped(&document.title))];
-    blocks.extend(
-        document
-            .alerts
-            .iter()
-            .map(|alert| format!("> **{}**", escaped(alert))),
-    );
-    blocks.push(bullets(
-        document.answer.iter().map(|sentence| escaped(sentence)),
-    ));
+    let alerts = document.alerts.iter().map(escaped);
+    blocks.extend(alerts.map(|alert| format!("> **{alert}**")));
+    blocks.push(bullets(&document.answer));
     if let Some((file, plot)) = document.files.first().filter(|_| !document.judges) {
         blocks.push(format!("![{}]({file})", escaped(&plot.description)));
     }
-    // Where a reader wants verdicts, the rows come first; else the summaries do.
-    let (rows, summaries): (Vec<&Table>, Vec<&Table>) = document
-        .brief
-        .iter()
-        .partition(|table| table.title == "Measurements");
-    blocks.extend(summaries.into_iter().chain(rows).map(table));
+    // A page is read from the top, so the summaries come before the rows.
+    let mut tables: Vec<&Table> = document.brief.iter().collect();
+    tables.sort_by_key(|table| table.title.starts_with("Measurements"));
+    blocks.extend(tables.into_iter().map(table));
     if document.judges {
-        blocks.extend(
-            document.sections[0]
-                .remarks
-                .iter()
-                .map(|remark| escaped(remark)),
-        );
+        blocks.extend(document.sections[0].remarks.iter().map(escaped));
     }
     blocks.extend(document.provenance.iter().map(provenance));
 
@@ -56,8 +43,9 @@ pub fn render(document: &Document) -> String {
     text::joined(blocks, "\n\n") + "\n"
 }
 
-fn bullets(items: impl Iterator<Item = String>) -> String {
-    text::joined(items.map(|item| format!("- {item}")), "\n")
+fn bullets(items: &[String]) -> String {
+    let lines = items.iter().map(|item| format!("- {}", escaped(item)));
+    text::joined(lines, "\n")
 }
 
 fn table(table: &Table) -> String {
@@ -66,47 +54,28 @@ fn table(table: &Table) -> String {
         Tone::Bad => format!("**{}**", escaped(&cell.text)),
         _ => escaped(&cell.text),
     };
-    let mut lines = vec![
-        format!("### {}\n", escaped(&table.caption())),
-        line(
-            table
-                .headers
-                .iter()
-                .map(|header| escaped(&header.name))
-                .collect(),
-        ),
-        line(
-            table
-                .headers
-                .iter()
-                .map(|header| if header.numeric { "--:" } else { "---" }.into())
-                .collect(),
-        ),
-    ];
-    lines.extend(
-        table
-            .rows
-            .iter()
-            .take(MOST_ROWS)
-            .map(|row| line(row.iter().map(cell).collect())),
-    );
-    if table.rows.len() > MOST_ROWS {
+    let header = |h: &Header| {
+        (
+            escaped(&h.name),
+            if h.numeric { "--:" } else { "---" }.into(),
+        )
+    };
+    let (names, rules) = table.headers.iter().map(header).unzip();
+    let caption = format!("### {}\n", escaped(table.caption()));
+    let mut lines = vec![caption, line(names), line(rules)];
+    let (shown, all) = (table.rows.iter().take(MOST_ROWS), table.rows.len());
+    lines.extend(shown.map(|row| line(row.iter().map(cell).collect())));
+    if all > MOST_ROWS {
         lines.push(format!(
-            "\nThe first {MOST_ROWS} of {} rows; report.html has them all.",
-            table.rows.len()
+            "\nThe first {MOST_ROWS} of {all} rows; report.html has them all."
         ));
     }
     lines.join("\n")
 }
 
 fn provenance(run: &Provenance) -> String {
-    let name = (!run.name.is_empty()).then(|| format!("Run: {}", escaped(&run.name)));
-    let facts = run
-        .facts
-        .iter()
-        .map(|(name, value)| format!("{name}: {}", escaped(value)));
-    let notes = run.notes.iter().map(|note| escaped(note));
-    let facts = bullets(name.into_iter().chain(facts).chain(notes));
+    let facts = run.facts.iter().map(|(name, is)| format!("{name}: {is}"));
+    let facts = bullets(&facts.collect::<Vec<_>>());
     // Only a line of backticks could end the block, and the command is one line that starts otherwise.
     let command = text::plain(&run.command);
     let command = command.trim_start_matches(['`', ' ']);
@@ -116,7 +85,7 @@ fn provenance(run: &Provenance) -> String {
 }
 
 /// Text that GitHub shows as it is: no markup, link, mention, reference, emoji or formula.
-fn escaped(text: &str) -> String {
+fn escaped(text: impl AsRef<str>) -> String {
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)[\\`*\[\]|~$#]|\b_+|_+\b|^\s*[-+=](?:\D|$)|^\s*\d+[.)](?:\s|$)|:/|\bwww\.")
             .expect("the pattern is valid")
@@ -124,25 +93,14 @@ fn escaped(text: &str) -> String {
     static REFERENCE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?i)(@|#|\bgh-|:)([\w+-])").expect("the pattern is valid"));
 
-    let text = text::shortened(&text::plain(text), MOST_COLUMNS_OF_TEXT);
+    let text = text::shortened(&text::plain(text.as_ref()), MOST_COLUMNS_OF_TEXT);
     // These are found after escapes are undone, so it takes a character of no width to stop them.
     let text = REFERENCE.replace_all(&text, |found: &regex::Captures| {
         let is_clock = &found[1] == ":" && found[2].starts_with(|c: char| c.is_ascii_digit());
-        format!(
-            "{}{}{}",
-            &found[1],
-            if is_clock { "" } else { "\u{200b}" },
-            &found[2]
-        )
+        [&found[1], text::when(!is_clock, "\u{200b}"), &found[2]].concat()
     });
     let text = MARKUP.replace_all(&text, |found: &regex::Captures| {
-        let escape = |c: char| {
-            if c.is_ascii_punctuation() {
-                format!("\\{c}")
-            } else {
-                c.to_string()
-            }
-        };
+        let escape = |c: char| format!("{}{c}", text::when(c.is_ascii_punctuation(), "\\"));
         found[0].chars().map(escape).collect::<String>()
     });
     text.replace('&', "&amp;")

@@ -44,13 +44,7 @@ fn split_at_cases(sentence: &str) -> Vec<String> {
         );
         Regex::new(&case).expect("the pattern is valid")
     });
-    let cases = CASE
-        .find_iter(sentence)
-        .map(|case| case.as_str())
-        .chain([""]);
-    let parts = CASE
-        .split(sentence)
-        .zip(cases)
-        .flat_map(|(prose, case)| [prose, case]);
-    parts.map(String::from).collect()
+    let mut cases = CASE.find_iter(sentence).map(|case| case.as_str());
+    let parts = |prose| [prose, cases.next().unwrap_or_default()].map(String::from);
+    CASE.split(sentence).flat_map(parts).collect()
 }

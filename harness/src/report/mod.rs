@@ -7,11 +7,8 @@ mod export;
 pub(crate) mod inspect;
 mod markdown;
 mod markup;
-// Sections that are yet to come draw on the rest.
-#[allow(dead_code)]
 mod plot;
 mod sections;
-#[allow(dead_code)]
 mod table;
 mod terminal;
 #[cfg(test)]

@@ -107,9 +107,15 @@ impl From<&str> for Cell {
     }
 }
 
+impl From<&Point<'_>> for Cell {
+    fn from(point: &Point) -> Self {
+        point.name.as_str().into()
+    }
+}
+
 impl From<usize> for Cell {
     fn from(count: usize) -> Self {
-        Self::number(count as f64, |_| count.to_string())
+        (count as u64).into()
     }
 }
 
@@ -221,7 +227,7 @@ impl<'a, T> Columns<'a, T> {
 
     /// The case, and the engine and conditions where they differ between rows.
     pub fn point<'p>(self, of: impl Fn(&'a T) -> &'p Point<'p> + Copy) -> Self {
-        self.column("case", |item| of(item).name.as_str())
+        self.column("case", of)
             .if_varied("engine", |item| of(item).engine.as_str())
             .conditions(|item| of(item).conditions)
     }

@@ -110,11 +110,8 @@ pub(super) const FOOT: i32 = 2 * LINE + 10;
 
 impl Fitted<'_> {
     pub fn pixel(&self, value: f64) -> i32 {
-        let position = self
-            .axis
-            .scale
-            .position(value)
-            .clamp(self.span.start, self.span.end);
+        let Range { start, end } = self.span;
+        let position = self.axis.scale.position(value).clamp(start, end);
         RangedCoordf64::from(self.span.clone()).map(&position, self.pixels)
     }
 
@@ -158,23 +155,18 @@ impl Fitted<'_> {
 
     /// The densest ticks that differ and lie as far apart as their labels `need`.
     fn ticks(&self, need: impl Fn(&[String]) -> i32) -> Vec<(i32, String)> {
-        let attempts = (0..12).map(|sparseness| {
-            let values = self
-                .round_values(sparseness)
-                .into_iter()
-                .filter(|&v| self.holds(v));
-            values
-                .map(|v| (self.pixel(v), (self.axis.format)(v)))
-                .unzip()
-        });
-        let mut fitting = attempts.filter(|(pixels, labels): &(Vec<i32>, Vec<String>)| {
-            pixels
+        let attempt = |sparseness| {
+            let mut values = self.round_values(sparseness);
+            values.retain(|&value| self.holds(value));
+            let tick = |&value| (self.pixel(value), (self.axis.format)(value));
+            let (pixels, labels): (Vec<_>, Vec<_>) = values.iter().map(tick).unzip();
+            let apart = pixels
                 .windows(2)
-                .all(|pair| (pair[1] - pair[0]).abs() >= need(labels))
-                && labels.windows(2).all(|pair| pair[0] != pair[1])
-        });
-        let (pixels, labels) = fitting.next().unwrap_or_default();
-        pixels.into_iter().zip(labels).collect()
+                .all(|p| (p[1] - p[0]).abs() >= need(&labels));
+            let differ = labels.windows(2).all(|pair| pair[0] != pair[1]);
+            (apart && differ).then(|| pixels.into_iter().zip(labels).collect())
+        };
+        (0..12).find_map(attempt).unwrap_or_default()
     }
 
     fn round_values(&self, sparseness: usize) -> Vec<f64> {
@@ -190,15 +182,10 @@ impl Fitted<'_> {
             }
             Scale::Log2 => multiples((sparseness + 1) as f64).map(f64::exp2).collect(),
             Scale::Log10 => {
-                let steps: &[f64] = if sparseness == 0 {
-                    &[1.0, 2.0, 5.0]
-                } else {
-                    &[1.0]
-                };
+                let steps = &[1.0, 2.0, 5.0][..if sparseness == 0 { 3 } else { 1 }];
                 let decades = multiples(sparseness.max(1) as f64 * 10_f64.log2()).map(f64::exp2);
-                decades
-                    .flat_map(|decade| steps.iter().map(move |step| decade * step))
-                    .collect()
+                let within = |decade: f64| steps.iter().map(move |step| decade * step);
+                decades.flat_map(within).collect()
             }
         }
     }

@@ -3,7 +3,7 @@
 use plotters::style::Color as _;
 
 use super::axis::FOOT;
-use super::canvas::{self, Align, Canvas, Glyph, Key, LINE, MARGIN, WIDTH, widest};
+use super::canvas::{Align, Canvas, Glyph, Key, LINE, MARGIN, WIDTH, widest};
 use super::palette::{Color, GREY, INK, MUTED, SERIES, STRIPE};
 use super::{Axis, Heading, Plot, Scale};
 use crate::analysis::stats::grouped;
@@ -118,80 +118,55 @@ impl Bars {
     }
 
     pub fn draw(&self) -> Plot {
-        let labels: Vec<_> = self
-            .groups
-            .iter()
-            .map(|g| text::shortened(&g.label, LABEL_COLUMNS))
-            .collect();
-        let left = MARGIN + widest(&labels) + 14;
+        Plot::new(&self.heading, |svg| self.draw_into(svg))
+    }
+
+    fn draw_into(&self, svg: &mut String) {
+        let label = |group: &Group| text::shortened(&group.label, LABEL_COLUMNS);
+        let left = MARGIN + widest(self.groups.iter().map(label)) + 14;
         let right = WIDTH - MARGIN - widest(self.bars().map(|bar| &bar.text)) - 16;
         let x = self.axis.fit(self.values(), (left, right));
         // A few bars can afford to be thicker.
-        let pitch = if self.bars().count() <= 10 {
-            LINE + 6
-        } else {
-            LINE
-        };
+        let pitch = LINE + if self.bars().count() <= 10 { 6 } else { 0 };
         let height = |group: &Group| pitch * group.bars.len().max(1) as i32 + GAP;
         let body: i32 = self.groups.iter().map(height).sum();
-
         let head = if body > TALL { LINE + 4 } else { 0 };
 
-        canvas::draw(
-            &self.heading,
-            &self.legend(),
-            head + body + FOOT,
-            |canvas, top| {
-                let top = top + head;
-                if head > 0 {
-                    x.draw_labels(canvas, top - LINE / 2 - 2);
-                }
-                let tops = self.groups.iter().scan(top, |y, group| {
-                    Some(std::mem::replace(y, *y + height(group)))
-                });
-                let placed: Vec<_> = self.groups.iter().zip(tops).collect();
-                for (group, y) in placed.iter().step_by(2) {
-                    canvas.rectangle(
-                        (MARGIN - 6, *y),
-                        (WIDTH - MARGIN + 6, y + height(group)),
-                        STRIPE,
-                    );
-                }
-                if let Some((reach, _)) = self.band {
-                    canvas.rectangle(
-                        (x.pixel(-reach), top),
-                        (x.pixel(reach), top + body),
-                        GREY.mix(0.13),
-                    );
-                }
-                x.draw_below(canvas, top, top + body);
-                for ((group, y), label) in placed.iter().zip(&labels) {
-                    canvas.text(label, (MARGIN, y + height(group) / 2), Align::Left, INK);
-                    for (bar, y) in group
-                        .bars
-                        .iter()
-                        .zip((y + (GAP + pitch) / 2..).step_by(pitch as usize))
-                    {
-                        self.draw_bar(canvas, bar, |value| x.pixel(value), y, pitch / 2 - 2);
-                        canvas.text(&bar.text, (WIDTH - MARGIN, y), Align::Right, MUTED);
-                    }
-                }
-                if let Some((value, _)) = self.reference {
-                    canvas.dashes([(x.pixel(value), top), (x.pixel(value), top + body)], INK);
-                }
-            },
-        )
+        let canvas = &Canvas::new(svg, &self.heading, &self.legend(), head + body + FOOT);
+        let (top, bottom) = (canvas.top + head, canvas.top + head + body);
+        if head > 0 {
+            x.draw_labels(canvas, top - LINE / 2 - 2);
+        }
+        let place = |y: &mut i32, group| Some((group, std::mem::replace(y, *y + height(group))));
+        let placed = self.groups.iter().scan(top, place);
+        for (group, y) in placed.clone().step_by(2) {
+            let corner = (WIDTH - MARGIN + 6, y + height(group));
+            canvas.rectangle((MARGIN - 6, y), corner, STRIPE);
+        }
+        if let Some((reach, _)) = self.band {
+            let (left, right) = (x.pixel(-reach), x.pixel(reach));
+            canvas.rectangle((left, top), (right, bottom), GREY.mix(0.13));
+        }
+        x.draw_below(canvas, top, bottom);
+        for (group, y) in placed {
+            let middle = y + height(group) / 2;
+            canvas.text(&label(group), (MARGIN, middle), Align::Left, INK);
+            let middles = (y + (GAP + pitch) / 2..).step_by(pitch as usize);
+            for (bar, y) in group.bars.iter().zip(middles) {
+                self.draw_bar(canvas, bar, |value| x.pixel(value), y, pitch / 2 - 2);
+                canvas.text(&bar.text, (WIDTH - MARGIN, y), Align::Right, MUTED);
+            }
+        }
+        if let Some((value, _)) = self.reference {
+            canvas.dashes([(x.pixel(value), top), (x.pixel(value), bottom)], INK);
+        }
     }
 
     fn draw_bar(&self, canvas: &Canvas, bar: &Bar, x: impl Fn(f64) -> i32, y: i32, half: i32) {
         let Estimate { value, low, high } = bar.estimate;
         let color = self.series[bar.series].color;
         if !self.markers {
-            let origin = x(if self.axis.scale == Scale::Linear {
-                0.0
-            } else {
-                1.0
-            });
+            let origin = x(f64::from(self.axis.scale != Scale::Linear));
             let (left, right) = (origin.min(x(value)), origin.max(x(value)));
             canvas.rectangle((left, y - half), (right.max(left + 1), y + half), color);
         }
@@ -218,72 +193,36 @@ impl Bars {
 
     /// Everything that the axis must hold. One wild interval may not squeeze all the bars.
     fn values(&self) -> Vec<f64> {
-        let mut values: Vec<f64> = self
-            .band
-            .iter()
-            .flat_map(|(reach, _)| [-reach, *reach])
-            .collect();
-        values.extend(self.reference.as_ref().map(|(value, _)| value));
+        let mut values = Vec::from_iter(self.reference.as_ref().map(|(value, _)| *value));
+        values.extend(self.band.iter().flat_map(|&(reach, _)| [-reach, reach]));
         for bar in self.bars() {
             let Estimate { value, low, high } = bar.estimate;
-            values.extend([
-                low,
-                if self.markers {
-                    high
-                } else {
-                    high.min(2.0 * value)
-                },
-            ]);
+            let most = if self.markers { high } else { 2.0 * value };
+            values.extend([low, high.min(most)]);
             values.extend(bar.cases.iter().chain(&bar.limit));
         }
         values
     }
 
     fn legend(&self) -> Vec<Key> {
-        let used = self
-            .series
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| self.bars().any(|bar| bar.series == *index));
-        let glyph = |index| {
-            if self.markers {
-                Glyph::Marker(index)
-            } else {
-                Glyph::Block
-            }
+        let mut legend = Vec::new();
+        let mut add = |glyph, color, name: &str, shows: &dyn Fn(&Bar) -> bool| {
+            legend.extend(self.bars().any(shows).then(|| (glyph, color, name.into())));
         };
-        let mut legend: Vec<Key> = used
-            .map(|(index, series)| (glyph(index), series.color, series.name.clone()))
-            .collect();
-        for (glyph, name, shown) in [
-            (
-                Glyph::Whisker,
-                self.interval,
-                self.bars().any(Bar::has_interval),
-            ),
-            (
-                Glyph::Speck,
-                "one case",
-                self.bars().any(|bar| !bar.cases.is_empty()),
-            ),
-            (
-                Glyph::Tick,
-                "the limit",
-                self.bars().any(|bar| bar.limit.is_some()),
-            ),
-        ] {
-            legend.extend(shown.then(|| (glyph, INK, name.to_owned())));
+        for (index, Series { name, color }) in self.series.iter().enumerate() {
+            let marker = self.markers.then_some(Glyph::Marker(index));
+            let glyph = marker.unwrap_or(Glyph::Block);
+            add(glyph, *color, name, &|bar| bar.series == index);
         }
-        legend.extend(
-            self.reference
-                .clone()
-                .map(|(_, name)| (Glyph::Dashes, INK, name)),
-        );
-        legend.extend(
-            self.band
-                .clone()
-                .map(|(_, name)| (Glyph::Block, Color(0xe6, 0xe8, 0xeb), name)),
-        );
+        add(Glyph::Whisker, INK, self.interval, &Bar::has_interval);
+        add(Glyph::Speck, INK, "one case", &|bar| !bar.cases.is_empty());
+        add(Glyph::Tick, INK, "the limit", &|bar| bar.limit.is_some());
+        if let Some((_, name)) = &self.reference {
+            legend.push((Glyph::Dashes, INK, name.clone()));
+        }
+        if let Some((_, name)) = &self.band {
+            legend.push((Glyph::Block, Color(0xe6, 0xe8, 0xeb), name.clone()));
+        }
         legend
     }
 }

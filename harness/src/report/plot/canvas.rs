@@ -10,8 +10,8 @@ use plotters::style::text_anchor::{Pos, VPos};
 
 pub use plotters::style::text_anchor::HPos as Align;
 
+use super::Heading;
 use super::palette::{Color as Rgb, INK, MUTED, PAPER};
-use super::{Heading, Plot};
 use crate::text;
 
 pub type Pixel = (i32, i32);
@@ -54,61 +54,47 @@ pub enum Glyph {
 /// An entry of the legend.
 pub type Key = (Glyph, Rgb, String);
 
-pub struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
+/// A plot being drawn. Its heading and legend are in place, and `top` is the first free row.
+pub struct Canvas<'a> {
+    area: DrawingArea<SVGBackend<'a>, Shift>,
+    pub top: i32,
+}
 
-/// Draws the heading and the legend, then gives `body` the first of `height` free rows of pixels.
-pub fn draw(
-    heading: &Heading,
-    legend: &[Key],
-    height: i32,
-    body: impl FnOnce(&Canvas, i32),
-) -> Plot {
-    let most = (f64::from(WIDTH - 2 * MARGIN) / COLUMN) as usize;
-    let subtitle = text::shortened(&heading.subtitle, 2 * most);
-    let subtitle = text::wrapped(&subtitle, most);
-    let (mut x, mut y) = (MARGIN, 48 + LINE * subtitle.len() as i32);
-    let keys: Vec<_> = legend
-        .iter()
-        .map(|(glyph, color, name)| {
+impl<'a> Canvas<'a> {
+    /// Starts a plot with `height` free rows of pixels. `svg` is whole once the canvas is dropped.
+    pub fn new(svg: &'a mut String, heading: &Heading, legend: &[Key], height: i32) -> Self {
+        let most = (f64::from(WIDTH - 2 * MARGIN) / COLUMN) as usize;
+        let subtitle = text::wrapped(&text::shortened(&heading.subtitle, 2 * most), most);
+        let (mut x, mut y) = (MARGIN, 48 + LINE * subtitle.len() as i32);
+        let mut keys = Vec::new();
+        for (glyph, color, name) in legend {
             let name = text::shortened(name, 63);
             let width = SWATCH + text_width(&name);
             if x + width > WIDTH - MARGIN {
                 (x, y) = (MARGIN, y + LINE + 2);
             }
-            let at = (x, y);
+            keys.push((*glyph, *color, name, (x, y)));
             x += width + 18;
-            (*glyph, *color, name, at)
-        })
-        .collect();
-    let top = y + if keys.is_empty() { 0 } else { LINE };
+        }
+        let top = y + if keys.is_empty() { 0 } else { LINE };
 
-    let mut svg = String::new();
-    let size = (WIDTH as u32, (top + height + 8) as u32);
-    let canvas = Canvas(SVGBackend::with_string(&mut svg, size).into_drawing_area());
-    canvas.rectangle((0, 0), (WIDTH, size.1 as i32), PAPER);
-    let bold = (PROPORTIONAL, 16.0 * FONT_SCALE, FontStyle::Bold).into_font();
-    canvas.write(&heading.title, (MARGIN, 20), Align::Left, bold.color(&INK));
-    for (line, y) in subtitle.iter().zip((42..).step_by(LINE as usize)) {
-        canvas.text(
-            &text::shortened(line, most),
-            (MARGIN, y),
-            Align::Left,
-            MUTED,
-        );
+        let size = (WIDTH as u32, (top + height + 8) as u32);
+        let area = SVGBackend::with_string(svg, size).into_drawing_area();
+        let canvas = Self { area, top };
+        canvas.rectangle((0, 0), (WIDTH, size.1 as i32), PAPER);
+        let bold = (PROPORTIONAL, 16.0 * FONT_SCALE, FontStyle::Bold).into_font();
+        canvas.write(&heading.title, (MARGIN, 20), Align::Left, bold.color(&INK));
+        for (line, y) in subtitle.iter().zip((42..).step_by(LINE as usize)) {
+            let line = text::shortened(line, most);
+            canvas.text(&line, (MARGIN, y), Align::Left, MUTED);
+        }
+        for (glyph, color, name, (x, y)) in keys {
+            canvas.glyph(glyph, (x + 10, y), color);
+            canvas.text(&name, (x + SWATCH, y), Align::Left, INK);
+        }
+        canvas
     }
-    for (glyph, color, name, (x, y)) in keys {
-        canvas.glyph(glyph, (x + 10, y), color);
-        canvas.text(&name, (x + SWATCH, y), Align::Left, INK);
-    }
-    body(&canvas, top);
-    drop(canvas);
-    Plot {
-        description: text::joined([&heading.title, &heading.subtitle], ". "),
-        svg,
-    }
-}
 
-impl Canvas<'_> {
     /// Text whose middle is at the height of `at`.
     pub fn text(&self, label: &str, at: Pixel, align: Align, color: Rgb) {
         self.write(label, at, align, fixed_font().color(&color));
@@ -175,9 +161,8 @@ impl Canvas<'_> {
         for<'e> &'e E: PointCollection<'e, Pixel>,
         E: for<'b> Drawable<SVGBackend<'b>>,
     {
-        self.0
-            .draw(element)
-            .expect("drawing into a string cannot fail");
+        let drawn = self.area.draw(element);
+        drawn.expect("drawing into a string cannot fail");
     }
 }
 

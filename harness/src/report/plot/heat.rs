@@ -1,6 +1,6 @@
 //! A matrix of costs: the darker, the dearer.
 
-use super::canvas::{self, Align, Canvas, LINE, MARGIN, WIDTH, text_width, widest};
+use super::canvas::{Align, Canvas, LINE, MARGIN, WIDTH, text_width, widest};
 use super::palette::{self, INK, MUTED, STRIPE};
 use super::{Heading, Plot};
 use crate::analysis::stats;
@@ -41,6 +41,10 @@ impl Heat {
     }
 
     pub fn draw(&self) -> Plot {
+        Plot::new(&self.heading, |svg| self.draw_into(svg))
+    }
+
+    fn draw_into(&self, svg: &mut String) {
         let short = |names: &[String]| -> Vec<String> {
             names.iter().map(|name| text::shortened(name, 30)).collect()
         };
@@ -65,67 +69,46 @@ impl Heat {
             stats::extremes(self.all().map(|tile| tile.cost)).unwrap_or((1.0, 1.0));
         let dearest = dearest.max(cheapest * LEAST_SPAN);
 
-        canvas::draw(
-            &self.heading,
-            &[],
-            head + body + SCALE_HEIGHT,
-            |canvas, top| {
-                let right = left + width * columns.len() as i32;
-                canvas.text(
-                    self.columns.0,
-                    (
-                        left.midpoint(right).max(text_width(self.columns.0)),
-                        top + LINE / 2,
-                    ),
-                    Align::Center,
-                    MUTED,
-                );
-                let top = top + head;
-                canvas.upright_text(
-                    self.rows.0,
-                    (MARGIN + 6, top + body / 2),
-                    Align::Center,
-                    MUTED,
-                );
-                let lefts = || (left..).step_by(width as usize);
-                let crowding = ((LINE + width - 1) / width) as usize;
-                for (name, x) in columns.iter().zip(lefts()).step_by(crowding) {
-                    if level {
-                        canvas.text(name, (x + width / 2, top - 12), Align::Center, INK);
-                    } else {
-                        canvas.upright_text(name, (x + width / 2, top - 6), Align::Left, INK);
-                    }
+        let canvas = &Canvas::new(svg, &self.heading, &[], head + body + SCALE_HEIGHT);
+        let (top, right) = (canvas.top + head, left + width * columns.len() as i32);
+        let middle = left.midpoint(right).max(text_width(self.columns.0));
+        let (above, beside) = (
+            (middle, canvas.top + LINE / 2),
+            (MARGIN + 6, top + body / 2),
+        );
+        canvas.text(self.columns.0, above, Align::Center, MUTED);
+        canvas.upright_text(self.rows.0, beside, Align::Center, MUTED);
+        let lefts = || (left..).step_by(width as usize);
+        let crowding = ((LINE + width - 1) / width) as usize;
+        for (name, x) in columns.iter().zip(lefts()).step_by(crowding) {
+            if level {
+                canvas.text(name, (x + width / 2, top - 12), Align::Center, INK);
+            } else {
+                canvas.upright_text(name, (x + width / 2, top - 6), Align::Left, INK);
+            }
+        }
+        let tops = (top..).step_by(height as usize);
+        for ((name, tiles), y) in rows.iter().zip(&self.tiles).zip(tops) {
+            canvas.text(name, (left - 10, y + height / 2), Align::Right, INK);
+            canvas.rectangle((left, y), (right - 2, y + height - 2), STRIPE);
+            for (tile, x) in tiles.iter().zip(lefts()) {
+                let Some(tile) = tile else { continue };
+                let shade = (tile.cost / cheapest).log(dearest / cheapest);
+                let corner = (x + (width - 2).max(1), y + height - 2);
+                canvas.rectangle((x, y), corner, palette::ramp(shade));
+                let write = |label, below: i32| {
+                    let at = (x + width / 2 - 1, y + height / 2 - 1 + below);
+                    canvas.text(label, at, Align::Center, palette::on_ramp(shade));
+                };
+                if details {
+                    write(&tile.text, -LINE / 2);
+                    write(&tile.detail, LINE / 2);
+                } else if texts {
+                    write(&tile.text, 0);
                 }
-                for ((name, tiles), y) in rows
-                    .iter()
-                    .zip(&self.tiles)
-                    .zip((top..).step_by(height as usize))
-                {
-                    canvas.text(name, (left - 10, y + height / 2), Align::Right, INK);
-                    canvas.rectangle((left, y), (right - 2, y + height - 2), STRIPE);
-                    for (tile, x) in tiles.iter().zip(lefts()) {
-                        let Some(tile) = tile else { continue };
-                        let shade = (tile.cost / cheapest).log(dearest / cheapest);
-                        canvas.rectangle(
-                            (x, y),
-                            (x + (width - 2).max(1), y + height - 2),
-                            palette::ramp(shade),
-                        );
-                        let write = |label, below: i32| {
-                            let at = (x + width / 2 - 1, y + height / 2 - 1 + below);
-                            canvas.text(label, at, Align::Center, palette::on_ramp(shade));
-                        };
-                        if details {
-                            write(&tile.text, -LINE / 2);
-                            write(&tile.detail, LINE / 2);
-                        } else if texts {
-                            write(&tile.text, 0);
-                        }
-                    }
-                }
-                self.draw_scale(canvas, (left, top + body + 20), (cheapest, dearest));
-            },
-        )
+            }
+        }
+        self.draw_scale(canvas, (left, top + body + 20), (cheapest, dearest));
     }
 
     fn draw_scale(&self, canvas: &Canvas, (x, y): (i32, i32), (cheapest, dearest): (f64, f64)) {
@@ -138,12 +121,8 @@ impl Heat {
             let color = palette::ramp(f64::from(step) / f64::from(STEPS - 1));
             canvas.rectangle((x + 7 * step, y - 6), (x + 7 * step + 8, y + 6), color);
         }
-        canvas.text(
-            &format(dearest),
-            (x + 7 * STEPS + 10, y),
-            Align::Left,
-            MUTED,
-        );
+        let end = (x + 7 * STEPS + 10, y);
+        canvas.text(&format(dearest), end, Align::Left, MUTED);
     }
 
     /// The same matrix for where there are no pictures.

@@ -3,7 +3,7 @@
 use plotters::style::Color as _;
 
 use super::axis::FOOT;
-use super::canvas::{self, Align, Canvas, Glyph, Key, LINE, MARGIN, Pixel, WIDTH, text_width};
+use super::canvas::{Align, Canvas, Glyph, Key, LINE, MARGIN, Pixel, WIDTH, text_width};
 use super::palette::{Color, GREY, INK, MUTED, PAPER, VERMILION};
 use super::{Axis, Heading, Plot};
 use crate::record::Estimate;
@@ -36,67 +36,51 @@ const MOST_MARKERS: usize = 100;
 
 impl Lines {
     pub fn draw(&self) -> Plot {
+        Plot::new(&self.heading, |svg| self.draw_into(svg))
+    }
+
+    fn draw_into(&self, svg: &mut String) {
         let points = || self.lines.iter().flat_map(|line| &line.points);
         let x = self.x.fit(points().map(|(x, _)| *x), (LEFT, RIGHT));
-        let marks: Vec<_> = self
-            .marks
-            .iter()
-            .filter(|(value, _)| x.holds(*value))
-            .collect();
+        let marks: Vec<_> = self.marks.iter().filter(|(at, _)| x.holds(*at)).collect();
         let above = if marks.is_empty() { 6 } else { LINE + 4 };
 
-        canvas::draw(
-            &self.heading,
-            &self.legend(),
-            above + HEIGHT + FOOT,
-            |canvas, top| {
-                let (top, bottom) = (top + above, top + above + HEIGHT);
-                let heights = points().map(|(_, y)| y.high.min(1.5 * y.value));
-                let y = self.y.fit(
-                    heights.chain(self.reference.0.iter().map(|(_, y)| *y)),
-                    (bottom, top),
-                );
-                let at = |(across, up): (f64, f64)| (x.pixel(across), y.pixel(up));
-                y.draw_beside(canvas, LEFT, RIGHT);
-                x.draw_below(canvas, top, bottom);
+        let canvas = &Canvas::new(svg, &self.heading, &self.legend(), above + HEIGHT + FOOT);
+        let (top, bottom) = (canvas.top + above, canvas.top + above + HEIGHT);
+        let reference = || self.reference.0.iter().copied();
+        let heights = points().map(|(_, y)| y.high.min(1.5 * y.value));
+        let heights = heights.chain(reference().map(|(_, y)| y));
+        let y = self.y.fit(heights, (bottom, top));
+        let at = |(across, up): (f64, f64)| (x.pixel(across), y.pixel(up));
+        y.draw_beside(canvas, LEFT, RIGHT);
+        x.draw_below(canvas, top, bottom);
 
-                let mut labels = Labels::default();
-                for (value, name) in marks {
-                    let x = x.pixel(*value);
-                    canvas.line([(x, top - 2), (x, bottom)], GREY, 1);
-                    labels.place(canvas, name, (x, top - LINE / 2 - 3), MUTED);
-                }
-                canvas.dashes(
-                    self.reference.0.iter().copied().map(at).collect::<Vec<_>>(),
-                    INK,
-                );
-                for (index, line) in self.lines.iter().enumerate().rev() {
-                    line.draw(canvas, Glyph::Marker(index), at);
-                }
-                for (point, name) in &self.cliffs {
-                    let (x, y) = at(*point);
-                    canvas.glyph(Glyph::Ring, (x, y), VERMILION);
-                    let beside = if y + 30 < bottom { y + 20 } else { y - 20 };
-                    labels.place(canvas, name, (x, beside), VERMILION);
-                }
-            },
-        )
+        let mut labels = Labels::default();
+        for (value, name) in marks {
+            let x = x.pixel(*value);
+            canvas.line([(x, top - 2), (x, bottom)], GREY, 1);
+            labels.place(canvas, name, (x, top - LINE / 2 - 3), MUTED);
+        }
+        canvas.dashes(reference().map(at).collect::<Vec<_>>(), INK);
+        for (index, line) in self.lines.iter().enumerate().rev() {
+            line.draw(canvas, Glyph::Marker(index), at);
+        }
+        for (point, name) in &self.cliffs {
+            let (x, y) = at(*point);
+            canvas.glyph(Glyph::Ring, (x, y), VERMILION);
+            let beside = if y + 30 < bottom { y + 20 } else { y - 20 };
+            labels.place(canvas, name, (x, beside), VERMILION);
+        }
     }
 
     fn legend(&self) -> Vec<Key> {
-        let lines = self.lines.iter().enumerate();
-        let mut legend: Vec<Key> = lines
-            .map(|(index, line)| (Glyph::Marker(index), line.color, line.name.clone()))
-            .collect();
+        let key = |(index, line): (_, &Line)| (Glyph::Marker(index), line.color, line.name.clone());
+        let mut legend: Vec<Key> = self.lines.iter().enumerate().map(key).collect();
         if !self.reference.0.is_empty() {
             legend.push((Glyph::Dashes, INK, self.reference.1.clone()));
         }
         if !self.cliffs.is_empty() {
-            legend.push((
-                Glyph::Ring,
-                VERMILION,
-                "far below its neighbours".to_owned(),
-            ));
+            legend.push((Glyph::Ring, VERMILION, "far below its neighbours".into()));
         }
         legend
     }
@@ -107,10 +91,9 @@ impl Line {
         let edge = |side: fn(&Estimate) -> f64| -> Vec<Pixel> {
             self.points.iter().map(|(x, y)| at((*x, side(y)))).collect()
         };
-        let band = edge(|y| y.low)
-            .into_iter()
-            .chain(edge(|y| y.high).into_iter().rev());
-        canvas.polygon(band.collect(), self.color.mix(0.18));
+        let mut band = edge(|y| y.low);
+        band.extend(edge(|y| y.high).into_iter().rev());
+        canvas.polygon(band, self.color.mix(0.18));
         let path = edge(|y| y.value);
         canvas.line(path.clone(), self.color, 2);
         if path.len() <= MOST_MARKERS {

@@ -38,3 +38,12 @@ pub struct Plot {
     pub description: String,
     pub svg: String,
 }
+
+impl Plot {
+    fn new(heading: &Heading, draw: impl FnOnce(&mut String)) -> Self {
+        let mut svg = String::new();
+        draw(&mut svg);
+        let description = crate::text::joined([&heading.title, &heading.subtitle], ". ");
+        Self { description, svg }
+    }
+}

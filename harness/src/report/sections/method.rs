@@ -8,8 +8,7 @@ use crate::analysis::stats::grouped;
 use crate::record::{Host, Run};
 use crate::report::plot::{Heading, Heat, Tile};
 use crate::report::table::{Cell, Table};
-use crate::text;
-use crate::units;
+use crate::{text, units};
 
 /// As many as Linux supports.
 const MOST_NODES: usize = 1024;
@@ -23,18 +22,13 @@ const METHOD: [&str; 3] = [
 /// One run's circumstances.
 #[derive(Debug, Serialize)]
 pub struct Provenance {
-    /// Empty for the only run.
-    pub name: String,
     pub facts: Vec<(&'static str, String)>,
-    pub notes: Vec<String>,
     pub command: String,
 }
 
 pub fn provenance(data: &Data) -> Vec<Provenance> {
     let of = |source| Provenance {
-        name: data.source_name(source).to_owned(),
-        facts: facts(&source.run),
-        notes: [&source.run.notes[..], &source.run.warnings].concat(),
+        facts: facts(data.source_name(source), &source.run),
         command: source.run.settings.command_line(),
     };
     data.sources.iter().map(of).collect()
@@ -43,149 +37,85 @@ pub fn provenance(data: &Data) -> Vec<Provenance> {
 pub fn section(data: &Data) -> Section {
     let mut section = Section::new("method", "Host and method", Role::Method);
     section.remarks.extend(METHOD.map(String::from));
-    let hosts = data
-        .sources
-        .iter()
-        .map(|source| &source.run.host)
-        .filter(|host| (2..=MOST_NODES).contains(&host.nodes.len()));
-    let hosts: Vec<&Host> = grouped(hosts, |host| &host.name)
-        .into_iter()
-        .map(|(_, alike)| alike[0])
-        .collect();
-    section.plot_each(&hosts, |host| distances(host).draw());
-    section.tables.extend(hosts.iter().map(|host| {
-        Table::of(format!("NUMA nodes of {}", host.name), &host.nodes)
+    let hosts = data.sources.iter().map(|source| &source.run.host);
+    let hosts = hosts.filter(|host| (2..=MOST_NODES).contains(&host.nodes.len()));
+    let hosts = grouped(hosts, |host| &host.name);
+    section.plot_each(&hosts, |(_, alike)| distances(alike[0]).draw());
+    for (name, alike) in hosts {
+        let table = Table::of(format!("NUMA nodes of {name}"), &alike[0].nodes)
             .column("node", |node| u64::from(node.id))
-            .column("CPUs", |node| {
-                if node.cpus.is_empty() {
-                    "none".into()
-                } else {
-                    units::ranges(&node.cpus)
-                }
+            .column("CPUs", |node| match &node.cpus[..] {
+                [] => "none".into(),
+                cpus => units::ranges(cpus),
             })
-            .column("memory", |node| Cell::bytes(node.memory_bytes))
-            .done()
-    }));
+            .column("memory", |node| Cell::bytes(node.memory_bytes));
+        section.detail(table);
+    }
     section
 }
 
-fn distances(host: &Host) -> Heat {
-    let names: Vec<String> = host.nodes.iter().map(|node| node.id.to_string()).collect();
+fn distances(Host { name, nodes, .. }: &Host) -> Heat {
+    let names: Vec<String> = nodes.iter().map(|node| node.id.to_string()).collect();
     let tile = |distance: &u32| Tile {
         cost: f64::from(*distance).max(1.0),
         text: distance.to_string(),
         detail: String::new(),
     };
-    let rows = host.nodes.iter().map(|node| {
-        (0..names.len())
-            .map(|to| node.distances.get(to).map(tile))
-            .collect()
-    });
+    let subtitle = format!("Distances as the firmware of {name} states them; 10 is local");
+    let places: Vec<usize> = (0..nodes.len()).collect();
     Heat {
-        heading: Heading::new(
-            "Topology",
-            format!(
-                "Distances as the firmware of {} states them; 10 is local",
-                host.name
-            ),
-        ),
-        tiles: rows.collect(),
+        heading: Heading::new("Topology", subtitle),
+        tiles: Heat::tiles(nodes, &places, |from, &to| from.distances.get(to).map(tile)),
         rows: ("from node", names.clone()),
         columns: ("to node", names),
         scale: ("distance", units::short_number),
     }
 }
 
-fn facts(
-    Run {
-        host,
-        settings,
-        started,
-        ..
-    }: &Run,
-) -> Vec<(&'static str, String)> {
-    let caches = host.caches.iter().map(|cache| {
-        let instances = if cache.instances > 1 {
-            format!("{} x ", cache.instances)
-        } else {
-            String::new()
-        };
-        format!("L{} {instances}{}", cache.level, units::bytes(cache.bytes))
+fn facts(name: &str, run: &Run) -> Vec<(&'static str, String)> {
+    let Run { host, settings, .. } = run;
+    let list = |parts: &[&str]| text::joined(parts, ", ");
+    let known = |name: &str, value: &Option<String>| {
+        text::joined(value.iter().map(|value| format!("{name} {value}")), "")
+    };
+    let (cores, cpus) = (
+        units::count(host.cores, "core"),
+        units::count(host.cpus, "thread"),
+    );
+    let caches = host.caches.iter().map(|cache| match cache.instances {
+        0 | 1 => format!("L{} {}", cache.level, units::bytes(cache.bytes)),
+        count => format!("L{} {count} x {}", cache.level, units::bytes(cache.bytes)),
     });
+    let memory = host.memory_bytes.map(units::bytes).unwrap_or_default();
     let nodes = match &host.nodes[..] {
         [] => "NUMA nodes unknown".to_owned(),
         [node] => format!("1 NUMA node (CPUs {})", units::ranges(&node.cpus)),
         nodes => units::count(nodes.len(), "NUMA node"),
     };
-    let known = |name: &str, value: &Option<String>| {
-        value
-            .as_ref()
-            .map(|value| format!("{name} {value}"))
-            .unwrap_or_default()
-    };
-    let cpus = format!(
-        "{}, {}",
-        units::count(host.cores, "core"),
-        units::count(host.cpus, "thread")
-    );
-    let time = (settings.time_seconds > 0.0).then(|| {
-        format!(
-            "{} s a measurement",
-            units::short_number(settings.time_seconds)
-        )
-    });
+    let governor = known("governor", &host.governor);
+    let pages = known("huge pages", &host.huge_pages);
+    let version = format!("layoutbench {}", host.version);
+    let commit = known("commit", &host.commit);
+    let time = units::short_number(settings.time_seconds) + " s a measurement";
+    let time = text::when(settings.time_seconds > 0.0, &time);
+    let limit = format!("limit version {}", settings.limit_version);
+    let shard = known("shard", &settings.shard);
     let mut facts = vec![
+        ("Run", name.to_owned()),
         ("Label", settings.label.clone().unwrap_or_default()),
         ("Host", host.name.clone()),
-        ("CPU", text::joined([&host.cpu, &host.arch, &cpus], ", ")),
+        ("CPU", list(&[&host.cpu, &host.arch, &cores, &cpus])),
         ("Instruction sets", host.isas.join(", ")),
         ("Caches", text::joined(caches, ", ")),
-        (
-            "Memory",
-            text::joined(
-                [
-                    host.memory_bytes.map(units::bytes).unwrap_or_default(),
-                    nodes,
-                ],
-                ", ",
-            ),
-        ),
-        (
-            "System",
-            text::joined(
-                [
-                    host.kernel.clone(),
-                    known("governor", &host.governor),
-                    known("huge pages", &host.huge_pages),
-                ],
-                ", ",
-            ),
-        ),
-        (
-            "Build",
-            text::joined(
-                [
-                    format!("layoutbench {}", host.version),
-                    known("commit", &host.commit),
-                    host.compiler.clone(),
-                ],
-                ", ",
-            ),
-        ),
+        ("Memory", list(&[&memory, &nodes])),
+        ("System", list(&[&host.kernel, &governor, &pages])),
+        ("Build", list(&[&version, &commit, &host.compiler])),
         ("Engines", settings.engines.join(", ")),
-        (
-            "Timing",
-            text::joined(
-                [
-                    time.unwrap_or_default(),
-                    format!("limit version {}", settings.limit_version),
-                    known("shard", &settings.shard),
-                ],
-                ", ",
-            ),
-        ),
-        ("Started", started.clone()),
+        ("Timing", list(&[time, &limit, &shard])),
+        ("Started", run.started.clone()),
     ];
+    let notes = run.notes.iter().chain(&run.warnings);
+    facts.extend(notes.map(|note| ("Note", note.clone())));
     facts.retain(|(_, value)| !value.is_empty());
     facts
 }

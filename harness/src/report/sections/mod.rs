@@ -2,12 +2,14 @@
 
 mod layouts;
 mod limit;
+mod measurements;
 pub mod method;
 mod numa;
+pub mod problems;
 mod replay;
-pub mod rows;
 mod scaling;
 mod speedups;
+mod summaries;
 mod sweeps;
 mod verdicts;
 
@@ -16,8 +18,6 @@ use serde::Serialize;
 use super::plot::{Plot, Series};
 use super::table::Table;
 use crate::analysis::Data;
-use crate::cases::Op;
-use crate::record::Estimate;
 use crate::units;
 
 /// More plots than this would be scrolled past. The tables always hold everything.
@@ -27,8 +27,11 @@ const SCREENFUL: usize = 18;
 
 /// The sections of a report, in the order of the page.
 pub fn all(data: &Data) -> Vec<Section> {
-    let mut sections = vec![rows::measurements(data), method::section(data)];
-    sections.extend(rows::problems(data));
+    let mut sections = vec![
+        problems::section(data),
+        measurements::section(data),
+        method::section(data),
+    ];
     if !data.only_verdicts() {
         sections.extend(replay::sections(data));
         sections.extend(layouts::section(data));
@@ -129,20 +132,6 @@ fn series_of(data: &Data) -> Vec<Series> {
     Series::all(data.contenders.iter().map(|contender| &contender.name))
 }
 
-/// Reorders go first: they are where engines differ most.
-fn by_interest(op: Op) -> impl Ord {
-    (op != Op::Reorder, op)
-}
-
-/// An estimate of a fraction, in percent.
-fn in_percent(fraction: Estimate) -> Estimate {
-    fraction.map(|value| 100.0 * value)
-}
-
 fn percent_tick(percent: f64) -> String {
     format!("{}%", units::short_number(percent))
-}
-
-fn factor_tick(ratio: f64) -> String {
-    format!("{}x", units::short_number(ratio))
 }

@@ -1,7 +1,7 @@
 //! Made-up runs of every kind, from the plainest to the most awkward.
 
 use crate::analysis::Source;
-use crate::analysis::sources::join;
+pub use crate::analysis::testing::sources;
 use crate::cases::{Case, Op, Suite};
 use crate::machine::NumaNode;
 use crate::record::testing::{row, run};
@@ -253,17 +253,6 @@ pub fn five_thousand_rows() -> Run {
         row.flags.push("A long sentence on what disturbed the measurement, followed by another with what to do about it.".into());
     }
     run
-}
-
-pub fn sources(runs: impl IntoIterator<Item = Run>) -> Vec<Source> {
-    join(
-        runs.into_iter()
-            .map(|run| Source {
-                name: "folder".into(),
-                run,
-            })
-            .collect(),
-    )
 }
 
 pub fn labelled(label: &str, seed: u64) -> Run {

@@ -58,7 +58,7 @@ fn means_are_geometric_and_the_weakest_case_is_named() {
         report.answer,
         [
             "layoutbench reaches 60% of the limit on reorder (geometric means).",
-            "layoutbench is furthest from the limit on reorder u8 5x7 ab ba: 40%, 10.0 GB/s.",
+            "layoutbench is furthest from the limit on reorder u8 5x7 ab ba: 10.0 GB/s, 40% of the limit of 25.0 GB/s.",
             "layoutbench is 2.00x as fast as peer on reorder. It is clearly slower in 1 of 2 measurements, most of all reorder u8 5x7 ab ba, at 0.500x.",
         ]
     );

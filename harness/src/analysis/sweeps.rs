@@ -1,0 +1,314 @@
+//! Finding the sweeps among a run's cases, and the cliffs in a sweep.
+
+use layoutbench_layouts::format_dims;
+
+use super::stats::{distinct, greatest, grouped, least};
+use super::{Data, Point};
+use crate::cases::Op;
+use crate::record::median;
+use crate::text;
+
+/// What moves from one case of a sweep to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Along {
+    /// One extent, in small steps or over few sizes.
+    Dim(usize),
+    /// The working set, in strides that cross caches.
+    Size,
+}
+
+/// Cases that differ only in their dims, for one contender under the same conditions.
+pub struct Sweep<'a> {
+    pub along: Along,
+    /// The case, with `*` for the extents that move: the same for all contenders.
+    pub pattern: String,
+    /// The smallest first.
+    pub points: Vec<&'a Point<'a>>,
+}
+
+/// A dip, or the first point after a fall that the limit does not share.
+pub struct Cliff<'a> {
+    pub point: &'a Point<'a>,
+    /// Its throughput as a fraction of its neighbours'.
+    pub depth: f64,
+    /// Whether it also falls against the limit, which puts the cause in the kernel.
+    pub limit_holds: bool,
+}
+
+/// Fewer cases than these fall into line by chance in an ordinary suite.
+const LEAST_ALONG_A_DIM: usize = 3;
+const LEAST_ALONG_SEVERAL: usize = 5;
+/// A cliff has less than this fraction of its neighbours' throughput.
+pub const CLIFF: f64 = 0.7;
+const NEIGHBOURS: usize = 3;
+
+pub fn find<'a>(data: &'a Data) -> Vec<Sweep<'a>> {
+    // A model's cases fall into line by chance.
+    let points = data.points.iter().filter(|p| p.run.replay.is_none());
+    let families = grouped(points, |p| {
+        (pattern(p, |_| true), p.contender, p.conditions)
+    });
+    families
+        .into_iter()
+        .flat_map(|(_, family)| of_family(family))
+        .collect()
+}
+
+/// Whether sweeping is what the run was for.
+pub fn are_most_of(data: &Data, sweeps: &[Sweep]) -> bool {
+    let lengths = || sweeps.iter().map(|sweep| sweep.points.len());
+    2 * lengths().sum::<usize>() > data.points.len() && lengths().any(|length| length > 4)
+}
+
+/// The first contender's first, and the deepest first.
+pub fn cliffs<'a>(sweeps: &[Sweep<'a>]) -> Vec<Cliff<'a>> {
+    let mut cliffs: Vec<Cliff> = sweeps.iter().flat_map(Sweep::cliffs).collect();
+    cliffs.sort_by(|a, b| a.depth.total_cmp(&b.depth));
+    cliffs.sort_by_key(|cliff| cliff.point.contender != 0);
+    cliffs
+}
+
+/// The fraction of a case's bytes that are elements.
+pub fn useful_share(point: &Point) -> f64 {
+    let padding = point.case.src.padding_bytes() as f64 + point.case.dst.padding_bytes() as f64;
+    match point.case.op {
+        Op::ZeroPad => 1.0,
+        _ => 1.0 - padding / point.case.bytes().max(1) as f64,
+    }
+}
+
+fn of_family<'a>(mut family: Vec<&'a Point<'a>>) -> Vec<Sweep<'a>> {
+    family.sort_by_key(|point| (point.working_set(), point.case.src.element_count()));
+    let moves = |dim: &usize| distinct(family.iter().map(|p| dims(p)[*dim])).len() > 1;
+    let moving: Vec<usize> = (0..dims(family[0]).len()).filter(moves).collect();
+    let along = |&dim: &usize| {
+        let mut lines = grouped(family.clone(), |p| pattern(p, |index| index == dim));
+        lines.retain(|(_, points)| points.len() >= LEAST_ALONG_A_DIM);
+        let longest = lines.iter().map(|(_, points)| points.len()).max()?;
+        Some((longest, dim, lines))
+    };
+    // Of a product of ranges, the longest is the axis; channels win a tie.
+    let candidates = moving.iter().filter_map(along);
+    let (dim, lines) = match candidates.max_by_key(|&(length, dim, _)| (length, dim == 1)) {
+        Some((_, dim, lines)) => (Some(dim), lines),
+        None if family.len() >= LEAST_ALONG_SEVERAL && grows_steadily(&family) => (
+            None,
+            vec![(pattern(family[0], |dim| moving.contains(&dim)), family)],
+        ),
+        None => return Vec::new(),
+    };
+    let sweep = |(pattern, points): (_, Vec<_>)| {
+        let dim = dim.filter(|&dim| !strides_over(&points, if dim == 1 { 256 } else { 16 }));
+        let along = dim.map_or(Along::Size, Along::Dim);
+        Sweep {
+            along,
+            pattern,
+            points,
+        }
+    };
+    lines.into_iter().map(sweep).collect()
+}
+
+fn dims<'a>(point: &'a Point) -> &'a [usize] {
+    point.case.src.dims()
+}
+
+/// The canonical case with `*` for the dims that are `hidden`.
+fn pattern(point: &Point, hidden: impl Fn(usize) -> bool) -> String {
+    with_dims(point, point.text(), |dim| hidden(dim).then(|| "*".into()))
+}
+
+/// A line of the point's case, with other words for some of its extents.
+fn with_dims(point: &Point, line: &str, word: impl Fn(usize) -> Option<String>) -> String {
+    let extents = dims(point).iter().enumerate();
+    let words = extents.map(|(dim, extent)| word(dim).unwrap_or(extent.to_string()));
+    let [from, to] = [format_dims(dims(point)), text::joined(words, "x")];
+    line.replacen(&format!(" {from} "), &format!(" {to} "), 1)
+}
+
+/// Whether the working set grows by `least_span` or more, in steps that suit a logarithmic axis.
+fn strides_over(points: &[&Point], least_span: u64) -> bool {
+    let size = |index: usize| points[index].working_set() as f64;
+    let (first, middle, last) = (size(0), size(points.len() / 2), size(points.len() - 1));
+    last >= first * least_span as f64 && middle < last / 3.0
+}
+
+fn grows_steadily(points: &[&Point]) -> bool {
+    points.is_sorted_by(|a, b| dims(a).iter().zip(dims(b)).all(|(a, b)| a <= b))
+}
+
+impl<'a> Sweep<'a> {
+    /// The case, with the range of each extent that moves.
+    pub fn name(&self) -> String {
+        let (first, last) = (self.points[0], self.points[self.points.len() - 1]);
+        with_dims(last, &last.name, |dim| {
+            let (from, to) = (dims(first)[dim], dims(last)[dim]);
+            (from != to).then(|| format!("{{{from}..{to}}}"))
+        })
+    }
+
+    pub fn position(&self, point: &Point) -> f64 {
+        match self.along {
+            Along::Dim(dim) => dims(point)[dim] as f64,
+            Along::Size => point.working_set() as f64,
+        }
+    }
+
+    /// Counting padding as work would hide the sawtooth that it causes.
+    pub fn counts_elements_only(&self) -> bool {
+        self.along != Along::Size && self.points.iter().any(|point| useful_share(point) < 1.0)
+    }
+
+    /// The neighbours between which the share of padding grows most.
+    pub fn steepest_padding_step(&self) -> Option<[&'a Point<'a>; 2]> {
+        let growth = |pair: &&[&Point]| useful_share(pair[0]) - useful_share(pair[1]);
+        let step = greatest(self.points.windows(2), growth)?;
+        (growth(&step) > 0.0).then(|| [step[0], step[1]])
+    }
+
+    pub fn slowest(&self) -> Option<&'a Point<'a>> {
+        least(self.points.iter().copied(), |point| point.gbps().value)
+    }
+
+    /// The median throughput in each level of cache; `None` is main memory.
+    pub fn median_gbps(&self) -> Vec<(Option<u32>, f64)> {
+        let levels = grouped(&self.points, |point| point.cache_level()).into_iter();
+        levels
+            .filter_map(|(level, there)| {
+                let rates: Vec<f64> = there.iter().map(|point| point.gbps().value).collect();
+                Some((level, median(&rates)?))
+            })
+            .collect()
+    }
+
+    /// The position at which the working set outgrows each cache, with its level and size.
+    pub fn cache_ends(&self) -> Vec<(f64, u32, u64)> {
+        let end = |(level, bytes): (u32, u64)| {
+            let beyond = self.points.iter().position(|p| p.working_set() > bytes)?;
+            let (a, b) = (self.points[beyond.checked_sub(1)?], self.points[beyond]);
+            let part =
+                (bytes - a.working_set()) as f64 / (b.working_set() - a.working_set()) as f64;
+            let (from, to) = (self.position(a), self.position(b));
+            Some((from + part * (to - from), level, bytes))
+        };
+        self.points[0].caches().filter_map(end).collect()
+    }
+
+    pub fn cliffs(&self) -> impl Iterator<Item = Cliff<'a>> {
+        (0..self.points.len()).filter_map(|index| self.cliff_at(index))
+    }
+
+    fn cliff_at(&self, index: usize) -> Option<Cliff<'a>> {
+        let point = self.points[index];
+        let before = &self.points[index.saturating_sub(NEIGHBOURS)..index];
+        let after = &self.points[index + 1..self.points.len().min(index + 1 + NEIGHBOURS)];
+        let previous = &before[before.len().saturating_sub(1)..];
+        // Calls cost time and caches end, so a fall on one side counts only if the limit holds.
+        let one_sided = match (index, self.along) {
+            (0, Along::Dim(_)) => below(point, &[after]),
+            _ => below(point, &[before, previous]),
+        };
+        below(point, &[before, after]).or(one_sided.filter(|cliff| cliff.limit_holds))
+    }
+}
+
+/// `point`, if it is far below the median of each of `sides`.
+fn below<'a>(point: &'a Point<'a>, sides: &[&[&Point]]) -> Option<Cliff<'a>> {
+    let lowest = |measure: fn(&&Point) -> Option<f64>| {
+        sides.iter().try_fold(f64::INFINITY, |lowest, side| {
+            let values: Vec<f64> = side.iter().filter_map(measure).collect();
+            Some(lowest.min(median(&values)?))
+        })
+    };
+    let throughput = lowest(|point| Some(point.gbps().value))?;
+    let shares = point.share().zip(lowest(|point| point.share()));
+    (point.gbps().high < CLIFF * throughput).then(|| Cliff {
+        point,
+        depth: point.gbps().value / throughput,
+        limit_holds: shares.is_some_and(|(own, others)| own < CLIFF * others),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::testing::sources;
+    use crate::record::testing::{row, run};
+
+    /// Each sweep among cases with these dims, times and limits: its axis, name and cliffs.
+    fn found(
+        cases: impl IntoIterator<Item = (String, (f64, f64))>,
+    ) -> Vec<(Along, String, Vec<String>)> {
+        let rows = cases
+            .into_iter()
+            .map(|(dims, (ns, limit_ns))| row(&format!("copy f32 {dims} abc"), "x", ns, limit_ns));
+        let sources = sources([run(rows)]);
+        let data = Data::new(&sources, None);
+        let cliffs = |sweep: &Sweep| {
+            sweep
+                .cliffs()
+                .map(|cliff| cliff.point.text().to_owned())
+                .collect()
+        };
+        find(&data)
+            .iter()
+            .map(|sweep| (sweep.along, sweep.name(), cliffs(sweep)))
+            .collect()
+    }
+
+    #[test]
+    fn dips_and_falls_of_the_kernel_are_cliffs_and_the_end_of_a_cache_is_not() {
+        let times = |channels| match channels {
+            1 | 7 => (50.0, 10.0),
+            ..13 => (20.0, 10.0),
+            13..17 => (60.0, 30.0),
+            _ => (200.0, 30.0),
+        };
+        let cliffs = [1, 7, 17].map(|channels| format!("copy f32 1x{channels}x8 abc"));
+        assert_eq!(
+            found((1..=20).map(|c| (format!("1x{c}x8"), times(c)))),
+            [(
+                Along::Dim(1),
+                "copy f32 1x{1..20}x8 abc".into(),
+                cliffs.into()
+            )]
+        );
+    }
+
+    #[test]
+    fn the_axis_follows_what_moves() {
+        let axes = |dims: Vec<String>| -> Vec<_> {
+            found(dims.into_iter().map(|dims| (dims, (20.0, 10.0))))
+                .into_iter()
+                .map(|(along, name, _)| (along, name))
+                .collect()
+        };
+        let size = |dims: &str| (Along::Size, format!("copy f32 {dims} abc"));
+        assert_eq!(
+            axes((0..8).map(|n| format!("{}x4x8", 1 << n)).collect()),
+            [size("{1..128}x4x8")]
+        );
+        assert_eq!(
+            axes((0..6).map(|n| format!("1x{0}x{0}", 4 << n)).collect()),
+            [size("1x{4..128}x{4..128}")]
+        );
+        let product = axes(
+            (0..20)
+                .map(|n| format!("{}x4x{}", 1 + n / 10, 60 + n % 10))
+                .collect(),
+        );
+        assert_eq!(
+            product,
+            ["1x4x{60..69}", "2x4x{60..69}"]
+                .map(|dims| (Along::Dim(2), format!("copy f32 {dims} abc")))
+        );
+        assert_eq!(
+            axes(
+                ["1x2x3", "9x4x1", "2x8x8", "5x1x7", "3x3x2"]
+                    .map(String::from)
+                    .into()
+            ),
+            []
+        );
+    }
+}

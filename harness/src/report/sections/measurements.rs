@@ -1,0 +1,79 @@
+//! All figures, and the evidence behind them.
+
+use super::{Role, Section};
+use crate::analysis::{Conditions, Data, Source};
+use crate::record::{Row, Status};
+use crate::report::table::{Cell, Columns, Table, Tone};
+use crate::{text, units};
+
+pub fn section(data: &Data) -> Section {
+    let mut rows = data.rows();
+    let mut section = Section::new("measurements", "All measurements", Role::Measurements);
+    section.remarks.push("Times are medians per call; ± is half the width of their 95% interval. Faults, switches and migrations were counted during the timing.".into());
+    let figures = || {
+        keyed("Measurements", &rows)
+            .time("time", |(_, row)| row.ns())
+            .percent("±", |(_, row)| {
+                row.ns().map(|ns| (ns.high - ns.low) / 2.0 / ns.value)
+            })
+            .number("GB/s", |(_, row)| row.gbps())
+            .number("limit GB/s", |(_, row)| row.limit_gbps())
+            .percent("of limit", |(_, row)| row.of_limit())
+            .column("status", |(_, row)| status(row))
+    };
+    section.brief.push(figures().done());
+    let in_full = figures()
+        .column("bytes", |(_, row)| Cell::bytes(row.bytes))
+        .time("planning", |(_, row)| row.plan_ns)
+        .if_varied("isa", |(_, row)| row.key.isa.as_str());
+    section.detail(in_full);
+
+    rows.retain(|(_, row)| row.timing.is_some());
+    let per_kb = |per_byte: Option<f64>| per_byte.map(|events| 1000.0 * events);
+    let evidence = keyed("Evidence", &rows)
+        .column("samples", |(_, r)| {
+            Some(r.timing.as_ref()?.samples_ns.len())
+        })
+        .column("ran on CPUs", |(_, row)| units::ranges(&row.evidence.cpus))
+        .percent("pages placed", |(_, row)| row.evidence.pages_placed)
+        .percent("huge pages", |(_, row)| row.evidence.huge_share)
+        .column("faults", |(_, row)| row.evidence.page_faults)
+        .column("switches", |(_, row)| row.evidence.context_switches)
+        .column("migrations", |(_, row)| row.evidence.migrations)
+        .number("cycles/B", |(_, row)| row.evidence.per_byte.cycles)
+        .number("instructions/B", |(_, r)| r.evidence.per_byte.instructions)
+        .number("cache misses/KB", |(_, r)| {
+            per_kb(r.evidence.per_byte.cache_misses)
+        })
+        .number("TLB misses/KB", |(_, r)| {
+            per_kb(r.evidence.per_byte.tlb_misses)
+        })
+        .if_varied("the limit's loop", |(_, r)| {
+            Some(&*r.limit.as_ref()?.method)
+        })
+        .column("note", |(_, row)| row.note.as_str());
+    section.detail(evidence);
+    section
+}
+
+/// A table that starts with what tells the rows apart.
+pub(super) fn keyed<'a, 'r>(
+    title: &str,
+    rows: &'a [(&'r Source, &'r Row)],
+) -> Columns<'a, (&'r Source, &'r Row)> {
+    Table::of(title, rows)
+        .column("case", |(_, row)| row.key.case.as_str())
+        .if_varied("run", |(source, _)| source.name.as_str())
+        .if_varied("engine", |(_, row)| text::shortened(&row.key.engine, 40))
+        .conditions(|(_, row)| Conditions::of(&row.key))
+}
+
+/// Blank for a row with nothing to report.
+pub(super) fn status(row: &Row) -> Cell {
+    match row.status {
+        Status::Ok if row.flags.is_empty() => Cell::default(),
+        Status::Ok => Cell::from("disturbed").toned(Tone::Doubtful),
+        Status::Skipped => Cell::from("skipped").toned(Tone::Doubtful),
+        failure => Cell::from(failure.to_string()).toned(Tone::Bad),
+    }
+}

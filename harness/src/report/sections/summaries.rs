@@ -1,0 +1,60 @@
+//! The sentence, the bars and the columns that show means of ratios.
+
+use crate::analysis::Variation;
+use crate::analysis::ratios::Summary;
+use crate::record::Estimate;
+use crate::report::plot::{Bar, Group, Heading};
+use crate::report::table::{Cell, Columns};
+use crate::text;
+
+/// How a ratio is written.
+pub type Format = fn(f64) -> String;
+
+/// `65% of the limit on reorder and 90% on copy`, where `unit` is `of the limit`.
+pub fn per_operation<'a>(
+    summaries: impl IntoIterator<Item = &'a Summary<'a>>,
+    format: Format,
+    mut unit: &str,
+) -> String {
+    let clauses = summaries.into_iter().map(|summary| {
+        let (mean, unit) = (format(summary.mean), std::mem::take(&mut unit));
+        text::joined([&mean, unit, "on", summary.op().name()], " ")
+    });
+    text::listed(clauses, usize::MAX)
+}
+
+/// The mean among its cases; a single case shows its interval instead.
+pub fn bar(series: usize, summary: &Summary, format: Format) -> Bar {
+    let mut bar = Bar::new(series, summary.lowest.value, format(summary.mean));
+    if summary.ratios.len() > 1 {
+        bar.estimate = Estimate::exact(summary.mean);
+        bar.cases = summary.ratios.iter().map(|r| r.value.value).collect();
+    }
+    bar
+}
+
+/// The heading and the bars of a plot by operation.
+pub fn by_operation(
+    subject: &str,
+    summaries: &[Summary],
+    bar: impl Fn(&Summary) -> Option<Bar>,
+) -> (Heading, Vec<Group>) {
+    let variation = Variation::among(summaries.iter().map(Summary::conditions));
+    let label = |summary: &&Summary| variation.label(summary.op().name(), summary.conditions());
+    let subtitle = text::joined(["Geometric mean of the cases", &variation.shared()], "; ");
+    let heading = Heading::new(format!("{subject} by operation"), subtitle);
+    (heading, Group::all(summaries, label, bar))
+}
+
+impl<'a> Columns<'_, Summary<'a>> {
+    /// The conditions, the number of cases, their mean and the lowest.
+    pub fn summary(self, format: Format) -> Self {
+        self.conditions(Summary::conditions)
+            .column("cases", |summary| summary.ratios.len())
+            .column("geomean", |summary| Cell::number(summary.mean, format))
+            .column("lowest", |summary| {
+                Cell::number(summary.lowest.value, format)
+            })
+            .column("on", |summary| summary.lowest.point)
+    }
+}
