@@ -29,6 +29,20 @@ pub enum Error {
     /// The CPU lacks the instruction set.
     #[error("this CPU does not have {0}; its best is {best}", best = Isa::best())]
     UnavailableIsa(Isa),
+    /// A conversion does not suit its tensors.
+    #[error(transparent)]
+    Conversion(layoutbench_layouts::Error),
+    /// A conversion was given another number of values than its shape has.
+    #[error("the {name} needs {needed} values, in row-major order, but has {actual}")]
+    #[non_exhaustive]
+    ValueCount {
+        /// `scale` or `shift`.
+        name: &'static str,
+        /// The values in its shape; 0 if the conversion has none.
+        needed: usize,
+        /// The values given.
+        actual: usize,
+    },
     /// `bias` or `mean` was asked of a tensor that they do not work on.
     #[error(
         "bias and mean need f32 with channels (dim 1), no gaps, and no block but one of channels"

@@ -18,7 +18,7 @@ use crate::Error;
 pub enum Isa {
     /// Plain Rust, for any CPU.
     Portable,
-    /// 256-bit vectors on x86-64.
+    /// 256-bit vectors on x86-64, with F16C.
     Avx2,
     /// 512-bit vectors on x86-64: F, BW and VL, with VBMI's byte permutes where present.
     Avx512,
@@ -48,10 +48,11 @@ impl Isa {
         match self {
             Self::Portable => true,
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => is_x86_feature_detected!("avx2"),
+            Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c"),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512 => {
                 BUILDS_AVX512
+                    && Self::Avx2.is_available()
                     && is_x86_feature_detected!("avx512f")
                     && is_x86_feature_detected!("avx512bw")
                     && is_x86_feature_detected!("avx512vl")

@@ -1,4 +1,4 @@
-//! SIMD and rayon kernels that copy, reorder and zero-pad tensors between memory layouts.
+//! SIMD and rayon kernels that copy, reorder, convert and zero-pad tensors between memory layouts.
 //!
 //! Make a [`Plan`] once and run it as often as you like; running allocates nothing.
 //!
@@ -16,10 +16,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Buffers are byte slices of any alignment. Kernels move bits and never convert. The
+//! Buffers are byte slices of any alignment. Only [`Plan::convert`] changes any bits. The
 //! instruction set is chosen at run time, so an ordinary release build gets the fastest one.
 
 mod channels;
+mod convert;
 mod error;
 mod families;
 mod isa;

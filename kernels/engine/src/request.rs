@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use std::slice;
 
 use layoutbench_kernels::{Effort, Isa, Options, Plan};
-use layoutbench_layouts::{Block, DType, Descriptor, MAX_BLOCKS, MAX_RANK, ffi};
+use layoutbench_layouts::{Block, Conversion, DType, Descriptor, Flips, MAX_BLOCKS, MAX_RANK, ffi};
 
 /// More threads than this are not used.
 const MAX_THREADS: usize = 1024;
@@ -16,8 +16,9 @@ pub(crate) struct Request {
     pub dst: Descriptor,
     options: Options,
     pub cpus: Option<Vec<u32>>,
-    /// The scale and the shift of a bias.
-    terms: Option<(Vec<f32>, Vec<f32>)>,
+    conversion: Conversion,
+    /// The values of the scale and of the shift.
+    terms: [Vec<f32>; 2],
 }
 
 impl Request {
@@ -32,6 +33,9 @@ impl Request {
             let case = known_fields(case)?;
             let dims = sizes(case.dims, case.rank, MAX_RANK)?;
             let dtype = element_type(text(case.dtype), case.element_bytes)?;
+            if case.op == ffi::CONVERT {
+                parsed(text(case.dtype))?;
+            }
             let dst = case.dst.as_ref()?;
             let src = case
                 .src
@@ -40,10 +44,22 @@ impl Request {
             let src = descriptor(dtype, &dims, src)?;
             let dst = match case.op {
                 ffi::MEAN => ffi::means_of(&src).filter(|m| m.byte_size() as u64 == dst.bytes)?,
+                ffi::CONVERT => descriptor(parsed(text(case.dst_dtype))?, &dims, dst)?,
                 _ => descriptor(dtype, &dims, dst)?,
             };
             let threads = (case.threads as usize).clamp(1, MAX_THREADS);
-            let term = |values| Some(array(values, *dims.get(1)?)?.to_vec());
+            let conversion = match case.op {
+                ffi::CONVERT => conversion(&case, &src, &dst)?,
+                _ => Conversion::default(),
+            };
+            let counts = match case.op {
+                ffi::BIAS => [*dims.get(1)?; 2],
+                _ => [conversion.scale_len(), conversion.shift_len()],
+            };
+            let term = |values, count| match count {
+                0 => Some(Vec::new()),
+                _ => array(values, count).map(Vec::from),
+            };
             Some(Self {
                 op: case.op,
                 src,
@@ -57,10 +73,8 @@ impl Request {
                     })
                     .with_isa(best_up_to(text(case.max_isa))?),
                 cpus: array(case.cpus, threads.min(case.threads as usize)).map(Vec::from),
-                terms: match case.op {
-                    ffi::BIAS => Some((term(case.scale)?, term(case.shift)?)),
-                    _ => None,
-                },
+                conversion,
+                terms: [term(case.scale, counts[0])?, term(case.shift, counts[1])?],
             })
         }
     }
@@ -78,13 +92,15 @@ impl Request {
         let Self {
             src, dst, options, ..
         } = self;
-        let plan = match (self.op, &self.terms) {
-            (ffi::REORDER, _) => Plan::reorder(src, dst, options),
-            (ffi::MEAN, _) => Plan::mean(src, options),
+        let [scale, shift] = &self.terms;
+        let plan = match self.op {
+            ffi::CONVERT => Plan::convert(src, dst, &self.conversion, scale, shift, options),
+            ffi::REORDER => Plan::reorder(src, dst, options),
+            ffi::MEAN => Plan::mean(src, options),
             _ if src != dst => return None,
-            (ffi::COPY, _) => Plan::copy(dst, options),
-            (ffi::ZERO_PAD, _) => Plan::zero_pad(dst, options),
-            (ffi::BIAS, Some((scale, shift))) => Plan::bias(dst, scale, shift, options),
+            ffi::COPY => Plan::copy(dst, options),
+            ffi::ZERO_PAD => Plan::zero_pad(dst, options),
+            ffi::BIAS => Plan::bias(dst, scale, shift, options),
             _ => return None,
         };
         plan.ok()
@@ -115,6 +131,23 @@ unsafe fn known_fields(case: *const ffi::Case) -> Option<ffi::Case> {
         std::ptr::copy_nonoverlapping(case.cast::<u8>(), (&raw mut known).cast(), whole);
         Some(known)
     }
+}
+
+/// The options of a conversion, if they suit its tensors. A term without values is absent.
+///
+/// # Safety
+/// Each pointer in `case` must be null or as engine.h describes it.
+unsafe fn conversion(case: &ffi::Case, src: &Descriptor, dst: &Descriptor) -> Option<Conversion> {
+    // SAFETY: this function's own condition.
+    let shape = |dims| unsafe { sizes(dims, case.rank, MAX_RANK) };
+    let mut conversion = Conversion::default().with_flips(Flips::from_bits(case.flipped_dims));
+    if !case.scale.is_null() {
+        conversion = conversion.with_scale(&shape(case.scale_dims)?);
+    }
+    if !case.shift.is_null() {
+        conversion = conversion.with_shift(&shape(case.shift_dims)?);
+    }
+    conversion.check(src, dst).ok().map(|()| conversion)
 }
 
 /// The layout that the tag names, or the view that the strides do, if all other fields agree.
@@ -158,13 +191,16 @@ unsafe fn descriptor(dtype: DType, dims: &[usize], layout: &ffi::Layout) -> Opti
     agrees.then_some(found)
 }
 
-/// Kernels move bits, so a type that we have no name for is as good as any of its size.
+fn parsed(name: Option<&CStr>) -> Option<DType> {
+    name?.to_str().ok()?.parse().ok()
+}
+
+/// For a move, a type that we have no name for is as good as any of its size.
 fn element_type(name: Option<&CStr>, bytes: u32) -> Option<DType> {
-    let named = name.and_then(|name| name.to_str().ok()?.parse::<DType>().ok());
-    let fits = |dtype: &DType| dtype.size() == bytes as usize;
-    match named {
+    let fits = |dtype: &DType| dtype.bits() / 8 == bytes as usize;
+    match parsed(name) {
         Some(dtype) => Some(dtype).filter(fits),
-        None => [DType::U8, DType::U16, DType::S32, DType::S64]
+        None => [DType::U8, DType::U16, DType::S32, DType::S64, DType::C128]
             .into_iter()
             .find(fits),
     }

@@ -9,12 +9,10 @@
 //! | NHWC | 1 | C | N x H x W |
 //! | nChw16c | C / 16, rounded up | 16 | H x W |
 
-mod bias;
 mod mean;
 
 use std::fmt;
 
-pub use bias::Bias;
 use layoutbench_layouts::{Block, DType, Descriptor};
 pub use mean::Mean;
 
@@ -37,6 +35,11 @@ struct Segments {
     rows: usize,
     /// In the whole tensor, padding included.
     floats: usize,
+}
+
+/// The channels of a layout that `bias` and `mean` take.
+pub fn count(layout: &Descriptor) -> Result<usize, Error> {
+    Ok(Segments::of(layout)?.channels)
 }
 
 impl Segments {

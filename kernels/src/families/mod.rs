@@ -8,7 +8,7 @@
 pub mod elements;
 mod mask;
 mod permute;
-mod runs;
+pub mod runs;
 mod transpose;
 
 use crate::planner::Families;

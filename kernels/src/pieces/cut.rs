@@ -14,7 +14,7 @@ use layoutbench_layouts::Descriptor;
 use super::{Loop, Piece, gcd};
 
 /// Past this, a plan would be slow to make and no faster than moving element by element.
-const MAX_PIECES: usize = 4096;
+pub const MAX_PIECES: usize = 4096;
 
 /// Pieces that cover every element and all padding of `dst` once; `None` if there are too many.
 /// Without a source, the elements are in place.
@@ -29,8 +29,8 @@ pub fn cut(src: Option<&Descriptor>, dst: &Descriptor) -> Option<Vec<Piece>> {
     }];
     for dim in 0..dst.rank() {
         let cutter = Dim {
-            src: Digits::of(src.unwrap_or(dst), dim),
-            dst: Digits::of(dst, dim),
+            src: Digits::of(src.unwrap_or(dst), dim, dst.dtype().size()),
+            dst: Digits::of(dst, dim, dst.dtype().size()),
             extent: dst.dims()[dim],
             padded: dst.padded_dims()[dim],
         };
@@ -53,6 +53,22 @@ pub fn cut(src: Option<&Descriptor>, dst: &Descriptor) -> Option<Vec<Piece>> {
     Some(pieces.into_iter().map(Piece::simplified).collect())
 }
 
+/// The spans of one dim of `dst` within which all of `arrays` keep their strides. In place of
+/// source offsets they have indices of the dim, and they count the destination in elements.
+pub fn spans(arrays: &[Digits], dst: &Descriptor, dim: usize) -> Option<Vec<Piece>> {
+    let all = arrays.iter().flat_map(Digits::places);
+    let mut places = Vec::from_iter(all.map(|place| (place, place)));
+    places.sort_unstable();
+    places.dedup();
+    let cutter = Dim {
+        src: Digits { places },
+        dst: Digits::of(dst, dim, 1),
+        extent: dst.dims()[dim],
+        padded: dst.padded_dims()[dim],
+    };
+    cutter.spans()
+}
+
 fn extend(piece: &mut Piece, span: &Piece) {
     piece.src += span.src;
     piece.dst += span.dst;
@@ -61,15 +77,24 @@ fn extend(piece: &mut Piece, span: &Piece) {
 }
 
 /// How one layout spells an index of one dim, as a number of mixed radix.
-struct Digits {
-    /// Each digit's place value and its stride in bytes, the lowest first. The last is unbounded.
+#[derive(Debug)]
+pub struct Digits {
+    /// Each digit's place value and its stride, the lowest first. The last is unbounded.
     places: Vec<(usize, usize)>,
 }
 
 impl Digits {
-    fn of(layout: &Descriptor, dim: usize) -> Self {
+    /// `group` consecutive indices share a place, and the next group's is `stride` further.
+    pub fn grouped(group: usize, stride: usize) -> Self {
+        let within = (group > 1).then_some((1, 0));
+        let places = within.into_iter().chain([(group, stride)]).collect();
+        Self { places }
+    }
+
+    /// With an element taken to be `size` long.
+    pub fn of(layout: &Descriptor, dim: usize, size: usize) -> Self {
         let mut digits = Self { places: Vec::new() };
-        let (mut place, mut stride) = (1, layout.dtype().size());
+        let (mut place, mut stride) = (1, size);
         for block in layout.blocks().iter().rev() {
             if block.dim == dim && block.size > 1 {
                 digits.push(place, stride);
@@ -77,7 +102,7 @@ impl Digits {
             }
             stride *= block.size;
         }
-        digits.push(place, layout.strides()[dim] * layout.dtype().size());
+        digits.push(place, layout.strides()[dim] * size);
         digits
     }
 
@@ -89,7 +114,7 @@ impl Digits {
         }
     }
 
-    fn offset(&self, mut index: usize) -> usize {
+    pub fn offset(&self, mut index: usize) -> usize {
         let mut offset = 0_usize;
         for &(place, stride) in self.places.iter().rev() {
             // Only a stride that is never taken can be too large.
@@ -99,7 +124,7 @@ impl Digits {
         offset
     }
 
-    fn places(&self) -> impl DoubleEndedIterator<Item = usize> {
+    pub fn places(&self) -> impl DoubleEndedIterator<Item = usize> {
         self.places.iter().map(|&(place, _)| place)
     }
 }

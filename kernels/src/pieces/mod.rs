@@ -4,10 +4,13 @@ mod cut;
 mod pattern;
 mod walk;
 
-pub use cut::cut;
+pub use cut::{Digits, MAX_PIECES, cut, spans};
 pub use pattern::{Pattern, Repeat};
 pub use walk::{Block, Extent, Walk};
 
+use std::sync::Arc;
+
+use crate::convert::Region;
 use crate::machine::LINE;
 
 /// In a table of source offsets: there is no source, write zeros.
@@ -70,7 +73,7 @@ impl Loop {
 }
 
 /// Nested loops around a run of `width` bytes that is contiguous in both buffers.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Piece {
     /// Where it starts in each buffer, in bytes.
     pub src: usize,
@@ -82,6 +85,8 @@ pub struct Piece {
     pub is_zeros: bool,
     /// The size of the source buffer: 0 if the elements are in place, and only padding is written.
     pub src_bytes: usize,
+    /// For a conversion, its loops. The piece then has only their size, as its width.
+    pub region: Option<Arc<Region>>,
 }
 
 impl Piece {

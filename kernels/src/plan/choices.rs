@@ -20,7 +20,6 @@ impl Plan {
         let parts: &[&str] = match (&self.work, largest.map(|step| step.recipe)) {
             (_, Some(recipe)) => &[recipe.family, recipe.tile.0, recipe.stores.name()],
             (Work::Moves(_), _) => &["nothing"],
-            (Work::Bias(_), _) => &["bias"],
             (Work::Mean(_), _) => &["mean"],
         };
         format!("{}:{}", self.isa(), parts.join(":"))
@@ -149,7 +148,6 @@ impl fmt::Display for Plan {
         let schedule = match &self.work {
             Work::Moves(_) if self.steps().is_empty() => return write!(f, "\n  nothing to do"),
             Work::Moves(schedule) => schedule,
-            Work::Bias(bias) => return write!(f, "\n  {bias}"),
             Work::Mean(mean) => return write!(f, "\n  {mean}"),
         };
         let major = schedule.major_steps();

@@ -3,15 +3,17 @@
 #![allow(unsafe_code)]
 
 mod choices;
+mod convert;
 mod measure;
 
 use std::slice;
 
-use layoutbench_layouts::Descriptor;
+use layoutbench_layouts::{Conversion, Descriptor};
 
 pub(crate) use choices::parse_target;
 
-use crate::channels::{Bias, Mean};
+use crate::channels::{self, Mean};
+use crate::convert::Regions;
 use crate::families::{MOVES, elements};
 use crate::kernel::Buffers;
 use crate::pieces::{Piece, cut};
@@ -58,7 +60,6 @@ struct Origin {
 #[derive(Clone, Debug)]
 enum Work {
     Moves(Schedule),
-    Bias(Bias),
     Mean(Mean),
 }
 
@@ -71,6 +72,9 @@ impl Plan {
         }
         if dst.has_overlap() {
             return Err(Error::OverlappingDestination);
+        }
+        if dst.dtype().bits() == 4 {
+            return Self::convert(src, dst, &Conversion::default(), &[], &[], options);
         }
         let read = src.padded_bytes().min(src.byte_size());
         let target = options.target(read + dst.padded_bytes())?;
@@ -101,6 +105,10 @@ impl Plan {
 
     /// Zeroes the padding of the destination in place. The source is ignored: pass `&[]`.
     pub fn zero_pad(layout: &Descriptor, options: &Options) -> Result<Self, Error> {
+        if layout.dtype().bits() == 4 {
+            let regions = Regions::padding(layout);
+            return Self::of_regions(regions, None, layout, &Conversion::default(), options);
+        }
         // The size of the job shows only once it is planned.
         let small = options.target(0)?;
         let mut planned = schedule(None, layout, &small);
@@ -120,7 +128,8 @@ impl Plan {
     }
 
     /// Writes `src * scale[c] + shift[c]` for each `f32`, where `c` is its index along dim 1,
-    /// and zeroes the destination's padding. The product is rounded before the sum.
+    /// and zeroes the destination's padding. The product is rounded before the sum. It is
+    /// short for a [`convert`](Self::convert).
     ///
     /// The layout may order its dims in any way and block its channels once. The plan keeps
     /// the terms, so it grows with the number of channels.
@@ -142,12 +151,14 @@ impl Plan {
         shift: &[f32],
         options: &Options,
     ) -> Result<Self, Error> {
-        let bytes = layout.byte_size();
-        let target = options.target(2 * bytes)?;
-        let work = Work::Bias(Bias::new(layout, scale, shift, &target.machine)?);
-        Ok(Self::new(target, [bytes; 2], work, options, || {
-            format!("bias {layout}")
-        }))
+        let count = channels::count(layout)?;
+        if scale.len() != count || shift.len() != count {
+            return Err(Error::TermCount(count));
+        }
+        let mut shape = vec![1; layout.rank()];
+        shape[1] = count;
+        let conversion = Conversion::default().with_scale(&shape).with_shift(&shape);
+        Self::convert(layout, layout, &conversion, scale, shift, options)
     }
 
     /// Writes one `f32` per index of dim 1: the mean over all other dims, NaN if there is
@@ -277,10 +288,6 @@ impl Plan {
                 Work::Moves(schedule) => self.for_each_part(
                     workers,
                     inlined!(move |part| schedule.run(buffers, target, part)),
-                ),
-                Work::Bias(bias) => self.for_each_part(
-                    workers,
-                    inlined!(move |part| bias.run(buffers, target, part)),
                 ),
                 Work::Mean(mean) => {
                     let src = slice::from_raw_parts(src, self.src_bytes);

@@ -8,7 +8,7 @@ use std::arch::x86_64::*;
 use super::{Shuffle, Vector};
 
 #[derive(Clone, Copy)]
-pub struct Avx512(__m512i);
+pub struct Avx512(pub(super) __m512i);
 
 impl Avx512 {
     /// Loads each half from its own address.

@@ -14,7 +14,7 @@ macro_rules! kernel {
     };
     (@ $vector:ty, $avx512:literal, $body:expr) => {{
         $crate::simd::kernel!(@entry avx512, target_feature(enable = $avx512));
-        $crate::simd::kernel!(@entry avx2, target_feature(enable = "avx2"));
+        $crate::simd::kernel!(@entry avx2, target_feature(enable = "avx2,f16c"));
         $crate::simd::kernel!(@entry baseline,);
         let work = $crate::simd::inlined!(move || $body);
         if const { <$vector as $crate::simd::Vector>::BYTES == 64 } {

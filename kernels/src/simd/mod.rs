@@ -6,6 +6,7 @@
 pub mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
+pub mod cast;
 mod entry;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
@@ -84,6 +85,19 @@ pub trait Shuffle: Vector {
     /// With AVX-512 all share the first, of 64 bytes: `64 + i` takes its byte `i`, and a byte's own
     /// position none.
     unsafe fn pick(self, window: impl Fn(usize) -> *const u8, picks: Self) -> Self;
+}
+
+/// Asks for a line in the second-level cache, from code for any instruction set.
+#[inline(always)]
+pub fn prefetch(line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    use avx2::Avx2 as Baseline;
+    #[cfg(target_arch = "aarch64")]
+    use neon::Neon as Baseline;
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    use portable::Portable as Baseline;
+    // SAFETY: every CPU of the architecture has this one instruction, and it cannot fault.
+    unsafe { Baseline::prefetch(line) }
 }
 
 /// Calls a function that is generic over the vector type of an [`Isa`](crate::Isa), which must

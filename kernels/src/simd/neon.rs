@@ -9,7 +9,7 @@ use std::arch::asm;
 use super::{Shuffle, Vector};
 
 #[derive(Clone, Copy)]
-pub struct Neon(uint8x16_t);
+pub struct Neon(pub(super) uint8x16_t);
 
 impl Vector for Neon {
     const BYTES: usize = 16;

@@ -5,6 +5,7 @@
 mod agreement;
 mod channels;
 mod conformance;
+mod conversions;
 mod guarded;
 mod interface;
 mod recipes;

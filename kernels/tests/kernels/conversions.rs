@@ -1,0 +1,345 @@
+//! Conversions agree with the reference, bit for bit, on every instruction set and recipe.
+
+use layoutbench_kernels::{Error, Options, Plan};
+use layoutbench_layouts::DType::{self, *};
+use layoutbench_layouts::{Conversion, Descriptor, Flips, parse_dims, reference};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+
+use crate::guarded::Edge;
+use crate::strategies::{Conditions, conditions, dims, layout, noise, seeded};
+
+/// Those that have vector code.
+const COMMON: [DType; 8] = [F32, Bf16, F16, S32, S8, U8, S4, U4];
+
+const PLAIN: Conditions = Conditions {
+    src: Edge::Back,
+    dst: Edge::Back,
+    threads: 1,
+    in_memory: false,
+};
+
+fn convertible() -> Vec<DType> {
+    DType::ALL
+        .iter()
+        .copied()
+        .filter(|dtype| dtype.is_convertible())
+        .collect()
+}
+
+#[derive(Clone, Debug)]
+struct Job {
+    from: Descriptor,
+    to: Descriptor,
+    conversion: Conversion,
+}
+
+impl Job {
+    /// From a case's line, without its first word.
+    fn parse(line: &str) -> Self {
+        let words = Vec::from_iter(line.split_whitespace());
+        let dims = parse_dims(words[2]).unwrap();
+        let side =
+            |i: usize| Descriptor::new(words[i].parse().unwrap(), &dims, words[3 + i]).unwrap();
+        let conversion = Conversion::parse(&words[5..], &dims).unwrap();
+        Self {
+            from: side(0),
+            to: side(1),
+            conversion,
+        }
+    }
+
+    /// Powers of two make ties, and the others inexact products.
+    fn terms(&self) -> [Vec<f32>; 2] {
+        let value = |byte: u8| match byte % 4 {
+            0 => 0.5_f32.powi(i32::from(byte / 64)),
+            1 => f32::from(byte / 8) / 2.0 - 8.0,
+            _ => f32::from(byte) / 97.0 - 0.4,
+        };
+        let values = |len, seed| noise(len, seed).into_iter().map(value).collect();
+        [
+            values(self.conversion.scale_len(), 11),
+            values(self.conversion.shift_len(), 1 << 30),
+        ]
+    }
+
+    fn check(&self, conditions: Conditions, change: impl Fn(Plan) -> Plan) {
+        self.check_on(&source(&self.from), self.terms(), conditions, change);
+    }
+
+    fn check_on(
+        &self,
+        src: &[u8],
+        [scale, shift]: [Vec<f32>; 2],
+        conditions: Conditions,
+        change: impl Fn(Plan) -> Plan,
+    ) {
+        let Self {
+            from,
+            to,
+            conversion,
+        } = self;
+        let dirty = noise(to.byte_size(), 1 << 40);
+        let mut expected = dirty.clone();
+        reference::convert(from, src, to, &mut expected, conversion, &scale, &shift).unwrap();
+        let plan = |options: &Options| {
+            change(Plan::convert(from, to, conversion, &scale, &shift, options).unwrap())
+        };
+        conditions.expect(plan, src, &dirty, &expected);
+    }
+}
+
+/// Values at which some cast changes its behaviour.
+fn edge_values() -> Vec<f64> {
+    let powers = [
+        -150, -149, -134, -133, -126, -25, -24, -17, -14, -10, -6, -1, 0, 3, 4, 7, 8, 15, 16, 24,
+        31, 32, 53, 63, 64, 127, 128,
+    ];
+    let mut values = vec![0.0, f64::INFINITY, f64::NAN, 448.0, 464.0, 61440.0, 65520.0];
+    for power in powers.map(|power| 2_f64.powi(power)) {
+        // Ties of each float type, and what lies just beside them.
+        let ties = [3, 4, 8, 11, 24].map(|bits| 2_f64.powi(-bits));
+        let ties = ties
+            .into_iter()
+            .flat_map(|half| [1.0 + half, 1.0 + 3.0 * half, 1.0 - half / 2.0]);
+        let near = ties.flat_map(|tie| {
+            [
+                tie,
+                tie + 2_f64.powi(-23),
+                tie + 2_f64.powi(-40),
+                tie - 2_f64.powi(-40),
+            ]
+        });
+        values.extend(
+            near.map(|factor| power * factor)
+                .chain([-1.5, -0.5, 0.0, 0.5].map(|step| power + step)),
+        );
+    }
+    values.iter().flat_map(|&value| [value, -value]).collect()
+}
+
+/// Any bits, among stretches of ordinary values. The padding is dirty.
+fn source(layout: &Descriptor) -> Vec<u8> {
+    let (dtype, mut bytes) = (layout.dtype(), noise(layout.byte_size(), 1));
+    if dtype.is_convertible() && dtype.bits() > 8 {
+        let values = noise(bytes.len() / dtype.size(), 2).into_iter().enumerate();
+        for (at, byte) in values.filter(|(at, _)| at % 211 > 50) {
+            reference::store(
+                dtype,
+                &mut bytes,
+                at,
+                (f64::from(byte) - 100.0) / [0.5, 2.0, 7.0][at % 3],
+            );
+        }
+    }
+    bytes
+}
+
+fn types() -> impl Strategy<Value = (DType, DType)> {
+    let any = || prop_oneof![4 => select(COMMON.to_vec()), 1 => select(convertible())];
+    let moved = select(vec![U8, Bf16, F32, C64, C128, S4, U4]).prop_map(|dtype| (dtype, dtype));
+    prop_oneof![4 => (any(), any()), 1 => moved]
+}
+
+/// One value, or for each dim one, all or any number that divides it.
+fn shape(dims: Vec<usize>) -> impl Strategy<Value = Option<Vec<usize>>> {
+    let picks = vec((0..6, any::<Index>()), dims.len());
+    proptest::option::weighted(
+        0.6,
+        picks.prop_map(move |picks| {
+            let extent = |(&dim, (kind, index)): (&usize, (i32, Index))| match kind {
+                0 => *index.get(&Vec::from_iter(
+                    (1..=dim).filter(|&n| dim.is_multiple_of(n)),
+                )),
+                1 => dim,
+                _ => 1,
+            };
+            dims.iter().zip(picks).map(extent).collect()
+        }),
+    )
+}
+
+fn job(most: usize) -> impl Strategy<Value = Job> {
+    (types(), dims(1..=4, most)).prop_flat_map(|((from, to), dims)| {
+        let side = |dtype: DType| {
+            layout(U8, dims.clone()).prop_map(move |layout| {
+                layout
+                    .with_dtype(dtype)
+                    .or_else(|_| layout.row_major().with_dtype(dtype))
+                    .unwrap()
+            })
+        };
+        let flips = prop_oneof![Just(0), 0..1_u32 << dims.len()];
+        let options = (shape(dims.clone()), shape(dims.clone()), flips, 0..5);
+        (side(from), side(to), options).prop_map(|(from, to, (scale, shift, flips, kind))| {
+            let mut conversion = Conversion::default().with_flips(Flips::from_bits(flips));
+            let computes = to.dtype().is_convertible() && (from.dtype() != to.dtype() || kind > 2);
+            if let Some(shape) = scale.filter(|_| computes) {
+                conversion = conversion.with_scale(&shape);
+            }
+            if let Some(shape) = shift.filter(|_| computes) {
+                conversion = conversion.with_shift(&shape);
+            }
+            let to = if kind == 0 && !from.has_gaps() {
+                from.with_dtype(to.dtype()).unwrap()
+            } else {
+                to
+            };
+            Job {
+                from,
+                to,
+                conversion,
+            }
+        })
+    })
+}
+
+/// Another plan for the same job, up to two changes away.
+fn other_plan(plan: Plan, picks: &[Index]) -> Plan {
+    picks.iter().fold(plan, |plan, pick| {
+        let others = Vec::from_iter(plan.runners_up());
+        if others.is_empty() {
+            plan
+        } else {
+            pick.get(&others).clone()
+        }
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(1500))]
+
+    #[test]
+    fn small_conversions(job in job(4_000), conditions in conditions()) {
+        job.check(conditions, |plan| plan);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(250))]
+
+    #[test]
+    fn conversions_of_many_blocks(job in job(150_000), conditions in conditions()) {
+        job.check(conditions, |plan| plan);
+    }
+
+    #[test]
+    fn conversions_by_other_recipes(job in job(30_000), conditions in conditions(), picks in vec(any::<Index>(), 1..=2)) {
+        job.check(conditions, |plan| {
+            let plan = other_plan(plan, &picks);
+            let threads = format!("threads={}", conditions.threads);
+            let recipe = plan.recipe().replacen(&format!("threads={}", plan.threads()), &threads, 1);
+            plan.with_recipe(&recipe).unwrap()
+        });
+    }
+
+    #[test]
+    fn four_bit_zero_pads(layout in dims(1..=4, 5_000).prop_flat_map(|dims| layout(U8, dims)), conditions in conditions()) {
+        let Ok(layout) = layout.with_dtype(U4) else { return Ok(()) };
+        let dirty = noise(layout.byte_size(), 2);
+        let mut expected = dirty.clone();
+        reference::zero_pad(&layout, &mut expected).unwrap();
+        conditions.expect(|options| Plan::zero_pad(&layout, options).unwrap(), &[], &dirty, &expected);
+    }
+}
+
+#[test]
+fn every_pair_of_types_agrees_on_ties_limits_and_subnormals() {
+    let values = edge_values();
+    for from in convertible() {
+        // All values of a narrow type, and of a wide one the edges and any bits.
+        let mut src = Vec::from_iter((0..=u16::MAX).flat_map(u16::to_le_bytes));
+        match from.bits() {
+            ..=8 => src.truncate(512),
+            16 => {}
+            _ => {
+                src = noise(from.bytes_for(values.len() + 1000), 3);
+                for (at, &value) in values.iter().enumerate() {
+                    reference::store(from, &mut src, at, value);
+                }
+            }
+        }
+        let len = src.len() * 8 / from.bits();
+        for to in convertible() {
+            let job = |options| Job::parse(&format!("{from} {to} {len} a a {options}"));
+            job("").check_on(&src, [vec![], vec![]], PLAIN, |plan| plan);
+            if from.bits() != 16 || COMMON.contains(&to) {
+                job("scale=1").check_on(&src, [vec![0.5], vec![]], PLAIN, |plan| plan);
+                let terms = [vec![f32::INFINITY, 0.0], vec![-0.25]];
+                job("scale=2 shift=1").check_on(&src, terms, PLAIN, |plan| plan);
+            }
+        }
+    }
+}
+
+#[test]
+fn structures_that_random_conversions_seldom_reach() {
+    for line in [
+        "u8 f32 1x3x37x224 strides:99999x1x1920x3 abcd scale=channel shift=channel flip=b",
+        "u8 f16 2x3x40x96 acdb abcd scale=1 flip=bd",
+        "u8 f32 1x3x50x333 acdb acdb scale=channel shift=1 flip=b",
+        "u8 u8 1x3x20x333 acdb acdb flip=d",
+        "u8 u8 1x3x20x333 strides:1x1x1400x4 acdb flip=bcd",
+        "f32 f32 33x20x3x3 abcd abcd flip=cd",
+        "u8 f32 2x3x40x41 acdb aBcd8b scale=channel shift=channel",
+        "f32 u8 1x3x70x99 abcd acdb scale=1 shift=1",
+        "f32 f32 3x300x7x7 abcd abcd scale=channel shift=channel",
+        "f32 s8 2x20x9x9 aBcd16b aBcd8b scale=channel flip=b",
+        "f32 s8 2x20x9x9 aBcd16b acdb scale=channel flip=b",
+        "f32 s8 40x70x3x3 abcd ABcd4b16a4b scale=40x1x1x1",
+        "f32 bf16 200x300 ba BA16a64b2a",
+        "s4 bf16 70x1024 ab ab scale=70x32",
+        "u4 f32 256x130 ab ba scale=8x130 shift=8x130",
+        "s4 f16 33x1023 ab ab scale=33x1",
+        "u4 u4 258x514 ab ba",
+        "u4 u4 257x513 ab ba",
+        "s4 s4 128x250 ba BA16a64b2a",
+        "f32 s4 300x1001 ab ab scale=1",
+        "f32 u4 600x1000 ab ab scale=600x10 shift=1",
+        "f32 f32 0x5 ab ba scale=1",
+        "f32 f16 300x300 AB100a100b AB3a3b scale=2x2 flip=a",
+    ] {
+        for (edge, threads, in_memory) in [
+            (Edge::Back, 1, false),
+            (Edge::Front(0), 3, true),
+            (Edge::Front(20), 2, true),
+        ] {
+            Job::parse(line).check(
+                Conditions {
+                    src: edge,
+                    dst: edge,
+                    threads,
+                    in_memory,
+                },
+                |plan| plan,
+            );
+        }
+    }
+}
+
+#[test]
+fn a_conversion_that_does_not_suit_is_refused() {
+    let Job {
+        from,
+        to,
+        conversion,
+    } = Job::parse("f32 s8 4x6 ab ba scale=1x6");
+    let plan = |from, to, scale: &[f32]| {
+        Plan::convert(from, to, &conversion, scale, &[], &Options::default())
+    };
+    assert!(matches!(
+        plan(&from, &to, &[1.0]),
+        Err(Error::ValueCount { needed: 6, .. })
+    ));
+    let complex = from.with_dtype(C64).unwrap();
+    assert!(matches!(
+        plan(&complex, &to, &[1.0; 6]),
+        Err(Error::Conversion(_))
+    ));
+    let broadcast = to.with_layout("strides:0x1").unwrap();
+    assert!(matches!(
+        plan(&from, &broadcast, &[1.0; 6]),
+        Err(Error::OverlappingDestination)
+    ));
+}
