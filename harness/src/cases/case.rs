@@ -183,8 +183,6 @@ impl Case {
             Some("the tensor is empty")
         } else if self.op == Op::ZeroPad && !self.dst.has_padding() {
             Some("the layout has no padding")
-        } else if self.op == Op::Convert || self.src.dtype().bits() < 8 {
-            Some("no engine converts yet")
         } else {
             None
         }

@@ -50,6 +50,7 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
         threads: args.threads.get(),
         cpus: None,
         isa: args.isa,
+        read_next: false,
     };
     let plan_for = (!is_file).then_some(&setup);
     if args.json {

@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 pub(crate) use self::outcome::Outcome;
-use crate::measure::Ended;
+use crate::measure::{self, Ended};
 
 const AFTER_HELP: &str = "\
 Example:
@@ -78,7 +78,7 @@ impl Command {
 /// Runs the command given by this process's arguments.
 pub fn main() -> ExitCode {
     output::show_log();
-    exit_code(Cli::parse().command.run())
+    exit_code(Cli::try_parse().map_or_else(output::usage, |cli| cli.command.run()))
 }
 
 /// Prints the error, if there is one, and gives the status to exit with.
@@ -91,8 +91,10 @@ pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
         }
         Err(Err(error)) => Err(error),
     };
-    ExitCode::from(code.unwrap_or_else(|error| {
+    let code = code.unwrap_or_else(|error| {
         output::error(format_args!("{error:#}"));
         Outcome::Unusable.code()
-    }))
+    });
+    measure::announce_exit(code);
+    ExitCode::from(code)
 }

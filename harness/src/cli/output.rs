@@ -1,6 +1,7 @@
 //! Everything that reaches the terminal: data on stdout, the rest on stderr.
 //!
 //! Control characters are escaped on the way, so a label or a file name cannot drive the terminal.
+//! So is whatever a CI service would take for a command in its log.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
@@ -8,6 +9,9 @@ use std::sync::LazyLock;
 
 use anyhow::Context;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use regex::{Captures, Regex};
+
+use super::Outcome;
 
 /// Draws on stderr, and only if that is a terminal.
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -34,6 +38,21 @@ pub(crate) fn warn(text: impl Display) {
 
 pub(crate) fn error(text: impl Display) {
     note(format_args!("error: {text}"));
+}
+
+/// Prints the help, or what is wrong with the arguments, which quotes them.
+pub(super) fn usage(refusal: clap::Error) -> anyhow::Result<Outcome> {
+    let text = refusal.to_string();
+    if refusal.use_stderr() && printable(&text) != text {
+        note(text.trim_end());
+    } else {
+        let _ = refusal.print();
+    }
+    Ok(if refusal.use_stderr() {
+        Outcome::Unusable
+    } else {
+        Outcome::Success
+    })
 }
 
 /// Sends what the other folders say through `log` to stderr.
@@ -85,7 +104,18 @@ fn printable(text: &str) -> String {
             shown.push(c);
         }
     }
-    shown
+    // GitHub reads `::name::` at the start of a line and `##[name]` anywhere, Azure `##vso[`, and
+    // TeamCity `##teamcity[`.
+    static COMMAND: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^(\s*:):|##(\w*\[)").expect("the pattern is valid"));
+    let escaped = |found: &Captures| match found.get(1) {
+        Some(start) => format!("{}\\u003a", start.as_str()),
+        None => format!("#\\u0023{}", &found[2]),
+    };
+    match shown.contains("::") || shown.contains("##") {
+        true => COMMAND.replace_all(&shown, escaped).into_owned(),
+        false => shown,
+    }
 }
 
 #[cfg(test)]
@@ -95,6 +125,14 @@ mod tests {
         assert_eq!(
             super::printable("a\x1b[2J\r\u{9b}×\n\tb"),
             "a\\u001b[2J\\u000d\\u009b×\n\tb"
+        );
+    }
+
+    #[test]
+    fn no_text_becomes_a_command_of_a_ci_service() {
+        assert_eq!(
+            super::printable("a::b\n  :::error::x ###[group] ##vso[task] ## c"),
+            "a::b\n  :\\u003a:error::x ##\\u0023[group] #\\u0023vso[task] ## c"
         );
     }
 }

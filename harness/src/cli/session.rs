@@ -50,7 +50,14 @@ fn open(
         time_seconds: args.seconds(),
         ..Invocation::default()
     };
-    Session::start(invocation, args.out.as_deref(), conditions, args.isa, load)
+    Session::start(
+        invocation,
+        args.out.as_deref(),
+        conditions,
+        args.isa,
+        args.timeout(),
+        load,
+    )
 }
 
 /// Measures every case under every condition.

@@ -2,7 +2,7 @@
 
 use layoutbench_kernels::{Options, Plan};
 
-use super::{BUILT_IN, Declined, Engine, Planned, RunFailed, Setup, bias_terms};
+use super::{BUILT_IN, Declined, Engine, Planned, RunFailed, Setup, Terms};
 use crate::cases::{Case, Op};
 
 pub(super) struct BuiltIn;
@@ -22,21 +22,21 @@ impl Engine for BuiltIn {
 
 /// How the project's kernels would do `case`.
 pub(crate) fn kernel_plan(case: &Case, setup: &Setup) -> Result<Plan, layoutbench_kernels::Error> {
-    let mut options = Options::default().with_threads(setup.threads);
+    let mut options = Options::default()
+        .with_threads(setup.threads)
+        .with_read_next(setup.read_next);
     if let Some(isa) = setup.isa {
         options = options.with_isa(isa);
     }
-    let (src, dst) = (&case.src, &case.dst);
+    let (src, dst, terms) = (&case.src, &case.dst, Terms::of(case));
+    let (scale, shift) = (&terms.scale, &terms.shift);
     match case.op {
         Op::Copy => Plan::copy(dst, &options),
         Op::Reorder => Plan::reorder(src, dst, &options),
         Op::ZeroPad => Plan::zero_pad(dst, &options),
-        Op::Bias => {
-            let (scale, shift) = bias_terms(src.dims()[1]);
-            Plan::bias(src, &scale, &shift, &options)
-        }
+        Op::Bias => Plan::bias(src, scale, shift, &options),
         Op::Mean => Plan::mean(src, &options),
-        Op::Convert => Plan::reorder(src, dst, &options),
+        Op::Convert => Plan::convert(src, dst, &case.conversion, scale, shift, &options),
     }
 }
 

@@ -12,7 +12,7 @@ use layoutbench_layouts::{Descriptor, ffi};
 
 use super::idle::{self, Watch};
 use super::library::{Library, Namespace};
-use super::{Declined, Engine, Lengths, Planned, RunFailed, Setup, bias_terms};
+use super::{Declined, Engine, Lengths, Planned, RunFailed, Setup, Terms, activity};
 use crate::cases::{Case, Op};
 
 pub(super) struct Foreign {
@@ -36,10 +36,16 @@ struct Exports {
 }
 
 impl Foreign {
-    pub(super) fn load(name: &str, path: &Path, namespace: Namespace) -> anyhow::Result<Self> {
+    /// A relative `path` starts at `folder`.
+    pub(super) fn load(
+        name: &str,
+        folder: &Path,
+        path: &Path,
+        namespace: Namespace,
+    ) -> anyhow::Result<Self> {
         let load = || {
             // The loader would search the system's folders for a name without a slash.
-            let path = std::path::absolute(path)?;
+            let path = std::path::absolute(folder.join(path))?;
             ensure!(path.metadata()?.is_file(), "it is not a file");
             let library = Library::open(&path, namespace)?;
             // SAFETY: these are the signatures in engine.h.
@@ -61,7 +67,11 @@ impl Foreign {
                 watch: Watch::default(),
             })
         };
-        load().with_context(|| {
+        let library = match Path::new(name) == path {
+            true => name.to_owned(),
+            false => format!("{name} ({})", path.display()),
+        };
+        activity::while_loading(&library, load).with_context(|| {
             let path = path.display();
             format!("cannot load {path} as a shared library that exports engine.h")
         })
@@ -185,42 +195,57 @@ fn describe<T>(case: &Case, setup: &Setup, use_it: impl FnOnce(&ffi::Case) -> T)
         _ => LayoutArrays::of(&case.dst),
     };
     let (src_layout, dst_layout) = (src.layout(), dst.layout());
+    let is_4_bit = tensor.dtype().bits() == 4;
     let dims = widened(tensor.dims());
     let dtype = c_string(tensor.dtype().name());
     let isa = setup.isa.map(|isa| c_string(isa.name()));
     let cpus: Option<Vec<u32>> =
         (setup.cpus.as_ref()).map(|cpus| cpus.iter().map(|&cpu| cpu as u32).collect());
-    let terms = (case.op == Op::Bias).then(|| bias_terms(tensor.dims()[1]));
+    let (terms, conversion) = (Terms::of(case), &case.conversion);
+    let shapes = [
+        conversion.scale_dims(dims.len()),
+        conversion.shift_dims(dims.len()),
+    ];
+    let [scale_dims, shift_dims] = shapes.map(|shape| widened(&shape.unwrap_or_default()));
+    let dst_dtype = c_string(case.dst.dtype().name());
+    let op = match case.op {
+        // An engine from before 4-bit types would take their size of 0 bytes at its word.
+        Op::Copy | Op::Reorder if is_4_bit => ffi::CONVERT,
+        Op::Copy => ffi::COPY,
+        Op::Reorder => ffi::REORDER,
+        Op::ZeroPad => ffi::ZERO_PAD,
+        Op::Bias => ffi::BIAS,
+        Op::Mean => ffi::MEAN,
+        Op::Convert => ffi::CONVERT,
+    };
     use_it(&ffi::Case {
         struct_bytes: size_of::<ffi::Case>() as u32,
-        op: match case.op {
-            Op::Copy => ffi::COPY,
-            Op::Reorder => ffi::REORDER,
-            Op::ZeroPad => ffi::ZERO_PAD,
-            Op::Bias => ffi::BIAS,
-            Op::Mean => ffi::MEAN,
-            Op::Convert => ffi::CONVERT,
-        },
-        element_bytes: tensor.dtype().size() as u32,
+        op,
+        element_bytes: (tensor.dtype().bits() / 8) as u32,
         rank: dims.len() as u32,
         dims: dims.as_ptr(),
         dtype: dtype.as_ptr(),
-        src: match case.op {
-            Op::Reorder | Op::Mean => &src_layout,
-            _ => &dst_layout,
+        src: if case.src == case.dst && op != ffi::MEAN {
+            &dst_layout
+        } else {
+            &src_layout
         },
         dst: &dst_layout,
         threads: setup.threads as u32,
         cpus: cpus.as_ref().map_or(ptr::null(), |cpus| cpus.as_ptr()),
         max_isa: isa.as_ref().map_or(ptr::null(), |isa| isa.as_ptr()),
-        scale: terms.as_ref().map_or(ptr::null(), |terms| terms.0.as_ptr()),
-        shift: terms.as_ref().map_or(ptr::null(), |terms| terms.1.as_ptr()),
-        dst_dtype: ptr::null(),
-        scale_dims: ptr::null(),
-        shift_dims: ptr::null(),
-        flipped_dims: 0,
+        scale: or_null(&terms.scale),
+        shift: or_null(&terms.shift),
+        dst_dtype: if op == ffi::CONVERT {
+            dst_dtype.as_ptr()
+        } else {
+            ptr::null()
+        },
+        scale_dims: or_null(&scale_dims),
+        shift_dims: or_null(&shift_dims),
+        flipped_dims: conversion.flips().bits(),
         effort: ffi::ESTIMATE,
-        read_next: 0,
+        read_next: setup.read_next.into(),
     })
 }
 
@@ -260,6 +285,14 @@ impl LayoutArrays {
             block_dims: self.block_dims.as_ptr(),
             block_sizes: self.block_sizes.as_ptr(),
         }
+    }
+}
+
+fn or_null<T>(values: &[T]) -> *const T {
+    if values.is_empty() {
+        ptr::null()
+    } else {
+        values.as_ptr()
     }
 }
 

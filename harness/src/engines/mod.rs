@@ -1,5 +1,6 @@
 //! The contenders: whatever can plan a case and then run it on the harness's buffers.
 
+pub(crate) mod activity;
 mod built_in;
 mod foreign;
 mod idle;
@@ -8,6 +9,7 @@ pub(crate) mod limit;
 mod naive;
 mod ndarray;
 mod onednn;
+mod terms;
 
 use std::path::Path;
 
@@ -17,6 +19,7 @@ use layoutbench_kernels::Isa;
 pub(crate) use self::built_in::kernel_plan;
 use self::foreign::Foreign;
 use self::library::Namespace;
+pub(crate) use self::terms::Terms;
 use crate::cases::Case;
 
 /// The name of the project's own kernels.
@@ -33,6 +36,8 @@ pub(crate) struct Setup {
     pub cpus: Option<Vec<usize>>,
     /// The newest instruction set allowed; `None` for the best there is.
     pub isa: Option<Isa>,
+    /// The destination is read right after each call.
+    pub read_next: bool,
 }
 
 /// Why an engine does not take a case.
@@ -117,14 +122,16 @@ pub(crate) fn load_all(specs: &[String]) -> anyhow::Result<Vec<Box<dyn Engine>>>
         1 => Namespace::Shared,
         _ => Namespace::Own,
     };
+    // A library may change the working directory as it loads.
+    let here = std::env::current_dir().unwrap_or_default();
     let load = |spec: &str| -> anyhow::Result<Box<dyn Engine>> {
         Ok(match spec {
             BUILT_IN => Box::new(built_in::BuiltIn),
             naive::NAME => Box::new(naive::Naive),
             ndarray::NAME => Box::new(ndarray::Ndarray),
-            onednn::NAME => Box::new(onednn::OneDnn::load()?),
-            path if Path::new(path).exists() || path.contains(['/', '.']) => {
-                Box::new(Foreign::load(path, Path::new(path), namespace)?)
+            onednn::NAME => Box::new(activity::while_loading("oneDNN", onednn::OneDnn::load)?),
+            path if here.join(path).exists() || path.contains(['/', '.']) => {
+                Box::new(Foreign::load(path, &here, Path::new(path), namespace)?)
             }
             _ => bail!(
                 "there is no engine `{spec}`: write one of {}, or the path of a library that \
@@ -144,7 +151,9 @@ pub(crate) fn load_pair(builds: [(&str, &Path); 2]) -> anyhow::Result<[Box<dyn E
         "only glibc can keep two builds of a library apart in one process, and this system has \
          another loader: store two runs and use `layoutbench compare`"
     );
-    let [first, second] = builds.map(|(name, path)| Foreign::load(name, path, Namespace::Own));
+    let here = std::env::current_dir().unwrap_or_default();
+    let [first, second] =
+        builds.map(|(name, path)| Foreign::load(name, &here, path, Namespace::Own));
     let (first, second) = (first?, second?);
     if let Some(shared) = first.overridden_dependency(&second) {
         bail!(
@@ -155,16 +164,6 @@ pub(crate) fn load_pair(builds: [(&str, &Path); 2]) -> anyhow::Result<[Box<dyn E
         );
     }
     Ok([Box::new(first), Box::new(second)])
-}
-
-/// The per-channel scale and shift of every `bias` case.
-///
-/// The scales are powers of two, so the product is exact and a fused multiply-add gives the same
-/// bits as two steps.
-pub(crate) fn bias_terms(channels: usize) -> (Vec<f32>, Vec<f32>) {
-    const SCALES: [f32; 7] = [2.0, -0.5, 4.0, 0.25, -2.0, 0.5, -4.0];
-    let term = |channel: usize| (SCALES[channel % 7], (channel % 251 + 1) as f32 / 8.0);
-    (0..channels).map(term).unzip()
 }
 
 /// The lengths that a plan needs, checked before raw pointers leave for foreign code.

@@ -1,8 +1,10 @@
 //! What one writes first: nested loops in logical order, an element at a time, on one thread.
 
-use layoutbench_layouts::Descriptor;
+use std::sync::Arc;
 
-use super::{Declined, Engine, Lengths, Planned, RunFailed, Setup, bias_terms};
+use layoutbench_layouts::{Descriptor, reference};
+
+use super::{Declined, Engine, Lengths, Planned, RunFailed, Setup, Terms};
 use crate::cases::{Case, Op};
 
 pub(super) const NAME: &str = "naive";
@@ -15,12 +17,10 @@ impl Engine for Naive {
     }
 
     fn plan(&self, case: &Case, _setup: &Setup) -> Result<Box<dyn Planned>, Declined> {
-        let channels = if case.op == Op::Bias {
-            case.src.dims()[1]
-        } else {
-            0
-        };
-        let (scale, shift) = bias_terms(channels);
+        let terms = Terms::of(case);
+        if case.op == Op::Convert || case.src.dtype().bits() < 8 {
+            return Ok(Box::new(Reference(case.clone(), terms)));
+        }
         let target = if case.op == Op::Mean {
             &case.src
         } else {
@@ -31,9 +31,30 @@ impl Engine for Naive {
             dst: Axis::all_of(target),
             lengths: Lengths::of(case),
             case: case.clone(),
-            scale,
-            shift,
+            terms,
         }))
+    }
+}
+
+/// For conversions and half bytes, the reference is that loop already.
+struct Reference(Case, Arc<Terms>);
+
+impl Planned for Reference {
+    fn run(&mut self, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
+        let Self(case, terms) = self;
+        let done = match case.op {
+            Op::ZeroPad => reference::zero_pad(&case.dst, dst),
+            _ => reference::convert(
+                &case.src,
+                src,
+                &case.dst,
+                dst,
+                &case.conversion,
+                &terms.scale,
+                &terms.shift,
+            ),
+        };
+        done.map_err(|error| RunFailed(error.to_string()))
     }
 }
 
@@ -83,8 +104,7 @@ struct Loops {
     lengths: Lengths,
     src: Vec<Axis>,
     dst: Vec<Axis>,
-    scale: Vec<f32>,
-    shift: Vec<f32>,
+    terms: Arc<Terms>,
 }
 
 impl Loops {
@@ -132,7 +152,10 @@ impl Loops {
             Op::Copy | Op::Reorder | Op::Convert => self.write(dst, |at| Some(elements[at.src])),
             Op::ZeroPad => self.write::<N>(dst, |_| None),
             Op::Bias => self.write(dst, |at| {
-                Some((float(at) * self.scale[at.channel] + self.shift[at.channel]).to_ne_bytes())
+                Some(
+                    (float(at) * self.terms.scale[at.channel] + self.terms.shift[at.channel])
+                        .to_ne_bytes(),
+                )
             }),
             Op::Mean => {
                 let dims = self.case.src.dims();
@@ -156,7 +179,8 @@ impl Planned for Loops {
             1 => self.run_on::<1>(src, dst),
             2 => self.run_on::<2>(src, dst),
             4 => self.run_on::<4>(src, dst),
-            _ => self.run_on::<8>(src, dst),
+            8 => self.run_on::<8>(src, dst),
+            _ => self.run_on::<16>(src, dst),
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! The ndarray crate as its users would call it: `assign` between two views, or a parallel `Zip`.
 
-use ndarray::{ArrayView, ArrayViewMut, Dimension, Ix5, IxDyn, ShapeBuilder, ShapeError, Zip};
+use ndarray::{
+    ArrayView, ArrayViewMut, Axis, Dimension, Ix5, IxDyn, ShapeBuilder, ShapeError, Zip,
+};
 
 use super::{Declined, Engine, Planned, RunFailed, Setup};
 use crate::cases::{Case, Op};
@@ -18,10 +20,15 @@ impl Engine for Ndarray {
         if !(case.src.blocks().is_empty() && case.dst.blocks().is_empty()) {
             return Err(Declined("ndarray has no blocked layouts".into()));
         }
-        if !matches!(case.op, Op::Copy | Op::Reorder) {
+        let dtype = case.src.dtype();
+        let keeps_bits = dtype == case.dst.dtype() && !case.conversion.has_arithmetic();
+        if !(matches!(case.op, Op::Copy | Op::Reorder | Op::Convert) && keeps_bits) {
             return Err(Declined(
-                "ndarray takes part in copies and reorders only".into(),
+                "ndarray takes part in copies, reorders and flips only".into(),
             ));
+        }
+        if dtype.bits() < 8 {
+            return Err(Declined("ndarray has no 4-bit types".into()));
         }
         // A rank known at compile time is what most users have, and is the faster.
         Ok(if case.src.rank() <= 5 {
@@ -37,6 +44,7 @@ struct Assignment<D> {
     shape: D,
     src_strides: D,
     dst_strides: D,
+    flipped: Vec<Axis>,
     element_bytes: usize,
     parallel: bool,
 }
@@ -57,6 +65,10 @@ impl<D: Dimension> Assignment<D> {
             shape: arranged(case.dst.dims()),
             src_strides: arranged(case.src.strides()),
             dst_strides: arranged(case.dst.strides()),
+            flipped: (0..order.len())
+                .filter(|&place| case.conversion.flips().contains(order[place]))
+                .map(|place| Axis(axes.ndim() - order.len() + place))
+                .collect(),
             element_bytes: case.dst.dtype().size(),
             parallel: setup.threads > 1,
         }
@@ -64,7 +76,8 @@ impl<D: Dimension> Assignment<D> {
 
     fn assign<const N: usize>(&self, src: &[u8], dst: &mut [u8]) -> Result<(), ShapeError> {
         let shape = |strides: &D| self.shape.clone().strides(strides.clone());
-        let src = ArrayView::from_shape(shape(&self.src_strides), src.as_chunks::<N>().0)?;
+        let mut src = ArrayView::from_shape(shape(&self.src_strides), src.as_chunks::<N>().0)?;
+        self.flipped.iter().for_each(|&axis| src.invert_axis(axis));
         let mut dst = ArrayViewMut::from_shape(shape(&self.dst_strides), dst.as_chunks_mut().0)?;
         if self.parallel {
             Zip::from(dst).and(src).par_for_each(|to, from| *to = *from);
@@ -81,7 +94,8 @@ impl<D: Dimension> Planned for Assignment<D> {
             1 => self.assign::<1>(src, dst),
             2 => self.assign::<2>(src, dst),
             4 => self.assign::<4>(src, dst),
-            _ => self.assign::<8>(src, dst),
+            8 => self.assign::<8>(src, dst),
+            _ => self.assign::<16>(src, dst),
         };
         assigned.map_err(|error| RunFailed(error.to_string()))
     }

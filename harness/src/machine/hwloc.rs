@@ -9,7 +9,7 @@ use std::sync::{LazyLock, Mutex};
 use hwloc2::{CpuBindFlags, CpuSet, ObjectType, Topology};
 
 use super::topology::{Cache, Hardware};
-use crate::machine::system;
+use super::{foreign_topology_variable, sysfs, system};
 
 static TOPOLOGY: LazyLock<Option<Mutex<Topology>>> = LazyLock::new(|| {
     // The plugins find devices, which are of no use here. They also load the system's libstdc++,
@@ -20,6 +20,9 @@ static TOPOLOGY: LazyLock<Option<Mutex<Topology>>> = LazyLock::new(|| {
 
 /// What the process's cpuset allows. The affinity mask is not applied.
 pub(super) fn discover() -> Option<Hardware> {
+    if foreign_topology_variable().is_some() {
+        return sysfs::discover();
+    }
     let topology = TOPOLOGY.as_ref()?.lock().ok()?;
     let objects = |kind| topology.objects_with_type(&kind).unwrap_or_default();
     let members = |set: Option<CpuSet>| set.into_iter().flatten().map(|id| id as usize).collect();
@@ -50,6 +53,9 @@ pub(super) fn discover() -> Option<Hardware> {
 
 /// Confines the calling thread to `cpu`.
 pub(super) fn pin(cpu: usize) -> io::Result<()> {
+    if foreign_topology_variable().is_some() {
+        return sysfs::pin(cpu);
+    }
     let topology = TOPOLOGY.as_ref().and_then(|topology| topology.lock().ok());
     topology
         .ok_or_else(|| io::Error::other("hwloc cannot read the topology"))?

@@ -63,6 +63,11 @@ impl Pool {
 /// Some sandboxes accept the request and ignore it.
 fn pin(cpu: usize) -> Result<(), String> {
     hwloc::pin(cpu).map_err(|error| format!("cannot pin a thread to CPU {cpu}: {error}"))?;
+    if system::affinity().is_some_and(|allowed| allowed != [cpu]) {
+        return Err(format!(
+            "a thread pinned to CPU {cpu} may still run on others"
+        ));
+    }
     match system::current_cpu() {
         Some(found) if found != cpu => Err(format!("a thread pinned to CPU {cpu} ran on {found}")),
         _ => Ok(()),

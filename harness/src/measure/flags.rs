@@ -8,8 +8,18 @@ use crate::units;
 /// The share of the time that a worker may wait for its CPU. Other contenders' workers going to
 /// sleep take a few percent.
 const MOST_WAITING: f64 = 0.15;
-/// How wide the median's interval may be, as a share of the median.
+/// A row is in doubt if its interval is this wide, as a share of the median, and also spans
+/// [`WIDEST_IN_POINTS`] of the limit. Between 4% and 6% of the limit, no conclusion changes.
 const WIDEST_INTERVAL: f64 = 0.25;
+const WIDEST_IN_POINTS: f64 = 0.2;
+/// A disturbance that moves the median by less than this is not worth a warning.
+const LEAST_EFFECT: f64 = 0.1;
+/// Shorter samples mostly fit between two of the scheduler's decisions.
+const TIME_SLICE_NS: f64 = 2e6;
+/// What a page fault costs, roughly.
+const FAULT_NS: f64 = 1000.0;
+/// A first-level TLB covers this much of small pages.
+const TLB_REACH: u64 = 256 << 10;
 /// How far the mean may be above the median, beyond what the limit's own samples show.
 const HIGHEST_MEAN: f64 = 1.5;
 /// The share of a call's time that may be the cost of calling at all.
@@ -51,7 +61,7 @@ fn mean_over_median(times: &[f64]) -> f64 {
     median(times).map_or(1.0, |median| mean / median)
 }
 
-/// Flags what disturbed a timed row. Workers off their node void it.
+/// Flags what disturbed a timed row enough to change its reading. Workers off their node void it.
 ///
 /// `cpus` are those that the workers were given, if any.
 pub(super) fn flag_machine(
@@ -63,6 +73,12 @@ pub(super) fn flag_machine(
     let Some(timing) = &row.timing else {
         return Ok(());
     };
+    let share = row.of_limit().map_or(1.0, |share| share.value.min(1.0));
+    let median = timing.ns.value;
+    let sample_ns = median * timing.calls_per_sample as f64;
+    // The median passes over interruptions, unless they hit most samples. Long samples may all be hit.
+    let fastest = timing.samples_ns.iter().copied().fold(median, f64::min);
+    let may_be_slowed = sample_ns > TIME_SLICE_NS || median > fastest * (1.0 + 2.0 * LEAST_EFFECT);
     let flags = &mut row.flags;
     if let Some(stray) = seen
         .cpus
@@ -75,12 +91,12 @@ pub(super) fn flag_machine(
             return Err(Failure::skipped(format!("{fault}: {remedy}")));
         }
         flags.push(format!("{fault}: {remedy}."));
-    } else if let Some(moves @ 2..) = seen.migrations {
+    } else if let Some(moves @ 2..) = seen.migrations.filter(|_| may_be_slowed) {
         flags.push(format!(
             "Workers changed CPU {moves} times: pin each to one CPU."
         ));
     }
-    if seen.waiting > MOST_WAITING {
+    if seen.waiting > MOST_WAITING && may_be_slowed {
         flags.push(format!(
             "A worker waited for its CPU {} of the time: stop other work, raise the CPU quota, \
              or choose idle CPUs with taskset.",
@@ -88,13 +104,19 @@ pub(super) fn flag_machine(
         ));
     }
     let faults = row.evidence.page_faults.unwrap_or(0);
-    if row.key.cache != Cache::Fresh && faults > 8 * timing.samples_ns.len() as u64 {
+    let faults_per_sample = faults as f64 / timing.samples_ns.len() as f64;
+    if row.key.cache != Cache::Fresh
+        && faults_per_sample > (LEAST_EFFECT * sample_ns / FAULT_NS).max(8.0)
+    {
         flags.push(format!(
             "{faults} page faults during the timing: the engine allocates as it runs, or the \
              system is moving pages (swap, or kernel.numa_balancing)."
         ));
     }
-    if let Some(share @ ..0.5) = row.evidence.huge_share.filter(|_| wants_huge_pages)
+    if let Some(share @ ..0.5) = row
+        .evidence
+        .huge_share
+        .filter(|_| wants_huge_pages && row.bytes > TLB_REACH)
         && machine::huge_page_mode().is_some_and(|mode| mode != "never")
     {
         flags.push(format!(
@@ -103,7 +125,7 @@ pub(super) fn flag_machine(
         ));
     }
     let width = (timing.ns.high - timing.ns.low) / timing.ns.value;
-    if width > WIDEST_INTERVAL {
+    if width > WIDEST_INTERVAL && (width * share > WIDEST_IN_POINTS || width > 1.0) {
         flags.push(format!(
             "The median's interval is {} wide: raise --time, or use a quieter machine.",
             units::percent(width)
@@ -115,10 +137,10 @@ pub(super) fn flag_machine(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Key, Node, Timing};
+    use crate::record::{Key, Node, Timing, testing};
 
     fn flags(change: impl FnOnce(&mut Row, &mut WorkerActivity)) -> Result<String, Failure> {
-        let timing = Timing::new(vec![100.0; 10], 1).unwrap();
+        let timing = Timing::new([&[70.0][..], &[100.0; 9]].concat(), 1).unwrap();
         let mut row = Row::measured(Key::default(), 1, timing, None);
         let mut seen = WorkerActivity {
             cpus: vec![2, 3],
@@ -145,6 +167,37 @@ mod tests {
         ] {
             assert!(flags.unwrap().contains(remedy), "{remedy}");
         }
+    }
+
+    #[test]
+    fn a_disturbance_that_changes_no_reading_is_not_flagged() {
+        let steady = flags(|row, seen| {
+            row.timing = Timing::new([&[100.0; 9][..], &[900.0]].concat(), 1);
+            (seen.waiting, seen.migrations) = (0.5, Some(9));
+        });
+        assert_eq!(steady, Ok(String::new()));
+        let far_below_the_limit = flags(|row, _| {
+            *row = testing::row("copy u8 1 a", "naive", 100.0, 5.0);
+            row.timing = Timing::new(vec![80.0, 100.0, 120.0], 1);
+        });
+        assert_eq!(far_below_the_limit, Ok(String::new()));
+    }
+
+    #[test]
+    fn stalls_are_flagged_unless_the_limit_has_them_too() {
+        let stalling = [&[100.0; 39][..], &[12_000.0]].concat();
+        let flags = |samples: &[f64], turns: &[f64], limit: &[f64]| {
+            let mut row = testing::row("copy u8 1 a", "mine", 100.0, 100.0);
+            row.timing = Timing::new(samples.to_vec(), 1);
+            row.limit.as_mut().unwrap().timing = Timing::new(limit.to_vec(), 1).unwrap();
+            flag_engine(&mut row, turns, None);
+            row.flags.concat()
+        };
+        let even = [100.0; 40];
+        assert!(flags(&stalling, &even, &even).contains("mean is 3.98x the median"));
+        assert!(flags(&even, &stalling, &even).contains("stall"));
+        assert_eq!(flags(&stalling, &stalling, &stalling), "");
+        assert!(flags(&even, &even, &[160.0; 40]).contains("160% of the limit"));
     }
 
     #[test]

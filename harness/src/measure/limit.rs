@@ -24,6 +24,10 @@ impl Contender for PlainLoop {
     fn park(&mut self) {
         self.team.park();
     }
+
+    fn leading_lines(&self) -> Option<usize> {
+        self.moved_lines()
+    }
 }
 
 /// Tries every loop, and returns the fastest few, calibrated to `turn`.

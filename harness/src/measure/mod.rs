@@ -16,5 +16,5 @@ pub(crate) use condition::{ALL_THREADS, Condition, ConditionGrid};
 pub(crate) use fixture::{Fixture, TimedPlan};
 pub(crate) use runner::Runner;
 pub(crate) use session::Session;
-pub(crate) use supervisor::Ended;
+pub(crate) use supervisor::{Ended, announce_exit};
 pub(crate) use timing::{Budget, Clock, Failure, Monotonic, Pace};

@@ -7,13 +7,13 @@ use std::sync::atomic::AtomicBool;
 use layoutbench_kernels::Isa;
 
 use super::fixture::{Fixture, FixtureConfig, Workspace};
-use super::supervisor::EngineCall;
 use super::timing::{Clock, Lockstep, Monotonic};
 use super::{Budget, Condition, Failure};
 use crate::cases::Case;
+use crate::engines::activity::EngineCall;
 use crate::engines::{Engine, Setup};
 use crate::machine::{HardwareCounters, Placement, Pool, Pools, Topology};
-use crate::record::{Key, Node, Row, Timing};
+use crate::record::{Cache, Key, Node, Row, Timing};
 
 /// The engines, and the pools and memory that are kept from one measurement to the next.
 #[derive(Default)]
@@ -165,6 +165,7 @@ impl Runner {
                     threads: condition.threads,
                     cpus: pinned(pool),
                     isa: self.isa,
+                    read_next: condition.cache == Cache::Consumed,
                 },
                 engines: &self.engines,
                 crashes: &self.crashes,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -21,6 +21,7 @@ pub(crate) struct Session {
     recorded: HashMap<Key, usize>,
     conditions: Vec<Condition>,
     runner: Runner,
+    working_dir: PathBuf,
 }
 
 impl Session {
@@ -33,11 +34,14 @@ impl Session {
         out: Option<&Path>,
         conditions: Vec<Condition>,
         isa: Option<Isa>,
+        timeout: Duration,
         load: impl FnOnce() -> Result<Vec<Box<dyn Engine>>>,
     ) -> Result<Self> {
-        let unfinished = supervisor::supervise()?;
+        let unfinished = supervisor::supervise(timeout)?;
         // Before any engine starts a thread, which would not be counted.
         let counters = HardwareCounters::open();
+        // An engine may change it, even as it loads.
+        let working_dir = std::env::current_dir().unwrap_or_default();
         let mut runner = Runner::new(load()?, isa);
         let threads = BTreeSet::from_iter(conditions.iter().map(Condition::all_threads));
         let folder = match unfinished {
@@ -50,10 +54,10 @@ impl Session {
                 let mut run = Run::new(Host::detect(), invocation);
                 run.notes
                     .extend(engines().filter_map(|engine| engine.describe()));
-                RunFolder::create(out, run)?
+                RunFolder::create_from(&working_dir, out, run)?
             }
         };
-        supervisor::announce(folder.path(), None);
+        supervisor::announce(&folder.absolute_path(), None);
         let mut recorded = HashMap::new();
         for (index, row) in folder.run().rows.iter().enumerate() {
             recorded.insert(row.key.without_isa(), index);
@@ -69,10 +73,15 @@ impl Session {
             recorded,
             conditions,
             runner,
+            working_dir,
         };
         match counters {
             Ok(counters) => session.runner.counters = Some(counters),
-            Err(absence) => session.note(absence),
+            // Most virtual machines have none, and no result depends on them, so it is not printed.
+            Err(absence) if !session.run().notes.contains(&absence) => {
+                session.run_mut().notes.push(absence)
+            }
+            Err(_) => {}
         }
         session.warn_of_the_machine(threads.last().copied().unwrap_or(1));
         Ok(session)
@@ -90,6 +99,17 @@ impl Session {
                 units::count(threads, "thread")
             ));
         }
+        if !supervisor::is_supervised() {
+            self.note(
+                "this process cannot fork safely, so --timeout has no effect and a crash ends the run",
+            );
+        }
+        if let Some(variable) = machine::foreign_topology_variable() {
+            self.note(format_args!(
+                "{variable} is ignored, since hwloc pins no thread on a described machine: unset \
+                 it, or set HWLOC_THISSYSTEM=1 if it describes this one"
+            ));
+        }
         let host = &self.run().host;
         if host.huge_pages.as_deref() == Some("never") {
             self.note("transparent huge pages are turned off, so all buffers are on small pages");
@@ -105,8 +125,9 @@ impl Session {
         self.conditions.clone()
     }
 
-    pub fn path(&self) -> &Path {
-        self.folder.path()
+    /// The run's folder, whatever the working directory is by now.
+    pub fn path(&self) -> PathBuf {
+        self.folder.absolute_path()
     }
 
     pub fn run(&self) -> &Run {
@@ -177,7 +198,7 @@ impl Session {
         condition: &Condition,
         work: impl FnOnce(&mut Runner) -> T,
     ) -> T {
-        supervisor::announce(self.path(), Some((condition.key(case), case.bytes())));
+        supervisor::announce(&self.path(), Some((condition.key(case), case.bytes())));
         let result = work(&mut self.runner);
         if self.runner.is_unpinned {
             self.warn("this system refuses to pin threads, so they run wherever it puts them");
@@ -215,8 +236,10 @@ impl Session {
 
     /// Marks the run as complete, and frees its memory and threads.
     pub fn close(mut self) -> RunFolder {
-        supervisor::announce(self.path(), None);
+        supervisor::announce(&self.path(), None);
         self.run_mut().complete = true;
+        // If that directory has gone, so have the relative paths that need it.
+        let _ = std::env::set_current_dir(&self.working_dir);
         self.folder
     }
 }

@@ -9,12 +9,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{RUN_FILE, Row, Run, columns, load};
+use super::{RUN_FILE, Row, Run, columns, format, load};
 
-const CLOSING: &str = "\n  ]\n}\n";
+const RESULTS: &str = "results";
+pub(super) const ROW_START: &str = "\n    ";
+pub(super) const CLOSING: &str = "\n  ]\n}\n";
 
 /// A run and the folder that holds it.
 pub struct RunFolder {
+    /// Where `path` starts if it is relative. An engine may change the working directory.
+    base: PathBuf,
     path: PathBuf,
     run: Run,
 }
@@ -22,17 +26,33 @@ pub struct RunFolder {
 impl RunFolder {
     /// Claims `out`, or a new folder under `results/`, and writes `run` there.
     pub fn create(out: Option<&Path>, run: Run) -> Result<Self> {
-        let path = folder_without_a_run(out, &run.settings.kind)?;
+        Self::create_from(&std::env::current_dir().unwrap_or_default(), out, run)
+    }
+
+    /// As [`Self::create`], with relative paths starting at `base`.
+    pub fn create_from(base: &Path, out: Option<&Path>, run: Run) -> Result<Self> {
+        let absolute = match out {
+            Some(out) => folder_without_a_run(Some(&base.join(out)), &run.settings.kind)?,
+            None => new_folder(&base.join(RESULTS), &run.settings.kind)?,
+        };
+        let path = out.unwrap_or_else(|| absolute.strip_prefix(base).unwrap_or(&absolute));
+        let mut folder = Self {
+            base: base.to_owned(),
+            path: path.to_owned(),
+            run,
+        };
         // Of two processes that both found the folder free, one gets the file.
-        File::create_new(path.join(RUN_FILE)).with_context(|| cannot_write(&path))?;
-        let mut folder = Self { path, run };
-        folder.save()?;
+        File::create_new(absolute.join(RUN_FILE)).with_context(|| cannot_write(path))?;
+        folder
+            .save()
+            .inspect_err(|_| drop(fs::remove_file(absolute.join(RUN_FILE))))?;
         Ok(folder)
     }
 
     /// Goes on with a run whose process has ended.
     pub fn reopen(path: &Path) -> Result<Self> {
         let mut folder = Self {
+            base: PathBuf::new(),
             path: path.to_owned(),
             run: load(path)?,
         };
@@ -40,8 +60,13 @@ impl RunFolder {
         Ok(folder)
     }
 
+    /// As the user gave it.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn absolute_path(&self) -> PathBuf {
+        self.base.join(&self.path)
     }
 
     pub fn run(&self) -> &Run {
@@ -55,36 +80,41 @@ impl RunFolder {
 
     /// Adds a row to the run and to its files.
     pub fn push(&mut self, row: Row) -> Result<()> {
+        if format::needed_by(&row.key) > self.run.format {
+            self.run.rows.push(row);
+            return self.save();
+        }
         let json = json_line(&row, self.run.rows.is_empty())?;
         let csv = columns::line(&self.run, &row)?;
         self.run.rows.push(row);
-        insert(&self.path.join(RUN_FILE), &json, CLOSING)
-            .and_then(|()| insert(&self.path.join(columns::FILE), &csv, ""))
+        insert(&self.absolute_path().join(RUN_FILE), &json, CLOSING)
+            .and_then(|()| insert(&self.absolute_path().join(columns::FILE), &csv, ""))
             .with_context(|| cannot_write(&self.path))
     }
 
     /// Writes `run.json` and `results.csv` anew.
     pub fn save(&mut self) -> Result<()> {
+        self.run.format = format::oldest_for(&self.run);
         let rows = std::mem::take(&mut self.run.rows);
         let without_rows = serde_json::to_string_pretty(&self.run);
         self.run.rows = rows;
         let without_rows = without_rows?;
         let opening = without_rows.strip_suffix("]\n}").expect("rows come last");
-        replace(&self.path.join(RUN_FILE), |file| {
+        replace(&self.absolute_path().join(RUN_FILE), |file| {
             file.write_all(opening.as_bytes())?;
             for (index, row) in self.run.rows.iter().enumerate() {
                 file.write_all(&json_line(row, index == 0)?)?;
             }
             Ok(file.write_all(CLOSING.as_bytes())?)
         })?;
-        columns::write_results(&self.path, [&self.run])
+        columns::write_results(&self.absolute_path(), [&self.run])
     }
 }
 
 /// Makes `out`, or else a new folder under `results/`. Refuses a folder that holds a run.
 pub fn folder_without_a_run(out: Option<&Path>, kind: &str) -> Result<PathBuf> {
     let Some(out) = out else {
-        return new_folder(Path::new("results"), kind);
+        return new_folder(Path::new(RESULTS), kind);
     };
     ensure!(
         !out.join(RUN_FILE).exists(),
@@ -126,21 +156,21 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) ->
         .with_context(|| cannot_write(path))
 }
 
-/// Puts `text` before the `closing` that ends the file. A full disk leaves the file as it was.
+/// Puts `text` before the `closing` that ends the file.
+///
+/// The room is taken first, with line ends, which readers of both formats pass over. So a disk
+/// that fills, or a limit on file size, cannot stop the write halfway through `text`.
 fn insert(path: &Path, text: &[u8], closing: &str) -> io::Result<()> {
     let mut file = File::options().write(true).open(path)?;
-    let end = file.seek(SeekFrom::End(-(closing.len() as i64)))?;
+    let len = file.seek(SeekFrom::End(0))?;
+    file.write_all(&vec![b'\n'; text.len()])
+        .inspect_err(|_| drop(file.set_len(len)))?;
+    file.seek(SeekFrom::Start(len.saturating_sub(closing.len() as u64)))?;
     file.write_all(&[text, closing.as_bytes()].concat())
-        .or_else(|error| {
-            file.set_len(end + closing.len() as u64)?;
-            file.seek(SeekFrom::Start(end))?;
-            file.write_all(closing.as_bytes())?;
-            Err(error)
-        })
 }
 
 fn json_line(row: &Row, first: bool) -> Result<Vec<u8>> {
-    let mut line = Vec::from(if first { "\n    " } else { ",\n    " });
+    let mut line = Vec::from([if first { "" } else { "," }, ROW_START].concat());
     serde_json::to_writer(&mut line, row)?;
     Ok(line)
 }

@@ -58,6 +58,8 @@ pub enum Cache {
     Cold,
     /// The destination is newly mapped, so the call pays for its page faults
     Fresh,
+    /// As warm, and each call is followed by one read of its output, inside the timing
+    Consumed,
 }
 
 /// The page size asked for.
@@ -90,6 +92,7 @@ impl fmt::Display for Cache {
             Self::Warm => "warm",
             Self::Cold => "cold",
             Self::Fresh => "fresh",
+            Self::Consumed => "consumed",
         })
     }
 }

@@ -8,7 +8,9 @@ use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 
-use super::{FORMAT, RUN_FILE, Row, Run, Status};
+use super::folder::{CLOSING, ROW_START};
+use super::format::NEWEST;
+use super::{RUN_FILE, Row, Run, Status};
 use crate::record::Estimate;
 
 /// Reads the run that `path` names: its folder, its `run.json`, or another of its files.
@@ -18,7 +20,8 @@ pub fn load(path: &Path) -> Result<Run> {
     File::open(&file)
         .and_then(|opened| DecodeReaderBytes::new(opened).read_to_string(&mut text))
         .with_context(|| format!("cannot read {}", file.display()))?;
-    parse(&text).with_context(|| file.display().to_string())
+    let parsed = parse(&text).or_else(|error| without_torn_row(&text).ok_or(error));
+    parsed.with_context(|| file.display().to_string())
 }
 
 /// The runs in the folders directly inside `path`, by name, unless it is a run itself or holds
@@ -60,6 +63,16 @@ fn run_file(path: &Path) -> Result<PathBuf> {
     Ok(file)
 }
 
+/// The rest of an unfinished run whose process was killed while it wrote a row.
+fn without_torn_row(text: &str) -> Option<Run> {
+    serde_json::from_str::<serde::de::IgnoredAny>(text).err()?;
+    let (before, _) = text.rsplit_once(&format!("{ROW_START}{{"))?;
+    let mut run = parse(&[before.trim_end_matches(','), CLOSING].concat()).ok()?;
+    run.notes
+        .push("The last row was only partly written, and is left out.".into());
+    (!run.complete).then_some(run)
+}
+
 fn parse(text: &str) -> Result<Run> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -69,10 +82,11 @@ fn parse(text: &str) -> Result<Run> {
 
     let Versioned { format } = serde_json::from_str(text).context(DAMAGED)?;
     ensure!(
-        format <= FORMAT.into(),
+        format <= NEWEST.into(),
         "the run has format {format}, which is newer than this layoutbench reads \
-         (up to {FORMAT}); update layoutbench"
+         (up to {NEWEST}); update layoutbench"
     );
+    ensure!(format > 0, "{DAMAGED}: there is no format 0");
     let run: Run = serde_json::from_str(text).context(DAMAGED)?;
     for (index, row) in run.rows.iter().enumerate() {
         let place = || format!("row {} ({})", index + 1, row.key.case);
@@ -136,11 +150,19 @@ mod tests {
     }
 
     #[test]
+    fn only_an_unfinished_run_may_lose_a_torn_last_row() {
+        let torn = &FORMAT_1[..FORMAT_1.rfind("\"status\"").unwrap()];
+        assert_eq!(without_torn_row(torn), None);
+        let unfinished = torn.replace("\"complete\": true", "\"complete\": false");
+        assert_eq!(without_torn_row(&unfinished).unwrap().rows.len(), 1);
+    }
+
+    #[test]
     fn faults_are_named() {
         let edited = |from, to| FORMAT_1.replacen(from, to, 1);
         for (text, expected) in [
             (
-                r#"{"format": 2, "runs": []}"#.to_owned(),
+                r#"{"format": 3, "runs": []}"#.to_owned(),
                 "update layoutbench",
             ),
             (String::new(), "damaged"),

@@ -5,6 +5,7 @@
 mod columns;
 mod estimate;
 mod folder;
+mod format;
 mod key;
 mod load;
 mod replay;
@@ -28,15 +29,13 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use crate::machine::{Host, Node};
 
-/// The version of `run.json` that this release writes, and the newest it reads.
-pub const FORMAT: u32 = 1;
-
 /// The file that makes a folder a run.
 const RUN_FILE: &str = "run.json";
 
 /// One invocation of a command, and all it measured.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
+    /// The oldest format that can hold the run; set when it is written.
     pub format: u32,
     /// RFC 3339, in UTC.
     pub started: String,
@@ -65,7 +64,7 @@ impl Run {
     /// A run that starts now.
     pub fn new(host: Host, settings: Invocation) -> Self {
         Self {
-            format: FORMAT,
+            format: 1,
             started: format!("{:.0}", jiff::Timestamp::now()),
             complete: false,
             host,

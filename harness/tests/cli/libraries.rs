@@ -17,6 +17,10 @@ pub fn example() -> PathBuf {
     workspace().join("kernels/engine/examples/simple.c")
 }
 
+pub fn fixture(name: &str) -> PathBuf {
+    workspace().join("harness/tests/cli/fixtures").join(name)
+}
+
 /// A shell command that builds `source` into `library`.
 pub fn cc(source: &Path, library: &str, flags: &str) -> String {
     let quoted = |path: &Path| {
@@ -34,11 +38,7 @@ pub fn cc(source: &Path, library: &str, flags: &str) -> String {
 
 /// A shell command that builds `fixtures/flawed.c` into `library`.
 pub fn cc_flawed(library: &str, flags: &str) -> String {
-    cc(
-        &workspace().join("harness/tests/cli/fixtures/flawed.c"),
-        library,
-        flags,
-    )
+    cc(&fixture("flawed.c"), library, flags)
 }
 
 /// `liblayoutbench_engine.so`, which `cargo test` does not build by itself.

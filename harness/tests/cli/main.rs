@@ -3,7 +3,10 @@
 mod libraries;
 mod support;
 
+mod conversions;
 mod engines;
+#[cfg(target_os = "linux")]
+mod faults;
 mod gate;
 #[cfg(target_os = "linux")]
 mod guest;

@@ -116,9 +116,8 @@ fn a_plain_run_works_where_all_placement_is_refused() {
         libc::SYS_perf_event_open,
     ];
     let finished = run_confined(&sandbox, &format!("run {SMALL}"), &calls).exits(0);
-    finished
-        .complains("refuses to pin")
-        .complains("perf_event_paranoid");
+    finished.complains("refuses to pin");
+    assert!(sandbox.read("run/run.json").contains("perf_event_paranoid"));
     assert_eq!(sandbox.rows("run")[0]["status"], "ok");
 }
 

@@ -1,6 +1,7 @@
 //! The flags that every measuring command shares.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use layoutbench_kernels::Isa;
 
@@ -9,6 +10,7 @@ use crate::measure::{ALL_THREADS, Condition, ConditionGrid};
 use crate::record::{Cache, Pages};
 
 const DEFAULT_SECONDS: f64 = 0.2;
+const DEFAULT_TIMEOUT: f64 = 60.0;
 const MOST_SECONDS: f64 = 3600.0;
 const MOST_THREADS: usize = 8192;
 
@@ -26,7 +28,7 @@ pub(crate) struct MeasureArgs {
     /// The newest instruction set allowed: portable, avx2, avx512 or neon [default: the best]
     #[arg(long, value_parser = isa)]
     pub isa: Option<Isa>,
-    /// The state of the buffers before each call [default: warm]
+    /// The state of the buffers around each call [default: warm]
     #[arg(
         long,
         value_name = "STATE,...",
@@ -45,6 +47,9 @@ pub(crate) struct MeasureArgs {
     /// Seconds per measurement [default: 0.2]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     pub time: Option<f64>,
+    /// Seconds for one call into an engine, after which its row is `crashed` [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = timeout, allow_negative_numbers = true)]
+    pub timeout: Option<f64>,
     /// A name for this run in reports
     #[arg(long, value_name = "TEXT")]
     pub label: Option<String>,
@@ -84,6 +89,10 @@ impl MeasureArgs {
         self.time.unwrap_or(DEFAULT_SECONDS)
     }
 
+    pub fn timeout(&self) -> Duration {
+        Duration::from_secs_f64(self.timeout.unwrap_or(DEFAULT_TIMEOUT))
+    }
+
     /// What the flags multiply out to on this machine.
     pub fn own_conditions(&self) -> anyhow::Result<Vec<Condition>> {
         let topology = Topology::get();
@@ -109,10 +118,19 @@ fn threads(text: &str) -> Result<usize, String> {
 }
 
 fn seconds(text: &str) -> Result<f64, String> {
+    seconds_up_to(MOST_SECONDS, text)
+}
+
+/// A year, for stepping through an engine in a debugger, is as good as no limit.
+fn timeout(text: &str) -> Result<f64, String> {
+    seconds_up_to(365.0 * 86_400.0, text)
+}
+
+fn seconds_up_to(most: f64, text: &str) -> Result<f64, String> {
     match text.trim().parse() {
-        Ok(seconds) if seconds > 0.0 && seconds <= MOST_SECONDS => Ok(seconds),
+        Ok(seconds) if seconds > 0.0 && seconds <= most => Ok(seconds),
         _ => Err(format!(
-            "write seconds above 0 and up to {MOST_SECONDS}, such as 0.5"
+            "write seconds above 0 and up to {most}, such as 0.5"
         )),
     }
 }

@@ -9,10 +9,17 @@ pub(crate) enum Job {
     Move { reads: usize, writes: usize },
     /// Stores to some lines of the destination.
     Clear {
-        patterns: Vec<Pattern>,
-        /// How many lines the patterns hold between them.
-        lines: usize,
+        lines: Lines,
+        /// Most of those lines need only a store or two.
+        is_sparse: bool,
     },
+}
+
+/// Some of a buffer's lines.
+pub(crate) struct Lines {
+    pub(super) patterns: Vec<Pattern>,
+    /// How many the patterns hold between them.
+    pub count: usize,
 }
 
 /// `count` runs of `len` lines, `stride` apart. A list of all runs would be traffic of its own.
@@ -27,18 +34,39 @@ pub(crate) struct Pattern {
 }
 
 impl Job {
-    pub fn moving(src_bytes: usize, dst_bytes: usize) -> Self {
-        Self::Move {
-            reads: src_bytes.div_ceil(LINE),
-            writes: dst_bytes.div_ceil(LINE),
+    /// Stores to the lines in which `image` has a byte that is not `unwritten`.
+    pub fn clearing(image: &[u8], unwritten: u8) -> Self {
+        let lines = Lines::marked(image, unwritten);
+        let bytes = image.iter().filter(|&&byte| byte != unwritten).count();
+        Self::Clear {
+            is_sparse: 2 * bytes <= lines.count * LINE,
+            lines,
         }
     }
 
-    /// Stores to the lines in which `image` has a zero byte.
-    pub fn clearing(image: &[u8]) -> Self {
+    /// Whether the writes are so few that the way they are made cannot matter.
+    pub(super) fn only_reads(&self) -> bool {
+        matches!(*self, Self::Move { reads, writes } if writes * 256 < reads)
+    }
+
+    /// The lines that the source and the destination must have.
+    pub(super) fn extents(&self) -> (usize, usize) {
+        match self {
+            Self::Move { reads, writes } => (*reads, *writes),
+            Self::Clear { lines, .. } => (0, lines.extent()),
+        }
+    }
+}
+
+impl Lines {
+    /// The lines in which `image` has a byte that is not `blank`.
+    pub fn marked(image: &[u8], blank: u8) -> Self {
         let mut patterns: Vec<Pattern> = Vec::new();
         let mut lines = 0;
-        let mut marks = image.chunks(LINE).map(|line| line.contains(&0)).enumerate();
+        let mut marks = image
+            .chunks(LINE)
+            .map(|line| line.iter().any(|&byte| byte != blank))
+            .enumerate();
         while let Some((first, _)) = marks.find(|&(_, marked)| marked) {
             let len = 1 + marks.by_ref().take_while(|&(_, marked)| marked).count();
             match patterns.last_mut() {
@@ -58,23 +86,16 @@ impl Job {
             }
             lines += len;
         }
-        Self::Clear { patterns, lines }
-    }
-
-    /// Whether the writes are so few that the way they are made cannot matter.
-    pub(super) fn only_reads(&self) -> bool {
-        matches!(*self, Self::Move { reads, writes } if writes * 256 < reads)
-    }
-
-    /// The lines that the source and the destination must have.
-    pub(super) fn extents(&self) -> (usize, usize) {
-        match self {
-            Self::Move { reads, writes } => (*reads, *writes),
-            Self::Clear { patterns, .. } => {
-                let end = |last: &Pattern| last.first + (last.count - 1) * last.stride + last.len;
-                (0, patterns.last().map_or(0, end))
-            }
+        Self {
+            patterns,
+            count: lines,
         }
+    }
+
+    /// The lines that a buffer must have to hold these.
+    pub(super) fn extent(&self) -> usize {
+        let end = |last: &Pattern| last.first + (last.count - 1) * last.stride + last.len;
+        self.patterns.last().map_or(0, end)
     }
 }
 
@@ -95,9 +116,7 @@ mod tests {
     fn evenly_spaced_runs_fold_into_one_pattern() {
         let line = |mark: u8| [[1; LINE - 1].as_slice(), &[u8::from(mark == b'.')]].concat();
         let image = Vec::from_iter(b".xx.xx.xx..xx.x".iter().flat_map(|&mark| line(mark)));
-        let Job::Clear { patterns, lines } = Job::clearing(&image) else {
-            unreachable!()
-        };
+        let Lines { patterns, count } = Lines::marked(&image, 1);
         let shapes = patterns
             .iter()
             .map(|p| (p.first, p.len, p.stride, p.count, p.before));
@@ -105,6 +124,6 @@ mod tests {
             Vec::from_iter(shapes),
             [(1, 2, 3, 3, 0), (11, 2, 2, 1, 6), (14, 1, 1, 1, 8)]
         );
-        assert_eq!(lines, 9);
+        assert_eq!(count, 9);
     }
 }

@@ -22,6 +22,8 @@ pub(super) enum Stores {
     LibcInPieces,
     Vector,
     Streaming,
+    /// One word in each line, for padding that fills little of its lines.
+    Word,
 }
 
 /// Does share `part` of `parts`. The buffers must be aligned to a line and as long as the job's
@@ -44,12 +46,18 @@ struct Pointers {
 // SAFETY: threads only read the source, and each writes its own share of the destination.
 unsafe impl Sync for Pointers {}
 
-type Line = [u8; LINE];
+pub(super) type Line = [u8; LINE];
 
 impl Method {
     pub fn all_for(job: &Job) -> Vec<Self> {
         let mut methods = Self::all();
         methods.retain(|method| !job.only_reads() || method.stores == Stores::Vector);
+        if let Job::Clear {
+            is_sparse: true, ..
+        } = job
+        {
+            methods.push(Self::new(Stores::Word, run::<Words>));
+        }
         methods
     }
 
@@ -130,8 +138,12 @@ unsafe fn run<M: Moves>(job: &Job, part: usize, parts: usize, buffers: Pointers)
                     writes.len(),
                 );
             }
-            Job::Clear { patterns, lines } => {
-                clear::<M>(buffers.dst, patterns, share(*lines, part, parts));
+            Job::Clear { lines, .. } => {
+                clear::<M>(
+                    buffers.dst,
+                    &lines.patterns,
+                    share(lines.count, part, parts),
+                );
             }
         }
     }
@@ -195,7 +207,7 @@ unsafe fn clear<M: Moves>(dst: *mut Line, patterns: &[Pattern], wanted: Range<us
 }
 
 /// Each function needs `lines` aligned lines at its pointers, and the CPU features of its vectors.
-trait Moves {
+pub(super) trait Moves {
     const IN_PIECES: bool;
     unsafe fn copy(src: *const Line, dst: *mut Line, lines: usize);
     unsafe fn zero(dst: *mut Line, lines: usize);
@@ -213,14 +225,14 @@ impl<V: Vector, const CUT: bool> Moves for Libc<V, CUT> {
     unsafe fn copy(src: *const Line, dst: *mut Line, lines: usize) {
         let mut done = 0;
         while CUT && lines - done > LIBC_PIECE {
-            // SAFETY: the trait's conditions. The opaque length keeps the calls apart.
+            // SAFETY: the caller gives `lines` aligned lines at each pointer. The opaque length keeps the calls apart.
             unsafe {
                 dst.add(done)
                     .copy_from_nonoverlapping(src.add(done), black_box(LIBC_PIECE))
             }
             done += LIBC_PIECE;
         }
-        // SAFETY: the trait's conditions.
+        // SAFETY: the caller gives `lines` aligned lines at each pointer.
         unsafe {
             dst.add(done)
                 .copy_from_nonoverlapping(src.add(done), lines - done)
@@ -230,19 +242,42 @@ impl<V: Vector, const CUT: bool> Moves for Libc<V, CUT> {
     #[inline(always)]
     unsafe fn zero(dst: *mut Line, lines: usize) {
         if lines > 0 {
-            // SAFETY: the trait's conditions.
+            // SAFETY: the caller gives `lines` aligned lines at each pointer.
             unsafe { dst.write_bytes(0, lines) }
         }
     }
 
     #[inline(always)]
     unsafe fn read(src: *const Line, lines: usize) {
-        // SAFETY: the trait's conditions.
+        // SAFETY: the caller gives `lines` aligned lines at each pointer.
         unsafe { Vectors::<V, false>::read(src, lines) }
     }
 }
 
-struct Vectors<V, const STREAM: bool>(V);
+/// Touches each line once, and leaves the rest of it alone.
+struct Words;
+
+impl Moves for Words {
+    const IN_PIECES: bool = false;
+
+    unsafe fn copy(_: *const Line, _: *mut Line, _: usize) {
+        unreachable!("words only clear");
+    }
+
+    #[inline(always)]
+    unsafe fn zero(dst: *mut Line, lines: usize) {
+        for line in 0..lines {
+            // SAFETY: the word starts one of the `lines` aligned lines at `dst`.
+            unsafe { dst.add(line).cast::<u64>().write_volatile(0) }
+        }
+    }
+
+    unsafe fn read(_: *const Line, _: usize) {
+        unreachable!("words only clear");
+    }
+}
+
+pub(super) struct Vectors<V, const STREAM: bool>(V);
 
 impl<V: Vector, const STREAM: bool> Vectors<V, STREAM> {
     const PER_LINE: usize = LINE / size_of::<V>();
@@ -265,7 +300,7 @@ impl<V: Vector, const STREAM: bool> Moves for Vectors<V, STREAM> {
     #[inline(always)]
     unsafe fn copy(src: *const Line, dst: *mut Line, lines: usize) {
         for index in 0..lines * Self::PER_LINE {
-            // SAFETY: the trait's conditions.
+            // SAFETY: the caller gives `lines` aligned lines at each pointer.
             unsafe { Self::store(dst, index, src.cast::<V>().add(index).read_volatile()) }
         }
     }
@@ -273,7 +308,7 @@ impl<V: Vector, const STREAM: bool> Moves for Vectors<V, STREAM> {
     #[inline(always)]
     unsafe fn zero(dst: *mut Line, lines: usize) {
         for index in 0..lines * Self::PER_LINE {
-            // SAFETY: the trait's conditions; all zeros is a vector.
+            // SAFETY: the index is within the caller's `lines`; all zeros is a vector.
             unsafe { Self::store(dst, index, std::mem::zeroed()) }
         }
     }
@@ -281,7 +316,7 @@ impl<V: Vector, const STREAM: bool> Moves for Vectors<V, STREAM> {
     #[inline(always)]
     unsafe fn read(src: *const Line, lines: usize) {
         for index in 0..lines * Self::PER_LINE {
-            // SAFETY: the trait's conditions.
+            // SAFETY: the caller gives `lines` aligned lines at each pointer.
             unsafe { src.cast::<V>().add(index).read_volatile() };
         }
     }
@@ -297,7 +332,7 @@ impl<V: Vector, const STREAM: bool> Moves for Vectors<V, STREAM> {
 }
 
 /// A register of plain bits, whose size divides a line.
-trait Vector: Copy {
+pub(super) trait Vector: Copy {
     /// Stores past the caches where the CPU can. `dst` must be aligned and valid.
     unsafe fn stream(self, dst: *mut Self) {
         // SAFETY: as the caller promises.
@@ -321,9 +356,9 @@ macro_rules! streaming_vectors {
 streaming_vectors!(__m512i: _mm512_stream_si512, __m256i: _mm256_stream_si256, __m128i: _mm_stream_si128);
 
 #[cfg(target_arch = "aarch64")]
-type Widest = std::arch::aarch64::uint8x16_t;
+pub(super) type Widest = std::arch::aarch64::uint8x16_t;
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-type Widest = usize;
+pub(super) type Widest = usize;
 #[cfg(not(target_arch = "x86_64"))]
 impl Vector for Widest {}
 
@@ -381,7 +416,7 @@ mod tests {
         for is_marked in marks {
             let expected = Vec::from_iter((0..LINES).map(|n| if is_marked(n) { 0 } else { 2 }));
             let image = Vec::from_iter(expected.iter().flat_map(|&value| [value; LINE]));
-            for lines in outcomes(&Job::clearing(&image)) {
+            for lines in outcomes(&Job::clearing(&image, 2)) {
                 assert_eq!(lines, expected);
             }
         }

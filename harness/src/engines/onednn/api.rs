@@ -30,6 +30,9 @@ pub(super) const ARG_MEAN: c_int = 49;
 pub(super) const ARG_VARIANCE: c_int = 50;
 pub(super) const ARG_SCALE: c_int = 51;
 pub(super) const ARG_SHIFT: c_int = 52;
+/// These two are joined with the argument that they apply to.
+pub(super) const ARG_SCALES: c_int = 4096;
+pub(super) const ARG_ZERO_POINTS: c_int = 8192;
 
 /// The value of `dnnl_data_type_t` for one of our type names.
 pub(super) fn data_type(name: &str) -> Option<c_int> {
@@ -43,6 +46,8 @@ pub(super) fn data_type(name: &str) -> Option<c_int> {
         "f64" => 7,
         "f8_e5m2" => 9,
         "f8_e4m3" => 10,
+        "s4" => 11,
+        "u4" => 12,
         "e8m0" => 13,
         "s64" => 16,
         _ => return None,
@@ -101,6 +106,10 @@ functions! {
     memory_set_data_handle(Handle, *mut c_void);
     memory_destroy(Handle);
     reorder_primitive_desc_create(*mut Handle, Handle, Handle, Handle, Handle, Handle);
+    primitive_attr_create(*mut Handle);
+    primitive_attr_set_scales_mask(Handle, c_int, c_int);
+    primitive_attr_set_zero_points_mask(Handle, c_int, c_int);
+    primitive_attr_destroy(Handle);
     primitive_desc_query(Handle, c_int, c_int, *mut c_void);
     primitive_desc_destroy(Handle);
     primitive_create(*mut Handle, Handle);
@@ -109,8 +118,11 @@ functions! {
     batch_normalization_forward_primitive_desc_create(
         *mut Handle, Handle, c_int, Handle, Handle, f32, c_uint, Handle);
     reduction_primitive_desc_create(*mut Handle, Handle, c_int, Handle, Handle, f32, f32, Handle);
-    // These two are exported, but are not in the public header.
     @optional
+    // Early releases of version 3 have no groups.
+    primitive_attr_set_scales(Handle, c_int, c_int, c_int, &Dims, c_int);
+    primitive_attr_set_zero_points(Handle, c_int, c_int, c_int, &Dims, c_int);
+    // These two are exported, but are not in the public header.
     memory_desc_create_with_string_tag(*mut Handle, c_int, &Dims, c_int, *const c_char);
     impl_zero_pad(Handle, Handle);
 }

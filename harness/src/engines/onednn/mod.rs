@@ -3,8 +3,10 @@
 #![allow(unsafe_code)]
 
 mod api;
+mod exactness;
 mod openmp;
 mod plan;
+mod quantization;
 
 use std::env;
 use std::path::{Path, PathBuf};

@@ -6,13 +6,14 @@ use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 use std::sync::Arc;
 
-use layoutbench_layouts::{DType, Descriptor, ffi};
+use layoutbench_layouts::{Descriptor, ffi};
 
-use super::Runtime;
 use super::api::{self, Argument, Dims, Handle, Object, Status};
+use super::quantization::Input;
+use super::{Runtime, exactness};
 use crate::cases::{Case, Op};
 use crate::engines::foreign::c_string;
-use crate::engines::{Declined, Lengths, Planned, RunFailed, bias_terms};
+use crate::engines::{Declined, Lengths, Planned, RunFailed, Terms};
 
 /// Lost when added to a variance of 1. Zero would fill the padding with 0/0.
 const EPSILON: f32 = 1e-20;
@@ -24,8 +25,8 @@ pub(super) struct Call {
     arguments: Vec<Argument>,
     src: Memory,
     dst: Memory,
-    /// The per-channel inputs of a bias, and the values they point to.
-    _terms: Vec<(Memory, Vec<f32>)>,
+    /// Scales and the like, and the values that they point to.
+    _inputs: Vec<(Memory, Input)>,
     stream: Object,
     lengths: Lengths,
     /// Last, as the objects above must not outlive its engine.
@@ -49,45 +50,44 @@ struct Memory {
 
 impl Call {
     pub(super) fn new(runtime: &Arc<Runtime>, case: &Case) -> Result<Self, Declined> {
-        // It accepts a higher rank, and then leaves elements unwritten.
-        if case.op == Op::Bias && case.src.rank() > 5 {
-            return Err(Declined(
-                "oneDNN's batch normalization ends at rank 5".into(),
-            ));
-        }
+        let exact =
+            |obstacle: Option<&str>| obstacle.map_or(Ok(()), |why| Err(Declined(why.into())));
+        exact(exactness::obstacle(case))?;
         let src = runtime.memory(&case.src)?;
         let dst = match case.op {
             Op::Mean => runtime.memory(&ffi::means_of(&case.src).expect("it has channels"))?,
             _ => runtime.memory(&case.dst)?,
         };
         let mut arguments = vec![src.argument(api::ARG_SRC), dst.argument(api::ARG_DST)];
-        let mut terms = Vec::new();
+        let terms = Terms::of(case);
+        let (attributes, mut inputs) = runtime.quantization(case, &terms)?;
         if case.op == Op::Bias {
-            let channels = case.src.dims()[1];
-            let vector =
-                Descriptor::new(DType::F32, &[channels], "a").expect("the tensor is larger");
-            let (scale, shift) = bias_terms(channels);
-            for (role, values) in [
-                (api::ARG_MEAN, vec![0.0; channels]),
-                (api::ARG_VARIANCE, vec![1.0; channels]),
-                (api::ARG_SCALE, scale),
-                (api::ARG_SHIFT, shift),
-            ] {
-                let mut memory = runtime.memory(&vector)?;
-                memory.attach(runtime, values.as_ptr().cast());
-                arguments.push(memory.argument(role));
-                terms.push((memory, values));
-            }
+            let channels = terms.scale.len();
+            inputs.extend([
+                Input::floats(api::ARG_MEAN, &vec![0.0; channels]),
+                Input::floats(api::ARG_VARIANCE, &vec![1.0; channels]),
+                Input::floats(api::ARG_SCALE, &terms.scale),
+                Input::floats(api::ARG_SHIFT, &terms.shift),
+            ]);
         }
-        let (action, implementation) = runtime.action(case.op, &src, &dst)?;
+        let mut attached = Vec::new();
+        for input in inputs {
+            let vector = Descriptor::new(input.dtype, &[input.bits.len()], "a");
+            let mut memory = runtime.memory(&vector.expect("the values are in memory"))?;
+            memory.attach(runtime, input.bits.as_ptr().cast());
+            arguments.push(memory.argument(input.role));
+            attached.push((memory, input));
+        }
+        let (action, implementation) = runtime.action(case.op, &src, &dst, &attributes)?;
+        exact(exactness::obstacle_in(case, &implementation))?;
         Ok(Self {
             action,
-            is_fallback: is_fallback(case, &implementation),
+            is_fallback: exactness::is_fallback(case, &implementation),
             implementation,
             arguments,
             src,
             dst,
-            _terms: terms,
+            _inputs: attached,
             stream: runtime.stream()?,
             lengths: Lengths::of(case),
             runtime: Arc::clone(runtime),
@@ -131,18 +131,6 @@ impl Planned for Call {
     fn is_fallback(&self) -> bool {
         self.is_fallback
     }
-}
-
-/// `simple:any` is the reference loop of reorders. In older releases it also names the direct copy
-/// of the four types below.
-fn is_fallback(case: &Case, implementation: &str) -> bool {
-    let is_direct_copy = case.op == Op::Copy
-        && !case.dst.has_gaps()
-        && matches!(
-            case.dst.dtype(),
-            DType::F32 | DType::S32 | DType::S8 | DType::U8
-        );
-    implementation.starts_with("ref") || (implementation.starts_with("simple") && !is_direct_copy)
 }
 
 impl Memory {
@@ -225,12 +213,18 @@ impl Runtime {
     }
 
     /// What to call, and oneDNN's name for it.
-    fn action(&self, op: Op, src: &Memory, dst: &Memory) -> Result<(Action, String), Declined> {
-        let (api, engine, defaults) = (&self.api, self.engine.handle(), ptr::null_mut());
+    fn action(
+        &self,
+        op: Op,
+        src: &Memory,
+        dst: &Memory,
+        attributes: &Object,
+    ) -> Result<(Action, String), Declined> {
+        let (api, engine, attributes) = (&self.api, self.engine.handle(), attributes.handle());
         let (src, dst) = (src.descriptor.handle(), dst.descriptor.handle());
         let destroy = api.primitive_desc_destroy;
-        // SAFETY: the engine and descriptors are live, null asks for default attributes, and each
-        // call makes a primitive descriptor.
+        // SAFETY: the engine, descriptors and attributes are live, and each call
+        // makes a primitive descriptor.
         let description = unsafe {
             match op {
                 Op::ZeroPad => {
@@ -239,13 +233,13 @@ impl Runtime {
                     return Ok((Action::ZeroPad(zero_pad), "zero_pad".into()));
                 }
                 Op::Copy | Op::Reorder | Op::Convert => Object::new("reorder", destroy, |out| {
-                    (api.reorder_primitive_desc_create)(out, src, engine, dst, engine, defaults)
+                    (api.reorder_primitive_desc_create)(out, src, engine, dst, engine, attributes)
                 }),
                 // With mean 0 and variance 1, only the scale and the shift remain.
                 Op::Bias => Object::new("batch normalization", destroy, |out| {
                     let (kind, flags) = (api::FORWARD_INFERENCE, api::GLOBAL_STATS_SCALE_AND_SHIFT);
                     let create = api.batch_normalization_forward_primitive_desc_create;
-                    create(out, engine, kind, src, dst, EPSILON, flags, defaults)
+                    create(out, engine, kind, src, dst, EPSILON, flags, attributes)
                 }),
                 Op::Mean => Object::new("reduction", destroy, |out| {
                     let create = api.reduction_primitive_desc_create;
@@ -257,7 +251,7 @@ impl Runtime {
                         dst,
                         0.0,
                         0.0,
-                        defaults,
+                        attributes,
                     )
                 }),
             }

@@ -1,15 +1,17 @@
 //! Forking, waiting, and passing on a request to stop.
 #![allow(unsafe_code)]
 
-use std::io;
+use std::io::{self, PipeReader};
+use std::os::fd::AsRawFd;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use libc::c_int;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 
-use super::{Exit, SharedState};
+use super::{Exit, SharedState, TICK};
 use crate::machine::system;
 
 const STOP_SIGNALS: [c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
@@ -23,17 +25,22 @@ pub(super) fn shared_state() -> Option<&'static SharedState> {
     SHARED_STATE.get().copied()
 }
 
-/// Returns `None` at once in the child, and in the parent how the child ended.
+/// Returns `None` at once in the child, and in the parent how the child ended. The parent
+/// kills the child once `has_hung` says so.
 ///
 /// A process that may have other threads cannot be forked soundly, and goes on as its own child.
-pub(super) fn fork_and_wait() -> io::Result<Option<Exit>> {
+pub(super) fn fork_and_wait(
+    has_hung: impl FnMut(&SharedState) -> bool,
+) -> io::Result<Option<Exit>> {
     if system::threads().is_none_or(|threads| threads.len() != 1) {
         return Ok(None);
     }
-    if shared_state().is_none() {
-        let shared = map_shared_state()?;
-        SHARED_STATE.get_or_init(|| shared);
-    }
+    let shared = shared_state().map_or_else(map_shared_state, Ok)?;
+    SHARED_STATE.get_or_init(|| shared).engines.publish();
+    // A write past a limit on file size then fails, and can be undone, instead of killing.
+    handle(libc::SIGXFSZ, libc::SIG_IGN);
+    // The child holds the writing end, so the parent wakes as soon as the child ends.
+    let (hangup, held) = io::pipe()?;
     // Where the caller ignores this signal, children vanish without a status.
     handle(libc::SIGCHLD, libc::SIG_DFL);
     // SAFETY: there is no other thread, so the child inherits no held lock.
@@ -41,11 +48,13 @@ pub(super) fn fork_and_wait() -> io::Result<Option<Exit>> {
         ..0 => return Err(io::Error::last_os_error()),
         0 => {
             system::end_with_parent();
+            std::mem::forget(held);
             return Ok(None);
         }
         child => child,
     };
 
+    drop(held);
     CHILD.store(child, SeqCst);
     let handler = stop_child as extern "C" fn(c_int) as libc::sighandler_t;
     let before = STOP_SIGNALS.map(|signal| handle(signal, handler));
@@ -53,11 +62,11 @@ pub(super) fn fork_and_wait() -> io::Result<Option<Exit>> {
     if before[2] == libc::SIG_IGN {
         handle(libc::SIGHUP, libc::SIG_IGN);
     }
-    let status = wait(child);
+    let exit = wait(child, &hangup, shared, has_hung);
     for (signal, handler) in STOP_SIGNALS.into_iter().zip(before) {
         handle(signal, handler);
     }
-    Ok(Some(exit(status?)))
+    exit.map(Some)
 }
 
 /// Kills rather than asks, since the child may be stuck in an engine. Its rows are on disk.
@@ -73,16 +82,40 @@ fn handle(signal: c_int, handler: libc::sighandler_t) -> libc::sighandler_t {
     unsafe { libc::signal(signal, handler) }
 }
 
-fn wait(child: libc::pid_t) -> io::Result<c_int> {
-    let mut status = 0;
-    // SAFETY: the pointer is to a live integer.
-    while unsafe { libc::waitpid(child, &raw mut status, 0) } < 0 {
-        let error = io::Error::last_os_error();
-        if error.kind() != io::ErrorKind::Interrupted {
-            return Err(error);
+fn wait(
+    child: libc::pid_t,
+    hangup: &PipeReader,
+    shared: &SharedState,
+    mut has_hung: impl FnMut(&SharedState) -> bool,
+) -> io::Result<Exit> {
+    let (mut status, mut is_killed) = (0, false);
+    loop {
+        // SAFETY: the pointer is to a live integer.
+        match unsafe { libc::waitpid(child, &raw mut status, libc::WNOHANG) } {
+            ..0 => return Err(io::Error::last_os_error()),
+            0 => {}
+            _ => break,
+        }
+        if !is_killed && has_hung(shared) {
+            // SAFETY: the id is that of our own child, which has not been waited for.
+            unsafe { libc::kill(child, libc::SIGKILL) };
+            is_killed = true;
+        }
+        let mut pipe = libc::pollfd {
+            fd: hangup.as_raw_fd(),
+            events: libc::POLLIN,
+            revents: 0,
+        };
+        // SAFETY: the pointer is to one live `pollfd`.
+        if unsafe { libc::poll(&raw mut pipe, 1, TICK.as_millis() as c_int) } > 0 {
+            // The pipe closes a moment before the status is ready.
+            std::thread::sleep(Duration::from_millis(1));
         }
     }
-    Ok(status)
+    Ok(match exit(status) {
+        Exit::Killed { .. } if is_killed => Exit::TimedOut,
+        exit => exit,
+    })
 }
 
 fn exit(status: c_int) -> Exit {

@@ -56,12 +56,18 @@ pub(crate) trait Contender {
     fn bind(&mut self, _src: &[u8], _dst: &mut [u8]) {}
     fn repeat(&mut self, calls: u64, src: &[u8], dst: &mut [u8]) -> Result<(), Failure>;
     fn park(&mut self);
+    /// How many lines it writes, if its output is the start of the destination and not the tensor.
+    fn leading_lines(&self) -> Option<usize> {
+        None
+    }
 }
 
 pub(crate) trait Buffers {
     fn slices(&mut self) -> (&[u8], &mut [u8]);
     /// Makes the buffers cold or fresh for the next call.
     fn reset(&mut self, cache: Cache);
+    /// Reads the output once: the tensor, or else as many lines from the start.
+    fn consume(&mut self, leading_lines: Option<usize>);
 }
 
 /// The calls of one turn.
@@ -149,7 +155,7 @@ impl<'a, B: Buffers> Timer<'a, B> {
             clock,
             cache,
             // After another contender's streaming stores, only the third call is back to speed.
-            warm_ups: if cache == Cache::Warm && !overflows_cache {
+            warm_ups: if matches!(cache, Cache::Warm | Cache::Consumed) && !overflows_cache {
                 2
             } else {
                 1
@@ -250,26 +256,34 @@ impl<'a, B: Buffers> Timer<'a, B> {
         let (src, dst) = self.buffers.slices();
         contender.bind(src, dst);
         let awake = self.clock.now();
-        let mut repeat = |calls, (src, dst): (&[u8], &mut [u8])| {
-            if let Err(error) = contender.repeat(calls, src, dst) {
-                failure.get_or_insert(error);
+        let (is_consumed, lines) = (self.cache == Cache::Consumed, contender.leading_lines());
+        let mut repeat = |calls, buffers: &mut B| {
+            let (batches, calls) = if is_consumed { (calls, 1) } else { (1, calls) };
+            for _ in 0..batches {
+                let (src, dst) = buffers.slices();
+                if let Err(error) = contender.repeat(calls, src, dst) {
+                    failure.get_or_insert(error);
+                    break;
+                }
+                if is_consumed {
+                    buffers.consume(lines);
+                }
             }
         };
-        repeat(pace.warm_ups.into(), self.buffers.slices());
+        repeat(pace.warm_ups.into(), &mut self.buffers);
 
         // Only warm calls can be timed together.
         let (batches, calls) = match self.cache {
-            Cache::Warm => (1, pace.calls),
+            Cache::Warm | Cache::Consumed => (1, pace.calls),
             Cache::Cold | Cache::Fresh => (pace.calls, 1),
         };
         let begin = self.clock.now();
         let mut timed = Duration::ZERO;
         for _ in 0..batches {
             self.buffers.reset(self.cache);
-            let slices = self.buffers.slices();
             probe(true);
             let start = self.clock.now();
-            repeat(calls, slices);
+            repeat(calls, &mut self.buffers);
             timed += (self.clock.now() - start).saturating_sub(self.overhead);
             probe(false);
         }

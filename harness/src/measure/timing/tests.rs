@@ -46,8 +46,12 @@ impl Buffers for &World {
         (&[], &mut [])
     }
 
+    fn consume(&mut self, _: Option<usize>) {
+        self.pass(50);
+    }
+
     fn reset(&mut self, cache: Cache) {
-        if cache != Cache::Warm {
+        if matches!(cache, Cache::Cold | Cache::Fresh) {
             self.pass(5_000);
             self.is_reset.set(true);
         }
@@ -134,6 +138,16 @@ fn every_cold_call_follows_a_reset_that_is_not_timed() {
             contenders[0].samples,
             vec![70.0; contenders[0].samples.len()]
         );
+    }
+}
+
+#[test]
+fn every_consumed_call_is_timed_with_one_read() {
+    let world = World::default();
+    let mut contenders = [world.series('a', 7), world.series('b', 900)];
+    sample_for(&world, Cache::Consumed, &mut contenders, 20 * MILLISECOND);
+    for (series, truth) in contenders.iter().zip([57.0, 950.0]) {
+        assert!(series.samples.len() > 5 && series.samples.iter().all(|&ns| ns == truth));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Stands in for the hwloc module in a build without the library: cores and caches, but no nodes.
+//! Stands in for hwloc where it is missing or describes another machine: cores and caches, but no nodes.
 
 use super::topology::{Cache, Hardware};
 pub(super) use crate::machine::system::pin;
