@@ -103,6 +103,20 @@ impl Shuffle for Avx2 {
     }
 
     #[inline(always)]
+    unsafe fn shuffle_lanes(self, picks: Self) -> Self {
+        Self(_mm256_shuffle_epi8(self.0, picks.0))
+    }
+
+    #[inline(always)]
+    unsafe fn store_lane(self, lane: usize, to: *mut u8) {
+        let lane = match lane {
+            0 => _mm256_castsi256_si128(self.0),
+            _ => _mm256_extracti128_si256::<1>(self.0),
+        };
+        _mm_storeu_si128(to.cast(), lane);
+    }
+
+    #[inline(always)]
     unsafe fn group_lanes([Self(a), Self(b), Self(c), Self(d)]: [Self; 4]) -> [Self; 4] {
         [
             Self(_mm256_permute2x128_si256::<0x20>(a, b)),

@@ -142,6 +142,22 @@ impl Shuffle for Avx512 {
     }
 
     #[inline(always)]
+    unsafe fn shuffle_lanes(self, picks: Self) -> Self {
+        Self(_mm512_shuffle_epi8(self.0, picks.0))
+    }
+
+    #[inline(always)]
+    unsafe fn store_lane(self, lane: usize, to: *mut u8) {
+        let lane = match lane {
+            0 => _mm512_castsi512_si128(self.0),
+            1 => _mm512_extracti32x4_epi32::<1>(self.0),
+            2 => _mm512_extracti32x4_epi32::<2>(self.0),
+            _ => _mm512_extracti32x4_epi32::<3>(self.0),
+        };
+        _mm_storeu_si128(to.cast(), lane);
+    }
+
+    #[inline(always)]
     unsafe fn group_lanes([Self(a), Self(b), Self(c), Self(d)]: [Self; 4]) -> [Self; 4] {
         let (ab_low, ab_high) = (
             _mm512_shuffle_i32x4::<0x44>(a, b),

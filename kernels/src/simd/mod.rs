@@ -75,6 +75,12 @@ pub trait Shuffle: Vector {
     /// those of the lower halves, then those of the upper.
     unsafe fn zip<const E: usize>(self, other: Self) -> [Self; 2];
 
+    /// Within each lane, the bytes that `picks` name: `i` takes byte `i`, and `0x80` gives zero.
+    unsafe fn shuffle_lanes(self, picks: Self) -> Self;
+
+    /// Stores one lane.
+    unsafe fn store_lane(self, lane: usize, to: *mut u8);
+
     /// Lays out lane 0 of all four vectors, then lane 1 of all four, and so on.
     unsafe fn group_lanes(vectors: [Self; 4]) -> [Self; 4];
 

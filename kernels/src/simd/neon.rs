@@ -117,6 +117,16 @@ impl Shuffle for Neon {
     }
 
     #[inline(always)]
+    unsafe fn shuffle_lanes(self, picks: Self) -> Self {
+        Self(vqtbl1q_u8(self.0, picks.0))
+    }
+
+    #[inline(always)]
+    unsafe fn store_lane(self, _: usize, to: *mut u8) {
+        self.store(to);
+    }
+
+    #[inline(always)]
     unsafe fn group_lanes(vectors: [Self; 4]) -> [Self; 4] {
         vectors
     }

@@ -35,7 +35,7 @@ fn machine() -> impl Strategy<Value = Machine> {
 fn planes() -> impl Strategy<Value = (Descriptor, Descriptor)> {
     let dims = (
         2..4usize,
-        select(vec![2, 3, 4, 16, 21, 64, 70]),
+        select(vec![2, 3, 4, 6, 9, 16, 21, 64, 70]),
         select(vec![64, 256, 300, 512]),
     );
     let gaps = vec(select(vec![0, 0, 0, 0, 4, 64]), 4);
@@ -125,6 +125,10 @@ fn check(plan: &Plan, from: Option<&Descriptor>, to: &Descriptor, edges: [Edge; 
 /// Each step as `isa family tile stores`. A streamed transpose stages if it is not aligned.
 fn paths(plan: &Plan, dst: Edge) -> Vec<String> {
     let path = |step: &str| {
+        let step = match step.contains("order=source") && !step.contains("scalar") {
+            true => step.replace("staged", "banded"),
+            false => step.to_owned(),
+        };
         let words: Vec<&str> = step
             .split([' ', ':'])
             .filter(|word| word.parse::<u8>().is_err())
@@ -184,6 +188,14 @@ fn random_recipes_on_random_machines_agree_and_reach_every_path() {
                 "transpose gather staged",
                 "transpose scatter cached",
                 "transpose scatter staged",
+                "transpose lines banded",
+                "transpose gather banded",
+                "transpose scatter banded",
+                "transpose interleave cached",
+                "transpose interleave staged",
+                "transpose deinterleave cached",
+                "transpose deinterleave streamed",
+                "transpose deinterleave staged",
             ]);
         }
         wanted.extend(match isa {

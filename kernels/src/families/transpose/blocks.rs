@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use super::banded::run_banded;
 use super::grid::{Grid, Nest};
 use super::prefetch::Prefetcher;
 use super::staged::run_staged;
@@ -31,7 +32,15 @@ impl Kernel for Grid {
         if let Some(staging) = self.staging.as_ref().filter(|_| !stream) {
             // SAFETY: the instruction set and the staging are those built for this grid.
             return unsafe {
-                with_vector!(self.isa, run_staged(self, staging, walk, buffers, blocks))
+                match staging.strip {
+                    Some(strip) => with_vector!(
+                        self.isa,
+                        run_staged(self, staging, strip, walk, buffers, blocks)
+                    ),
+                    None => {
+                        with_vector!(self.isa, run_banded(self, staging, walk, buffers, blocks))
+                    }
+                }
             };
         }
         walk.for_each(blocks, |block, next| {

@@ -3,7 +3,7 @@
 use super::FAMILY;
 use super::shape::{MOST_WORDS, Shape, Tiling};
 use crate::Isa;
-use crate::machine::{LINE, WAY_BYTES, WAYS};
+use crate::machine::{LANE, LINE, Machine, WAY_BYTES, WAYS};
 use crate::pieces::{Loop, Piece, gcd, length};
 use crate::planner::{Blocking, Candidate, Order, Recipe, Stores, Target};
 
@@ -22,6 +22,19 @@ const FOLLOWED_ROWS: usize = 16;
 /// Four lines each way keep both sides of `reorder f32 32x256x56x56 abcd acdb` and of
 /// `bf16 4096x11008 ab ba` on few pages at a time.
 const STREAMED: Blocking = blocking([256, 256, 8 << 10], Order::Source);
+
+/// With AVX2, half as many rows are prefetched in time: `reorder f32 640x7872 ba ab`.
+const STREAMED_SMALL: Blocking = blocking([256, 128, 4 << 10], Order::Source);
+
+/// A few source rows, each for a page, which the hardware prefetches:
+/// `reorder s8 2x512x112x112 abcd aBcd16b`.
+const STREAMED_LONG: Blocking = blocking([4096, 64, 8 << 10], Order::Source);
+
+/// Long rows on both sides: `reorder f32 1098x8192 ab ba`.
+const BANDED: Blocking = blocking([1024, 8192, 32 << 10], Order::Destination);
+
+/// Shorter destination rows than this are better staged whole: `reorder f32 32x128x20x20 abcd acdb`.
+const BANDED_FROM: usize = 8 * LINE + 1;
 
 /// Takes short source rows whole, as in `reorder f32 32x256x56x56 acdb abcd`, and fewer of those
 /// that share cache sets, as in `f32 4x64x256x256 abcd acdb`.
@@ -49,13 +62,13 @@ pub fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     };
     let candidate = |shape: Shape| {
         let recipe = axes.clone().with_shape(shape).recipe(piece, target);
-        (recipe, axes.estimate(shape, target))
+        (recipe, axes.estimate(shape, recipe.stores, target))
     };
     axes.shapes(&target.machine).map(candidate).collect()
 }
 
 impl Tiling {
-    fn estimate(&self, shape: Shape, target: &Target) -> f32 {
+    fn estimate(&self, shape: Shape, stores: Stores, target: &Target) -> f32 {
         let (across, down) = shape.tile(self.width);
         let full_tiles = match shape {
             // More than 16 rows do not stay in registers.
@@ -65,29 +78,67 @@ impl Tiling {
             Shape::Packed => return 2.0 * MOST_WORDS as f32 / length(&self.x) as f32,
             Shape::Halves(_) => 1.8,
             Shape::Gather => 2.8,
+            Shape::Vectors if length(&self.x) < across => 2.9,
             Shape::Vectors => 1.9,
             Shape::Scatter => 4.0,
+            // Up to three channels, a permute takes fewer stores.
+            Shape::Interleave(4) | Shape::Deinterleave(2) => 3.7,
+            Shape::Interleave(_) => 3.0,
+            Shape::Deinterleave(_) => 2.2,
             Shape::Scalar(rows) => (1.0 + 2.0 / rows as f32) * 96.0 / self.width as f32,
         };
         let waste = |len: usize, tile: usize| len.next_multiple_of(tile) as f32 / len as f32;
-        let penalty = self.penalty(shape, target.in_memory);
-        full_tiles * waste(length(&self.x), across) * waste(length(&self.y), down) * penalty
+        let columns = if shape == Shape::Vectors {
+            LANE / self.width
+        } else {
+            across
+        };
+        let penalty =
+            self.penalty(shape, stores, target) * self.isa_penalty(shape, stores, &target.machine);
+        full_tiles * waste(length(&self.x), columns) * waste(length(&self.y), down) * penalty
+    }
+
+    /// What a cost is multiplied by where the instruction set lacks something, or has better.
+    fn isa_penalty(&self, shape: Shape, stores: Stores, machine: &Machine) -> f32 {
+        let is_partial = length(&self.y) * self.width < LINE;
+        let staging = if stores == Stores::Staged && machine.isa == Isa::Avx2 {
+            1.5
+        } else {
+            1.0
+        };
+        staging
+            * match (shape, machine.isa) {
+                (Shape::Vectors, Isa::Avx512) if stores == Stores::Cached => 1.45,
+                (Shape::Vectors, Isa::Avx512) => 2.9,
+                // Its stores come in one burst: `reorder bf16 16x256x52x51 abcd acdb`.
+                (Shape::Lines(17..), Isa::Avx2) if stores == Stores::Streamed => 1.35,
+                (Shape::Interleave(_) | Shape::Deinterleave(_), Isa::Avx512)
+                    if machine.has_vbmi =>
+                {
+                    1.7
+                }
+                // Without masks, part of a vector is stored piecemeal: `reorder s8 34x15x4x75 abcd adbc`.
+                (Shape::Gather, Isa::Avx2 | Isa::Neon) if is_partial => 2.5,
+                _ => 1.0,
+            }
     }
 
     /// What padding, and the way that rows fall into the first-level cache, multiply a cost by.
-    fn penalty(&self, shape: Shape, in_memory: bool) -> f32 {
+    fn penalty(&self, shape: Shape, stores: Stores, target: &Target) -> f32 {
         let (Self { x, y, .. }, (across, down)) = (self, shape.tile(self.width));
         let loaded = set_conflicts(y, down, |each| each.src);
-        let stored = set_conflicts(x, if in_memory { 1 } else { across }, |each| each.dst);
+        let is_cached =
+            stores == Stores::Cached && (!target.in_memory || target.machine.isa == Isa::Avx2);
+        let stored = set_conflicts(x, if is_cached { across } else { 1 }, |each| each.dst);
         // Rows that are read a part of a line at a time must stay until the next part is.
         let reread = match shape {
             Shape::Halves(_) | Shape::Gather if loaded > WAYS => 2.0,
             Shape::Halves(_) | Shape::Gather if !self.follows_source() && length(x) > across => 1.2,
             // Halves gain by splitting fewer loads, which aligned rows never do.
             Shape::Halves(_) if y[0].src.is_multiple_of(LINE) => 1.15,
-            // Likewise for rows that are written half a line at a time, which cannot be streamed.
-            Shape::Vectors if length(y) * self.width < LINE => 1.0,
-            Shape::Vectors if in_memory || stored.max(loaded) > WAYS => 2.0,
+            // Likewise for rows that are written half a line at a time.
+            Shape::Vectors if stored.max(loaded) > WAYS => 2.2,
+            Shape::Vectors if length(y) * self.width < LINE || !is_cached => 1.0,
             Shape::Vectors if self.follows_source() => 1.3,
             _ => 1.0,
         };
@@ -99,26 +150,40 @@ impl Tiling {
 
     fn recipe(mut self, piece: &Piece, target: &Target) -> Recipe {
         let stores = self.stores(piece, target);
-        let along_source = match self.shape {
-            _ if target.in_memory || stores != Stores::Cached => false,
+        let is_avx2 = target.machine.isa == Isa::Avx2;
+        let (x_bytes, y_bytes) = (length(&self.x) * self.width, length(&self.y) * self.width);
+        let is_scalar = matches!(self.shape, Shape::Scalar(_));
+        let loaded = set_conflicts(&self.y, self.shape.tile(self.width).1, |each| each.src);
+        let cached_along_source = match self.shape {
+            _ if target.in_memory && !is_avx2 => false,
             Shape::Scalar(_) => self.width >= LINE,
             Shape::Scatter | Shape::Packed => false,
             _ => self.follows_source(),
         };
-        let x_bytes = length(&self.x) * self.width;
-        let loaded = set_conflicts(&self.y, self.shape.tile(self.width).1, |each| each.src);
-        let block = match stores {
-            Stores::Streamed if x_bytes <= STREAMED_WIDE.bytes[0] || loaded > WAYS => STREAMED_WIDE,
-            Stores::Streamed => STREAMED,
-            Stores::Staged if x_bytes <= STAGED_WIDE.bytes[0] => STAGED_WIDE,
-            Stores::Staged => STAGED,
-            Stores::Cached if along_source => WIDE,
-            Stores::Cached => TALL,
+        let (block, order) = match stores {
+            Stores::Streamed if is_avx2 && y_bytes <= LINE => (STREAMED_LONG, Order::Source),
+            Stores::Streamed if x_bytes <= STREAMED_WIDE.bytes[0] || loaded > WAYS => {
+                (STREAMED_WIDE, Order::Destination)
+            }
+            Stores::Streamed if is_avx2 => (STREAMED_SMALL, Order::Destination),
+            Stores::Streamed => (STREAMED, Order::Destination),
+            Stores::Staged if x_bytes <= STAGED_WIDE.bytes[0] => (STAGED_WIDE, Order::Destination),
+            Stores::Staged if is_avx2 && !is_scalar && y_bytes >= BANDED_FROM => {
+                (BANDED, Order::Source)
+            }
+            Stores::Staged => (STAGED, Order::Destination),
+            Stores::Cached if cached_along_source => (WIDE, Order::Source),
+            Stores::Cached => (TALL, Order::Destination),
+        };
+        let prefetch = match stores {
+            Stores::Cached if is_avx2 => false,
+            _ if block == BANDED => true,
+            _ => target.in_memory && self.source_streams(block, stores) > FOLLOWED_ROWS,
         };
         Recipe {
             block: Some(block),
-            order: Some([Order::Destination, Order::Source][usize::from(along_source)]),
-            prefetch: Some(target.in_memory && self.source_streams(block, stores) > FOLLOWED_ROWS),
+            order: Some(order),
+            prefetch: Some(prefetch),
             ..Recipe::new(FAMILY.name, self.shape.name(), stores)
         }
     }
@@ -133,7 +198,11 @@ impl Tiling {
             && self.width < LINE
             && (self.x.first()).is_some_and(|first| first.dst.is_multiple_of(CHANNEL_STRIDE));
         let streams = (target.in_memory || conflicts) && self.writes_lines(piece);
-        if target.in_memory && self.can_stage() && (one_channel || !streams) {
+        // The lines at both ends of a short row are read first anyway: `reorder f32 4x80x64x64 acdb`
+        // into a crop.
+        let has_whole_lines =
+            !is_avx2 || streams || self.rows_follow() || length(&self.y) * self.width >= 8 * LINE;
+        if target.in_memory && self.can_stage() && has_whole_lines && (one_channel || !streams) {
             return Stores::Staged;
         }
         Stores::streamed_if(streams)
@@ -141,7 +210,7 @@ impl Tiling {
 
     /// The separate stretches of source that a block reads: rows that adjoin count as one.
     fn source_streams(&mut self, block: Blocking, stores: Stores) -> usize {
-        let (_, [(x, _), (y, _), _]) = self.cut_into_blocks(block, stores);
+        let (_, [(x, _), (y, _), _]) = self.cut_into_blocks(block, stores, Order::Destination);
         let (mut streams, mut bytes) = (y.longest(), x.longest() * self.width);
         if self.y.len() > 1 && streams == length(&self.y) {
             while let Some(next) = (self.y.iter()).find(|each| each.src == bytes && each.count > 1)

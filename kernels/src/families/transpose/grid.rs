@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::axis::Axis;
+use super::banded;
 use super::shape::{Packing, Shape, Tiling};
 use super::sweep::{Sweep, sweep_for};
 use super::tiles::{EVEN, RAGGED, TABLED};
@@ -58,7 +59,6 @@ pub struct Nest {
     pub y_step: usize,
     /// The bytes of an element.
     pub width: usize,
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     pub packing: Packing,
 }
 
@@ -87,8 +87,8 @@ pub struct Staging {
     pub rows: Axis,
     pub nest: Nest,
     pub pitch: usize,
-    /// Rows filled between two flushes; a tile more may fit.
-    pub strip: usize,
+    /// Rows filled between two flushes; a tile more may fit. `None` if it is filled in [`banded`] order.
+    pub strip: Option<usize>,
     /// Indices past a block's end along y that are filled too: a line's worth, if y is cut.
     pub overlap: usize,
     /// In a destination that starts on a line, so do all rows and cuts, and no overlap is needed.
@@ -119,7 +119,7 @@ impl Tiling {
         {
             return None;
         }
-        let (z, extents) = self.cut_into_blocks(blocking, recipe.stores);
+        let (z, extents) = self.cut_into_blocks(blocking, recipe.stores, recipe.order?);
         let [x_block, y_block, _] = extents.map(|(extent, _)| extent.longest());
 
         let x = Axis::new(&self.x, |each| each.dst, x_block, across);
@@ -162,6 +162,10 @@ impl Tiling {
         let row_bytes = (x_block * width).next_multiple_of(if rows_follow { 1 } else { LINE });
         let lines_per_tile = (row_bytes * down).div_ceil(LINE * x_block.div_ceil(across));
         let staging = match staged {
+            true if self.is_banded(recipe.stores, recipe.order?) => {
+                assert!(x_block <= banded::MOST_ROWS, "blocks are cut to fit");
+                Some(self.scratch(banded::PITCH, overlap, writes_lines, nest_into))
+            }
             true => Some(self.staging(y_block, overlap, writes_lines, nest_into)?),
             false => None,
         };
@@ -199,18 +203,24 @@ impl Tiling {
         &mut self,
         blocking: Blocking,
         stores: Stores,
+        tiles_follow: Order,
     ) -> (Loop, [(Extent, usize); 3]) {
         let (across, down) = self.shape.tile(self.width);
         let (x_len, y_len) = (length(&self.x), length(&self.y));
         let [x_block, y_block, elements] = blocking.bytes.map(|bytes| bytes / self.width);
         let mut y_block = y_block.max(elements / x_len);
-        if self.stages(stores) {
+        let is_banded = self.is_banded(stores, tiles_follow);
+        if self.stages(stores) && !is_banded {
             // The last tile each way may almost double a strip and add a line to its rows, and the
             // overlap adds another.
             y_block = y_block.min((STAGING_BYTES / 2 / across - 2 * LINE) / self.width);
         }
         let y = Extent::new(y_len, y_block, down);
-        let x = Extent::new(x_len, x_block.max(elements / y.longest()), across);
+        let mut x_block = x_block.max(elements / y.longest());
+        if is_banded {
+            x_block = x_block.min(banded::MOST_ROWS - across);
+        }
+        let x = Extent::new(x_len, x_block, across);
 
         let z_block = elements / (x_len * y_len);
         let nearest = (0..self.outer.len()).min_by_key(|&i| self.outer[i].distance());
@@ -244,10 +254,12 @@ impl Tiling {
             Shape::Lines(rows) | Shape::Halves(rows) if rows * self.width < LINE => {
                 on_lines(self.x[0].count * row_bytes) && step_by_lines(&self.x[1..])
             }
-            Shape::Lines(_) | Shape::Packed | Shape::Halves(_) | Shape::Gather => {
-                on_lines(row_bytes) && step_by_lines(&self.x)
-            }
-            Shape::Scatter | Shape::Vectors => false,
+            Shape::Lines(_)
+            | Shape::Packed
+            | Shape::Halves(_)
+            | Shape::Gather
+            | Shape::Deinterleave(_) => on_lines(row_bytes) && step_by_lines(&self.x),
+            Shape::Scatter | Shape::Vectors | Shape::Interleave(_) => false,
             Shape::Scalar(_) => on_lines(self.width) && step_by_lines(&piece.loops),
         };
         rows_on_lines && on_lines(piece.dst) && step_by_lines(&self.outer)
@@ -259,14 +271,25 @@ impl Tiling {
     }
 
     /// Whether each destination row starts where the one before it ends.
-    fn rows_follow(&self) -> bool {
+    pub fn rows_follow(&self) -> bool {
         matches!(self.x[..], [only] if only.dst == length(&self.y) * self.width)
     }
 
     /// Whether the destination has stretches long enough to stream.
     pub fn can_stage(&self) -> bool {
-        self.y[0].dst == self.width
-            && (self.rows_follow() || length(&self.y) * self.width >= 4 * LINE)
+        self.y[0].dst == self.width && (self.rows_follow() || self.has_long_rows())
+    }
+
+    /// Whether the scratch block is filled along the source's rows, which takes whole tiles.
+    fn is_banded(&self, stores: Stores, tiles_follow: Order) -> bool {
+        let is_tiled = !matches!(self.shape, Shape::Scalar(_) | Shape::Interleave(_));
+        (stores, tiles_follow) == (Stores::Staged, Order::Source)
+            && is_tiled
+            && self.has_long_rows()
+    }
+
+    fn has_long_rows(&self) -> bool {
+        length(&self.y) * self.width >= 4 * LINE
     }
 
     /// `None` if a strip does not fit the scratch block.
@@ -281,22 +304,37 @@ impl Tiling {
         let is_dense = self.rows_follow() && y_block == length(&self.y);
         let pitch =
             ((y_block + overlap) * self.width).next_multiple_of(if is_dense { 1 } else { LINE });
+        let strip = (STRIP_BYTES / pitch / across).max(1) * across;
+        ((strip + across - 1) * pitch <= STAGING_BYTES).then(|| Staging {
+            strip: Some(strip),
+            is_dense,
+            ..self.scratch(pitch, overlap, rows_on_lines, nest_into)
+        })
+    }
+
+    fn scratch(
+        &self,
+        pitch: usize,
+        overlap: usize,
+        rows_on_lines: bool,
+        nest_into: impl Fn(&Axis) -> Nest,
+    ) -> Staging {
+        let across = self.shape.tile(self.width).0;
         let rows = Axis::new(
             &[Loop::new(across + 1, 0, pitch)],
             |each| each.dst,
             0,
             across,
         );
-        let strip = (STRIP_BYTES / pitch / across).max(1) * across;
-        ((strip + across - 1) * pitch <= STAGING_BYTES).then(|| Staging {
+        Staging {
             nest: nest_into(&rows),
             rows,
             pitch,
-            strip,
+            strip: None,
             overlap,
             rows_on_lines,
-            is_dense,
-        })
+            is_dense: false,
+        }
     }
 }
 

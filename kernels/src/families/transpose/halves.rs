@@ -4,7 +4,7 @@
 //! [`tiles`](super::tiles).
 
 use super::grid::Nest;
-use super::tiles::{BATCH, Place, TABLED, Tile, Writer, zip_rows};
+use super::tiles::{BATCH, Place, Rows, TABLED, Tile, Writer, zip_rows};
 use crate::simd::avx512::Avx512;
 use crate::simd::{Vector, inlined, kernel, unrolled};
 
@@ -57,7 +57,8 @@ impl<const ROWS: u8> Tile<Avx512> for Packed<ROWS> {
                 // Of a second pass, the compiler keeps only the few shuffles that lead here.
                 let [upper, lower] = words(packing.picks[1].as_ptr());
                 let [to, ..] = place.destinations::<TABLED>(1, |_| 8);
-                writer.put(upper[0].unzip_lanes(lower[0])[0], to, 8);
+                let line = upper[0].unzip_lanes(lower[0])[0];
+                writer.write(inlined!(|how: Rows| how.put(|_| line, to, 8)));
             }
         }
     }
@@ -92,8 +93,7 @@ unsafe fn store_rows<const N: usize, const GROUPS: usize>(
     let x = |line: usize| line / 2 * (2 / GROUPS) + line % 2 * N;
     // SAFETY: only the tile's `across` rows are stored to, each of which takes the line.
     unsafe {
-        let write = inlined!(|stream: bool| {
-            let writer = Writer { stream, ..writer };
+        writer.write(inlined!(|how: Rows| {
             let mut rows = [place.dst; BATCH];
             unrolled!(N * GROUPS / 2, |pair| {
                 let first = 2 * pair;
@@ -102,15 +102,9 @@ unsafe fn store_rows<const N: usize, const GROUPS: usize>(
                 }
                 let lines = nth(first).unzip_lanes(nth(first + 1));
                 unrolled!(2, |i| if x(first + i) < across {
-                    writer.put(lines[i], rows[(first + i) % BATCH], x(first + i));
+                    how.put(|_| lines[i], rows[(first + i) % BATCH], x(first + i));
                 });
             });
-        });
-        // One branch for all the stores.
-        if writer.stream {
-            write(true)
-        } else {
-            write(false)
-        }
+        }));
     }
 }

@@ -2,16 +2,18 @@
 //!
 //! | Planning | | Running | |
 //! |---|---|---|---|
-//! | `shape` | the two axes, and the tiles that fit them | `blocks`, `staged` | a block, directly or through scratch |
+//! | `shape` | the two axes, and the tiles that fit them | `blocks`, `staged`, `banded` | a block, directly or through scratch |
 //! | `estimate` | what to choose | `sweep`, `prefetch` | the loops over its tiles |
-//! | `grid`, `axis` | a recipe to tables and blocks | `tiles`, `halves` | one tile |
+//! | `grid`, `axis` | a recipe to tables and blocks | `tiles`, `halves`, `pixels` | one tile |
 
 mod axis;
+mod banded;
 mod blocks;
 mod estimate;
 mod grid;
 #[cfg(target_arch = "x86_64")]
 mod halves;
+mod pixels;
 mod prefetch;
 mod shape;
 mod staged;

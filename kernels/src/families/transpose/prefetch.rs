@@ -21,6 +21,9 @@ pub struct Prefetcher<'a> {
     next_row: Cell<(usize, usize)>,
     /// The offsets in the source that are left of this row.
     left: Cell<(usize, usize)>,
+    /// A line of every row is asked for before the next of any, as [`banded`](super::banded) tiles
+    /// read them. `left` then holds the offsets that are left of every row.
+    by_columns: bool,
     /// The lines that each tile asks for.
     pub per_tile: usize,
 }
@@ -35,8 +38,19 @@ impl<'a> Prefetcher<'a> {
             rows_as_one: if rows_follow { block.y.len() } else { 1 },
             next_row: Cell::new((block.y.start, block.z.start)),
             left: Cell::new((0, 0)),
+            by_columns: false,
             per_tile,
             block,
+        }
+    }
+
+    #[inline(always)]
+    pub fn by_columns(grid: &'a Grid, src: *const u8, block: Block, per_tile: usize) -> Self {
+        let first = block.src + block.x.start * grid.x_step + block.z.start * grid.z.src;
+        Self {
+            left: Cell::new((first, first + block.x.len() * grid.x_step)),
+            by_columns: true,
+            ..Self::new(grid, src, block, per_tile)
         }
     }
 
@@ -47,6 +61,20 @@ impl<'a> Prefetcher<'a> {
     #[inline(never)]
     pub unsafe fn fetch<V: Vector>(&self, lines: usize) {
         let (mut at, mut end) = self.left.get();
+        if self.by_columns {
+            let (mut y, z) = self.next_row.get();
+            for _ in 0..if at < end { lines } else { 0 } {
+                let offset = self.grid.y.offset(y).wrapping_add(at);
+                // SAFETY: the caller's promise; a prefetch cannot fault.
+                unsafe { V::prefetch(self.src.wrapping_add(offset)) };
+                y += 1;
+                if y == self.block.y.end {
+                    (y, at) = (self.block.y.start, at + LINE);
+                }
+            }
+            self.next_row.set((y, z));
+            return self.left.set((at, end));
+        }
         for _ in 0..lines {
             if at >= end {
                 let Some(row) = self.take_row() else { break };

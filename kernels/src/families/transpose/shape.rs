@@ -3,6 +3,7 @@
 //! `x` is the axis that is contiguous in the source, and `y` the one that is contiguous in the
 //! destination. So a source row runs along x, and there is one for each index of y.
 
+use super::pixels::Pixels;
 use crate::Isa;
 use crate::machine::{LANE, LINE, Machine};
 use crate::pieces::{Loop, Piece, length, offsets};
@@ -23,10 +24,14 @@ pub enum Shape {
     Gather,
     /// The same from half a line of each source row, and half a line or more along y.
     Halves(usize),
-    /// A line along x, and half a line along y: a vector of AVX2.
+    /// Up to a line along x, lane by lane, and half a line along y: a vector of AVX2.
     Vectors,
     /// A line along x, a lane along y.
     Scatter,
+    /// A line along x, and all of y: pixels shorter than a lane, zipped as this many channels.
+    Interleave(usize),
+    /// The reverse, for pixels of up to half a lane.
+    Deinterleave(usize),
     /// This many elements along y, of any width, one at a time.
     Scalar(usize),
 }
@@ -35,7 +40,8 @@ impl Shape {
     /// Elements along x and y.
     pub fn tile(self, width: usize) -> (usize, usize) {
         match self {
-            Self::Lines(rows) => (LINE / width, rows),
+            Self::Lines(rows) | Self::Interleave(rows) => (LINE / width, rows),
+            Self::Deinterleave(channels) => (channels, LINE / width),
             Self::Packed => (MOST_WORDS, LINE / WORD),
             Self::Gather => (LANE / width, LINE / width),
             Self::Halves(rows) => (LINE / 2 / width, rows),
@@ -54,6 +60,8 @@ impl Shape {
             Self::Halves(rows) => ("halves", rows),
             Self::Vectors => ("vectors", 0),
             Self::Scatter => ("scatter", 0),
+            Self::Interleave(channels) => ("interleave", channels),
+            Self::Deinterleave(channels) => ("deinterleave", channels),
             Self::Scalar(rows) => ("scalar", rows),
         }
     }
@@ -67,10 +75,14 @@ pub const MOST_WORDS: usize = 9;
 
 /// How to pick the bytes of a short source row into words, so that a transpose of words does the
 /// rest. From `abcd` to `ABcd4b16a4b`, four 3x3 filters of bytes become 9 words of 4 channels.
+///
+/// The tiles of [`Pixels`] keep their own picks here, and take a lane for a row.
 #[derive(Clone, Copy, Debug)]
 pub struct Packing {
     /// Less than a line, so that a pick of the line's last byte gives zero.
     pub row_bytes: usize,
+    /// See [`Pixels::excess`].
+    pub excess: usize,
     /// From two rows, half a line of words from each; then the words after those.
     pub picks: [[u8; LINE]; 2],
 }
@@ -114,6 +126,7 @@ impl Tiling {
             width: piece.width,
             packing: Packing {
                 row_bytes: 0,
+                excess: 0,
                 picks: [[LINE as u8 - 1; LINE]; 2],
             },
             x,
@@ -148,15 +161,46 @@ impl Tiling {
             (wide && (y_bytes >= LINE || rows_fill_lines)).then_some(Shape::Lines(rows)),
             (halves && (y_bytes >= LINE || y_bytes == LINE / 2 && rows_fill_lines))
                 .then_some(Shape::Halves(rows)),
-            (wide && isa == Isa::Avx2 && y_bytes >= LINE / 2).then_some(Shape::Vectors),
+            (zips && isa != Isa::Neon && x_bytes >= LANE && y_bytes >= LINE / 2)
+                .then_some(Shape::Vectors),
             zips.then_some(Shape::Gather),
             wide.then_some(Shape::Scatter),
+            (self.destination_pixels().filter(|_| wide))
+                .map(|pixels| Shape::Interleave(pixels.padded_channels())),
+            (self.source_pixels().filter(|_| zips && y_bytes >= LINE))
+                .map(|pixels| Shape::Deinterleave(pixels.padded_channels())),
             // Element by element, padding is better filled on its own.
             (!y.iter().any(Loop::is_padded)).then_some(Shape::Scalar(column)),
             (packs && self.splits_into_words()).then_some(Shape::Packed),
         ]
         .into_iter()
         .flatten()
+    }
+
+    /// If all of y makes a pixel that the next one follows, and no line is a whole number of them.
+    fn destination_pixels(&self) -> Option<Pixels> {
+        let (channels, width) = (length(&self.y), self.width);
+        let pitch = channels * width;
+        let follow = matches!(self.x[..], [only] if only.dst == pitch);
+        (follow && pitch < LANE && !channels.is_power_of_two()).then_some(Pixels {
+            channels,
+            width,
+            pitch,
+        })
+    }
+
+    /// If all of x makes a pixel, and a lane holds two or more.
+    fn source_pixels(&self) -> Option<Pixels> {
+        let (channels, width, pitch) = (length(&self.x), self.width, self.y[0].src);
+        let pixels = Pixels {
+            channels,
+            width,
+            pitch,
+        };
+        let is_even =
+            matches!(self.y[..], [only] if !only.is_padded()) && pitch.is_multiple_of(width);
+        let fits = is_even && channels > 1 && (channels * width..=LANE / 2).contains(&pitch);
+        (fits && width.is_power_of_two() && pixels.excess() <= pixels.lane_step()).then_some(pixels)
     }
 
     fn splits_into_words(&self) -> bool {
@@ -169,8 +213,20 @@ impl Tiling {
     /// `shape` must be one of [`shapes`](Self::shapes).
     pub fn with_shape(mut self, shape: Shape) -> Self {
         self.shape = shape;
-        if shape == Shape::Packed {
-            self.pack();
+        match (shape, self.source_pixels(), self.destination_pixels()) {
+            (Shape::Packed, ..) => self.pack(),
+            (Shape::Deinterleave(_), Some(pixels), _) => {
+                self.packing = Packing {
+                    row_bytes: pixels.lane_step(),
+                    excess: pixels.excess(),
+                    picks: pixels.sorting_picks(),
+                };
+            }
+            (Shape::Interleave(_), _, Some(pixels)) => {
+                self.packing.row_bytes = pixels.lane_step();
+                self.packing.picks[0] = pixels.compacting_picks();
+            }
+            _ => {}
         }
         self
     }

@@ -16,10 +16,36 @@ use crate::machine::LINE;
 use crate::pieces::{Block, Walk};
 use crate::simd::{Vector, inlined, kernel};
 
+impl Grid {
+    /// The byte of a destination row that a cut before index `y` moves to.
+    #[inline(always)]
+    pub fn cut(&self, row: *const u8, y: usize) -> usize {
+        let (byte, row_bytes) = (y * self.nest.width, self.y.len * self.nest.width);
+        let to_line = row.addr().wrapping_add(byte).wrapping_neg() % LINE;
+        if y == 0 {
+            0
+        } else {
+            row_bytes.min(byte + to_line)
+        }
+    }
+}
+
+impl Staging {
+    /// How far along y a block that ends at `end` is filled, so that its cuts can move.
+    #[inline(always)]
+    pub fn filled_end(&self, grid: &Grid, end: usize, buffers: Buffers) -> usize {
+        let cuts_stay = self.rows_on_lines && buffers.dst.addr().is_multiple_of(LINE);
+        grid.y
+            .len
+            .min(end + if cuts_stay { 0 } else { self.overlap })
+    }
+}
+
 #[inline(never)]
 pub unsafe fn run_staged<V: Vector>(
     grid: &Grid,
     staging: &Staging,
+    strip_rows: usize,
     walk: &Walk,
     buffers: Buffers,
     blocks: Range<usize>,
@@ -36,10 +62,10 @@ pub unsafe fn run_staged<V: Vector>(
             let mut first = block.x.start;
             while first < block.x.end {
                 // A remainder shorter than a tile joins the last strip.
-                let end = if first + staging.strip + across > block.x.end {
+                let end = if first + strip_rows + across > block.x.end {
                     block.x.end
                 } else {
-                    first + staging.strip
+                    first + strip_rows
                 };
                 let strip = Block {
                     x: first..end,
@@ -67,13 +93,8 @@ unsafe fn run_strip<V: Vector>(
 ) {
     let width = grid.nest.width;
     let Range { start, end } = strip.y;
-    let cuts_stay = staging.rows_on_lines && buffers.dst.addr().is_multiple_of(LINE);
     let filled = Block {
-        y: start
-            ..grid
-                .y
-                .len
-                .min(end + if cuts_stay { 0 } else { staging.overlap }),
+        y: start..staging.filled_end(grid, end, buffers),
         ..strip.clone()
     };
     debug_assert!(grid.fits(buffers, &filled) && strip.x.len() * staging.pitch <= STAGING_BYTES);
@@ -82,7 +103,7 @@ unsafe fn run_strip<V: Vector>(
     } else {
         (strip.x.len(), strip.y.len() * width)
     };
-    let origin = strip.dst + start * width + strip.z.start * grid.z.dst;
+    let origin = strip.dst + strip.z.start * grid.z.dst;
     // SAFETY: `fill` writes every byte that is then copied. The blocks on both
     // sides of a cut move it alike, and never past the row's end.
     unsafe {
@@ -98,12 +119,13 @@ unsafe fn run_strip<V: Vector>(
         );
         for row in 0..rows {
             let to = buffers.dst.add(origin + grid.x.offset(strip.x.start + row));
-            let moved = |cut: usize, y: usize| match y {
-                0 => cut,
-                _ => cut + (to.add(cut).addr().wrapping_neg() % LINE).min((grid.y.len - y) * width),
+            let first = grid.cut(to, start);
+            let last = if staging.is_dense {
+                bytes
+            } else {
+                grid.cut(to, end)
             };
-            let (first, last) = (moved(0, start), moved(bytes, end));
-            let from = scratch.add(row * staging.pitch + first);
+            let from = scratch.add(row * staging.pitch + first - start * width);
             debug_assert!(buffers.dst_holds(to, last));
             ahead.fetch::<V>(bytes.div_ceil(2 * LINE));
             runs::copy::<V>(from, to.add(first), last - first, true);

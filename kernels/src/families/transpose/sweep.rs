@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::hint::black_box;
 
 use super::grid::{Nest, Slide};
+use super::pixels::{Deinterleave, Interleave};
 use super::prefetch::Prefetcher;
 use super::shape::Shape;
 use super::tiles::{
@@ -35,6 +36,12 @@ pub fn sweep_for(isa: Isa, shape: Shape, width: usize, rows: u8) -> Sweep {
             _ => halves_sweep::<TABLED>(shape, width),
         };
     }
+    // Half a line wastes less of a short row than AVX-512 does.
+    let isa = if shape == Shape::Vectors {
+        Isa::Avx2
+    } else {
+        isa
+    };
     with_vector!(isa, any_sweep(shape, width, rows), portable: scalar_sweep::<Portable>(width))
 }
 
@@ -57,6 +64,17 @@ fn halves_sweep<const ROWS: u8>(shape: Shape, width: usize) -> Sweep {
 fn any_sweep<V: Shuffle>(shape: Shape, width: usize, rows: u8) -> Sweep {
     match (shape, rows) {
         (Shape::Scalar(_), _) => scalar_sweep::<V>(width),
+        (Shape::Deinterleave(2), _) => sweep::<V, Deinterleave<8, 2>>,
+        (Shape::Deinterleave(4), _) => sweep::<V, Deinterleave<4, 4>>,
+        (Shape::Deinterleave(_), _) => sweep::<V, Deinterleave<2, 8>>,
+        (Shape::Interleave(channels), _) => match (width, channels) {
+            (1, 4) => sweep::<V, Interleave<1, 4>>,
+            (1, 8) => sweep::<V, Interleave<1, 8>>,
+            (1, _) => sweep::<V, Interleave<1, 16>>,
+            (2, 4) => sweep::<V, Interleave<2, 4>>,
+            (2, _) => sweep::<V, Interleave<2, 8>>,
+            _ => sweep::<V, Interleave<4, 4>>,
+        },
         (_, EVEN) => vector_sweep::<V, EVEN>(shape, width),
         (_, TABLED) => vector_sweep::<V, TABLED>(shape, width),
         _ => vector_sweep::<V, RAGGED>(shape, width),
@@ -87,7 +105,7 @@ fn vector_sweep<V: Shuffle, const ROWS: u8>(shape: Shape, width: usize) -> Sweep
 fn lane_sweep<V: Shuffle, const E: usize, const N: usize, const ROWS: u8>(shape: Shape) -> Sweep {
     match shape {
         Shape::Gather => sweep::<V, Gather<E, N, ROWS>>,
-        Shape::Vectors if V::LANES == 2 => sweep::<V, Vectors<E, N, ROWS>>,
+        Shape::Vectors if const { V::LANES == 2 } => sweep::<V, Vectors<E, N, ROWS>>,
         Shape::Scatter => sweep::<V, Scatter<E, N, ROWS>>,
         _ => sweep::<V, Lines<E, N, 4, ROWS>>,
     }

@@ -109,13 +109,37 @@ pub struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// Writes to the tile's destination row `x`.
+    /// Runs a tile's stores with one branch for all of them, which saves a sixth of the time of
+    /// `reorder f32 64x64 ab ba`.
     #[inline(always)]
-    pub unsafe fn put<V: Vector>(self, vector: V, to: *mut u8, x: usize) {
-        if !self.stream || x >= self.repeated[0].get() {
-            // SAFETY: the caller vouches for the address, and `stream` for its alignment.
-            unsafe { put(vector, to, self.stream) }
+    pub fn write(self, stores: impl Fn(Rows)) {
+        match self.stream {
+            false => stores(Rows::Cached),
+            true => stores(Rows::StreamedFrom(self.repeated[0].get())),
         }
+    }
+}
+
+/// How the destination rows of one tile are written.
+#[derive(Clone, Copy)]
+pub enum Rows {
+    Cached,
+    StreamedFrom(usize),
+}
+
+impl Rows {
+    /// Writes the vectors of a line to row `x`.
+    #[inline(always)]
+    pub unsafe fn put<V: Vector>(self, line: impl Fn(usize) -> V, to: *mut u8, x: usize) {
+        let stream = match self {
+            Self::Cached => false,
+            Self::StreamedFrom(first) if x < first => return,
+            Self::StreamedFrom(_) => true,
+        };
+        // SAFETY: the caller vouches for the line, and a streaming writer for its alignment.
+        unrolled!(V::PER_LINE, |part| unsafe {
+            put(line(part), to.add(part * V::BYTES), stream)
+        });
     }
 }
 
@@ -208,34 +232,32 @@ impl<V: Shuffle, const E: usize, const N: usize, const GROUPS: usize, const ROWS
                 }
             }
             // Lane by lane, the zipped vectors now hold the destination in its order.
-            for (part, zipped) in zipped.iter().enumerate().take(V::PER_LINE) {
-                for first in (0..lines_per_lane).step_by(BATCH / V::LANES) {
-                    let lines = (BATCH / V::LANES).min(lines_per_lane);
-                    let x = |i: usize| {
-                        ((part * V::LANES + i % V::LANES) * lines_per_lane + first + i / V::LANES)
-                            * rows_per_line
-                    };
-                    let rows = place.destinations::<ROWS>(lines * V::LANES, x);
-                    unrolled!(BATCH / V::LANES, |line| if line < lines {
-                        let nth = |i: usize| {
-                            zipped[i % GROUPS].assume_init_ref()
-                                [(first + line) * (4 / GROUPS) + i / GROUPS]
+            writer.write(inlined!(|how: Rows| {
+                for (part, zipped) in zipped.iter().enumerate().take(V::PER_LINE) {
+                    for first in (0..lines_per_lane).step_by(BATCH / V::LANES) {
+                        let lines = (BATCH / V::LANES).min(lines_per_lane);
+                        let x = |i: usize| {
+                            ((part * V::LANES + i % V::LANES) * lines_per_lane
+                                + first
+                                + i / V::LANES)
+                                * rows_per_line
                         };
-                        let vectors = V::group_lanes([nth(0), nth(1), nth(2), nth(3)]);
-                        let row = |i: usize| rows[line * V::LANES + i / V::PER_LINE];
-                        let to = |i: usize| row(i).add(i % V::PER_LINE * V::BYTES);
-                        // Rows rise with `i`, so one test clears all four of being repeated.
-                        let x = |i: usize| x(line * V::LANES + i / V::PER_LINE);
-                        if !writer.stream {
-                            unrolled!(4, |i| vectors[i].store(to(i)));
-                        } else if x(0) >= writer.repeated[0].get() {
-                            unrolled!(4, |i| vectors[i].stream(to(i)));
-                        } else {
-                            unrolled!(4, |i| writer.put(vectors[i], to(i), x(i)));
-                        }
-                    });
+                        let rows = place.destinations::<ROWS>(lines * V::LANES, x);
+                        unrolled!(BATCH / V::LANES, |line| if line < lines {
+                            let nth = |i: usize| {
+                                zipped[i % GROUPS].assume_init_ref()
+                                    [(first + line) * (4 / GROUPS) + i / GROUPS]
+                            };
+                            let vectors = V::group_lanes([nth(0), nth(1), nth(2), nth(3)]);
+                            unrolled!(V::LANES, |lane| {
+                                let row = line * V::LANES + lane;
+                                let vector = inlined!(|i: usize| vectors[lane * V::PER_LINE + i]);
+                                how.put(vector, rows[row], x(row));
+                            });
+                        });
+                    }
                 }
-            }
+            }));
         }
     }
 }
@@ -262,20 +284,32 @@ impl<V: Shuffle, const E: usize, const N: usize, const ROWS: u8> Tile<V> for Gat
                     ))
                 })));
             }
-            let (across, mut rows) = (nest.slides[0].tile, [place.dst; BATCH]);
-            unrolled!(N, |x| if x < across {
-                if x.is_multiple_of(BATCH) {
-                    rows = place.destinations::<ROWS>(N.min(BATCH), inlined!(|i| x + i));
-                }
-                for (part, zipped) in zipped.iter().enumerate().take(V::PER_LINE) {
-                    let (vector, at) = (zipped.assume_init_ref()[x], part * V::BYTES);
-                    if row_bytes == LINE {
-                        writer.put(vector, rows[x % BATCH].add(at), x);
-                    } else if row_bytes > at {
-                        vector.store_first(rows[x % BATCH].add(at), V::BYTES.min(row_bytes - at));
+            let across = nest.slides[0].tile;
+            let store = inlined!(|how: Option<Rows>| {
+                let mut rows = [place.dst; BATCH];
+                unrolled!(N, |x| if x < across {
+                    if x.is_multiple_of(BATCH) {
+                        rows = place.destinations::<ROWS>(N.min(BATCH), inlined!(|i| x + i));
                     }
-                }
+                    let vector = inlined!(|part: usize| zipped[part].assume_init_ref()[x]);
+                    match how {
+                        Some(how) => how.put(vector, rows[x % BATCH], x),
+                        None => {
+                            for part in 0..V::PER_LINE {
+                                let at = part * V::BYTES;
+                                if at < row_bytes {
+                                    let len = V::BYTES.min(row_bytes - at);
+                                    vector(part).store_first(rows[x % BATCH].add(at), len);
+                                }
+                            }
+                        }
+                    }
+                });
             });
+            match row_bytes {
+                LINE => writer.write(inlined!(|how| store(Some(how)))),
+                _ => store(None),
+            }
         }
     }
 }
@@ -286,15 +320,19 @@ pub struct Vectors<const E: usize, const N: usize, const ROWS: u8>;
 
 impl<V: Shuffle, const E: usize, const N: usize, const ROWS: u8> Tile<V> for Vectors<E, N, ROWS> {
     #[inline(always)]
-    unsafe fn run(place: Place, _: &Nest, _: Writer) {
-        // SAFETY: this shape is planned only where x spans a line, and y a vector.
+    unsafe fn run(place: Place, nest: &Nest, writer: Writer) {
+        let (x, done) = (&nest.slides[0], writer.repeated[0].get());
+        // SAFETY: this shape is planned only where x spans a lane, and y a vector. No column ends
+        // past the tile.
         unsafe {
-            for column in 0..LINE / LANE {
+            let zip = inlined!(|place: Place, column: usize| {
                 let row = inlined!(|y: usize| place.source::<ROWS>(y).add(column * LANE));
-                let zipped = zip_rows::<V, E, N>(inlined!(|i| {
-                    V::load_lanes(inlined!(|lane| row(lane * N + i)))
-                }));
-                let mut rows = [place.dst; BATCH];
+                zip_rows::<V, E, N>(inlined!(|i| V::load_lanes(inlined!(|lane| row(
+                    lane * N + i
+                )))))
+            });
+            let write = inlined!(|place: Place, column: usize| {
+                let (zipped, mut rows) = (zip(place, column), [place.dst; BATCH]);
                 unrolled!(N, |x| {
                     if x.is_multiple_of(BATCH) {
                         let first = column * N + x;
@@ -302,6 +340,23 @@ impl<V: Shuffle, const E: usize, const N: usize, const ROWS: u8> Tile<V> for Vec
                     }
                     zipped[x].store(rows[x % BATCH]);
                 });
+            });
+            if N <= 4 && x.tile == LINE / E && done < N {
+                return unrolled!(LINE / LANE, |column| write(place, column));
+            }
+            // Only the columns that the tile before has not written.
+            let mut first = done;
+            while first + 1 < x.tile {
+                write(
+                    place.moved([E, x.by[1], 0, x.by[3]], first.min(x.tile - N)),
+                    0,
+                );
+                first += N;
+            }
+            // Odd squares, such as 3x3 and 7x7, leave one row, which takes a few of the zips.
+            if first < x.tile {
+                let place = place.moved(x.by, x.tile - N);
+                zip(place, 0)[N - 1].store(place.destinations::<ROWS>(1, |_| N - 1)[0]);
             }
         }
     }
@@ -312,7 +367,7 @@ pub struct Scatter<const E: usize, const N: usize, const ROWS: u8>;
 
 impl<V: Shuffle, const E: usize, const N: usize, const ROWS: u8> Tile<V> for Scatter<E, N, ROWS> {
     #[inline(always)]
-    unsafe fn run(place: Place, nest: &Nest, _: Writer) {
+    unsafe fn run(place: Place, nest: &Nest, writer: Writer) {
         let row_bytes = if ROWS == RAGGED {
             nest.slides[1].tile * E
         } else {
@@ -320,16 +375,15 @@ impl<V: Shuffle, const E: usize, const N: usize, const ROWS: u8> Tile<V> for Sca
         };
         // SAFETY: this shape is planned only where x spans a line; stores stop with the row.
         unsafe {
-            for part in 0..V::PER_LINE {
-                let zipped = zip_rows::<V, E, N>(inlined!(|y| V::load(
-                    place.source::<ROWS>(y).add(part * V::BYTES)
-                )));
+            for part in writer.repeated[0].get() * E / V::BYTES..V::PER_LINE {
+                let place = place.moved(nest.slides[0].by, part * V::BYTES / E);
+                let zipped = zip_rows::<V, E, N>(inlined!(|y| V::load(place.source::<ROWS>(y))));
                 let (per_batch, mut rows) = (N.min(BATCH / V::LANES), [place.dst; BATCH]);
                 unrolled!(N, |x| {
                     if x.is_multiple_of(per_batch) {
                         rows = place.destinations::<ROWS>(
                             per_batch * V::LANES,
-                            inlined!(|i| (part * V::LANES + i % V::LANES) * N + x + i / V::LANES),
+                            inlined!(|i| i % V::LANES * N + x + i / V::LANES),
                         );
                     }
                     zipped[x].store_lanes(
