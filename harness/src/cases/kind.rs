@@ -13,10 +13,11 @@ pub(crate) enum Kind {
     Matrices,
     Permutations,
     Views,
+    Conversions,
 }
 
 impl Kind {
-    pub(crate) const ALL: [Self; 7] = [
+    pub(crate) const ALL: [Self; 8] = [
         Self::Images,
         Self::Activations,
         Self::ChannelBlocks,
@@ -24,6 +25,7 @@ impl Kind {
         Self::Matrices,
         Self::Permutations,
         Self::Views,
+        Self::Conversions,
     ];
 
     /// Told from the case alone, so that stored runs need no seed. `None` if it changes no layout.
@@ -33,6 +35,7 @@ impl Kind {
             |layout: &Descriptor| matches!(layout.order(), [0, 1, 2, 3] | [0, 2, 3, 1]);
         let swaps_channels = is_nchw_or_nhwc(&case.src) && is_nchw_or_nhwc(&case.dst);
         Some(match *case.src.dims() {
+            _ if case.op == Op::Convert => Self::Conversions,
             _ if case.op != Op::Reorder => return None,
             _ if either(|layout| layout.has_gaps() || layout.has_overlap()) => Self::Views,
             _ if either(|layout| layout.blocks().iter().any(|block| block.dim == 0)) => {
@@ -57,6 +60,7 @@ impl Kind {
             Self::Matrices => "matrices",
             Self::Permutations => "permutations",
             Self::Views => "crops and slices",
+            Self::Conversions => "conversions",
         }
     }
 }
@@ -76,6 +80,7 @@ mod tests {
             ("reorder s8 2304x4096 ab ba", Kind::Matrices),
             ("reorder f32 2x77x12x40 abcd acbd", Kind::Permutations),
             ("reorder f32 8x64x28x28 strides:0x1x0x0 abcd", Kind::Views),
+            ("convert f32 bf16 64x64 ab ab", Kind::Conversions),
         ] {
             assert_eq!(Kind::of(&line.parse().unwrap()), Some(kind), "{line}");
         }

@@ -57,7 +57,7 @@ mod tests {
 
     #[test]
     fn every_suite_holds_distinct_cases() {
-        let counts = [17, 20, 51, 64, 130, 18, 20, 168];
+        let counts = [17, 20, 51, 64, 130, 18, 20, 192];
         assert_eq!(Suite::value_variants().len(), counts.len());
         for (suite, count) in Suite::value_variants().iter().zip(counts) {
             let cases = suite.cases();

@@ -56,8 +56,50 @@ impl Draw {
             Kind::Permutations if self.0.bool() => self.attention(),
             Kind::Permutations => self.permutation(),
             Kind::Views => self.view(),
+            Kind::Conversions => return self.conversion(),
         };
         format!("reorder {dtype} {} {from} {to}", format_dims(&dims))
+    }
+
+    /// An image into a model, weights as they are packed, or activations between two layers.
+    fn conversion(&mut self) -> String {
+        let (types, (dims, [from, to]), options) = match self.0.usize(..4) {
+            0 => {
+                let types = ["u8", self.one_of(&["f32", "f32", "f16", "bf16"])];
+                let layouts = ["acdb", self.one_of(&["abcd", "abcd", "acdb"])];
+                let flip = self.one_of(&["", "", "flip=b", "flip=d"]);
+                let options = format!("scale=channel shift=channel {flip}");
+                (types, (self.image().0, layouts.map(String::from)), options)
+            }
+            1 => {
+                let narrow = self.one_of(&["bf16", "s8"]);
+                let (dims, layouts) = self.weights(narrow);
+                let per_output = format!("scale={}{}", dims[0], "x1".repeat(dims.len() - 1));
+                let options = if narrow == "s8" {
+                    per_output
+                } else {
+                    String::new()
+                };
+                (["f32", narrow], (dims, layouts), options)
+            }
+            _ => {
+                let narrow = self.one_of(&["bf16", "f16", "s8", "u8"]);
+                let options = match narrow {
+                    "s8" => self.one_of(&["scale=1", "scale=channel"]),
+                    "u8" => "scale=1 shift=1",
+                    _ => "",
+                };
+                let other = self.one_of(&["abcd", "acdb", "acdb", "aBcd16b"]);
+                let types = self.one_of(&[["f32", narrow], [narrow, "f32"]]);
+                (
+                    types,
+                    (self.activation(), self.either_way("abcd", other)),
+                    options.into(),
+                )
+            }
+        };
+        let (types, dims) = (types.join(" "), format_dims(&dims));
+        format!("convert {types} {dims} {from} {to} {options}")
     }
 
     fn image(&mut self) -> Change {
