@@ -5,6 +5,8 @@ use std::hash::{Hash, Hasher};
 
 use layoutbench_layouts::{Conversion, DType, Descriptor, Error, format_dims};
 
+use super::Window;
+
 /// What is done to the tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Op {
@@ -17,16 +19,24 @@ pub(crate) enum Op {
     Mean,
     /// A reorder that may also change the type, scale, shift and flip.
     Convert,
+    Conv,
+    /// A convolution of each channel by itself.
+    Depthwise,
+    /// Max pooling.
+    Pool,
 }
 
 impl Op {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Copy,
         Self::Reorder,
         Self::ZeroPad,
         Self::Bias,
         Self::Mean,
         Self::Convert,
+        Self::Conv,
+        Self::Depthwise,
+        Self::Pool,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -37,7 +47,15 @@ impl Op {
             Self::Bias => "bias",
             Self::Mean => "mean",
             Self::Convert => "convert",
+            Self::Conv => "conv",
+            Self::Depthwise => "depthwise",
+            Self::Pool => "pool",
         }
+    }
+
+    /// Whether it slides a [`Window`]. Such work is arithmetic, so the limit says nothing of it.
+    pub(crate) fn has_window(self) -> bool {
+        matches!(self, Self::Conv | Self::Depthwise | Self::Pool)
     }
 
     /// Whether its line names a source layout and a destination layout.
@@ -62,6 +80,7 @@ pub(crate) struct Case {
     pub(crate) dst: Descriptor,
     /// Plain unless the op is convert.
     pub(crate) conversion: Conversion,
+    pub(crate) window: Option<Window>,
     spelling: Spelling,
 }
 
@@ -106,6 +125,7 @@ impl Case {
             src,
             dst,
             conversion,
+            window: None,
             spelling: Spelling::default(),
         })
     }
@@ -124,6 +144,19 @@ impl Case {
             src: layout,
             dst,
             conversion: Conversion::default(),
+            window: None,
+            spelling: Spelling::default(),
+        })
+    }
+
+    /// A conv, depthwise or pool, whose output has the layout of `src`.
+    pub(crate) fn windowed(op: Op, src: Descriptor, window: Window) -> anyhow::Result<Self> {
+        Ok(Self {
+            op,
+            dst: window.output(op, &src)?,
+            src,
+            conversion: Conversion::default(),
+            window: Some(window),
             spelling: Spelling::default(),
         })
     }
@@ -157,6 +190,7 @@ impl Case {
         fields.extend([format_dims(src.dims()), spell(0, src)]);
         fields.extend(op.has_two_layouts().then(|| spell(1, dst)));
         fields.extend((!self.conversion.is_plain()).then(|| self.conversion.to_string()));
+        fields.extend(self.window.map(|window| window.to_string()));
         fields.join(" ")
     }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result, bail, ensure};
 use layoutbench_layouts::{Conversion, DType, Descriptor, format_dims, layout_pair, parse_dims};
 
-use super::{Case, Op, high_rank, sweep};
+use super::{Case, Op, Window, high_rank, sweep};
 
 /// No case comes near this, its comment aside.
 const LONGEST: usize = 4096;
@@ -51,6 +51,11 @@ fn form(op: Op) -> (&'static [&'static str], &'static str) {
             &["DTYPE", "DIMS", "FROM", "TO"],
             "f32 1x3x224x224 nchw nhwc",
         ),
+        Op::Conv => (
+            &["DTYPE", "DIMS", "LAYOUT"],
+            "f32 1x64x56x56 nhwc out=64 kernel=3",
+        ),
+        Op::Depthwise | Op::Pool => (&["DTYPE", "DIMS", "LAYOUT"], "f32 1x64x56x56 nhwc kernel=3"),
         _ => (&["DTYPE", "DIMS", "LAYOUT"], "f32 1x3x224x224 nChw16c"),
     }
 }
@@ -74,7 +79,9 @@ fn mistake(op: Op, fields: &[String], options: &[String]) -> Option<String> {
         } else if fields.len() > names.len() {
             format!("`{}` is left over", fields[names.len()..].join(" "))
         } else {
-            let option = options.first().filter(|_| op != Op::Convert)?;
+            let option = options
+                .first()
+                .filter(|_| op != Op::Convert && !op.has_window())?;
             format!("`{option}` is left over: only `convert` scales, shifts and flips")
         },
     )
@@ -96,7 +103,11 @@ fn case(
     };
     if !is_move {
         let layout = Descriptor::new(types[0], &dims, layouts[0])?;
-        return Ok(Case::on(op, layout)?.spelled(layouts));
+        let case = match op.has_window() {
+            true => Case::windowed(op, layout, Window::parse(op, options, None)?)?,
+            false => Case::on(op, layout)?,
+        };
+        return Ok(case.spelled(layouts));
     }
     let tags = layout_pair(layouts[0], layouts[1], dims.len()).filter(|_| op.has_two_layouts());
     let [from, to] = tags.as_ref().map_or(layouts, |(from, to)| [from, to]);

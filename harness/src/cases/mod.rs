@@ -9,11 +9,13 @@ pub(crate) mod survey;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod window;
 
 pub(crate) use case::{Case, Op};
 pub(crate) use kind::Kind;
 pub(crate) use line::{dim_order_warning, parse_line};
 pub(crate) use suite::Suite;
+pub(crate) use window::Window;
 
 /// The most distinct cases that one file, or one command, may hold.
 pub(crate) const MAX_CASES: usize = 100_000;

@@ -35,6 +35,7 @@ pub(crate) fn kernel_plan(case: &Case, setup: &Setup) -> Result<Plan, layoutbenc
         Op::Reorder => Plan::reorder(src, dst, &options),
         Op::ZeroPad => Plan::zero_pad(dst, &options),
         Op::Bias => Plan::bias(src, scale, shift, &options),
+        Op::Conv | Op::Depthwise | Op::Pool => unreachable!("it has no windows"),
         Op::Mean => Plan::mean(src, &options),
         Op::Convert => Plan::convert(src, dst, &case.conversion, scale, shift, &options),
     }

@@ -217,6 +217,7 @@ fn describe<T>(case: &Case, setup: &Setup, use_it: impl FnOnce(&ffi::Case) -> T)
         Op::Bias => ffi::BIAS,
         Op::Mean => ffi::MEAN,
         Op::Convert => ffi::CONVERT,
+        Op::Conv | Op::Depthwise | Op::Pool => unreachable!("it has no windows"),
     };
     use_it(&ffi::Case {
         struct_bytes: size_of::<ffi::Case>() as u32,

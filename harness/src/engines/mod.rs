@@ -59,6 +59,11 @@ pub(crate) trait Engine: Send + Sync {
         None
     }
 
+    /// Whether it may be asked to plan a conv, depthwise or pool.
+    fn has_windows(&self) -> bool {
+        false
+    }
+
     /// Starts and pins the engine's workers, so that planning is not charged with that.
     fn prepare(&self, _setup: &Setup) -> Result<(), Declined> {
         Ok(())
@@ -164,6 +169,13 @@ pub(crate) fn load_pair(builds: [(&str, &Path); 2]) -> anyhow::Result<[Box<dyn E
         );
     }
     Ok([Box::new(first), Box::new(second)])
+}
+
+/// Weight number `index` of every conv and depthwise, in row-major order: an eighth to 1, of either
+/// sign, and exact in `bf16`.
+pub(crate) fn window_weight(index: usize) -> f32 {
+    let bits = (index as u32).wrapping_add(1).wrapping_mul(0x9e37_79b9) >> 26;
+    (bits / 2 % 29 + 4) as f32 / if bits % 2 == 0 { 32.0 } else { -32.0 }
 }
 
 /// The lengths that a plan needs, checked before raw pointers leave for foreign code.

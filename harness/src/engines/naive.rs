@@ -150,6 +150,7 @@ impl Loops {
         let float = |at: Position| f32::from_ne_bytes(src.as_chunks().0[at.src]);
         match self.case.op {
             Op::Copy | Op::Reorder | Op::Convert => self.write(dst, |at| Some(elements[at.src])),
+            Op::Conv | Op::Depthwise | Op::Pool => unreachable!("it has no windows"),
             Op::ZeroPad => self.write::<N>(dst, |_| None),
             Op::Bias => self.write(dst, |at| {
                 Some(

@@ -24,6 +24,15 @@ pub(super) const FORWARD_INFERENCE: c_int = 96;
 pub(super) const GLOBAL_STATS_SCALE_AND_SHIFT: c_uint = 0x7;
 pub(super) const REDUCTION_MEAN: c_int = 0x2fff6;
 pub(super) const QUERY_IMPLEMENTATION: c_int = 8;
+pub(super) const CONVOLUTION_DIRECT: c_int = 0x1;
+pub(super) const POOLING_MAX: c_int = 0x1ff;
+pub(super) const FORMAT_TAG_ANY: c_int = 1;
+pub(super) const SCRATCHPAD_USER: c_int = 1;
+pub(super) const QUERY_WEIGHTS: c_int = 131;
+pub(super) const QUERY_SCRATCHPAD: c_int = 136;
+pub(super) const MEMORY_ALLOCATE: *mut c_void = ptr::without_provenance_mut(usize::MAX);
+pub(super) const ARG_WEIGHTS: c_int = 33;
+pub(super) const ARG_SCRATCHPAD: c_int = 80;
 pub(super) const ARG_SRC: c_int = 1;
 pub(super) const ARG_DST: c_int = 17;
 pub(super) const ARG_MEAN: c_int = 49;
@@ -68,6 +77,13 @@ pub(super) struct Version {
 pub(super) struct Argument {
     pub role: c_int,
     pub memory: Handle,
+}
+
+impl Argument {
+    pub(super) fn of((role, memory): (c_int, &Object)) -> Self {
+        let memory = memory.handle();
+        Self { role, memory }
+    }
 }
 
 /// Declares [`Api`] with a field for each function `dnnl_<field>`.
@@ -118,6 +134,14 @@ functions! {
     batch_normalization_forward_primitive_desc_create(
         *mut Handle, Handle, c_int, Handle, Handle, f32, c_uint, Handle);
     reduction_primitive_desc_create(*mut Handle, Handle, c_int, Handle, Handle, f32, f32, Handle);
+    convolution_forward_primitive_desc_create(
+        *mut Handle, Handle, c_int, c_int, Handle, Handle, Handle, Handle,
+        &Dims, &Dims, &Dims, &Dims, Handle);
+    pooling_forward_primitive_desc_create(
+        *mut Handle, Handle, c_int, c_int, Handle, Handle,
+        &Dims, &Dims, &Dims, &Dims, &Dims, Handle);
+    memory_desc_create_with_tag(*mut Handle, c_int, &Dims, c_int, c_int);
+    primitive_attr_set_scratchpad_mode(Handle, c_int);
     @optional
     // Early releases of version 3 have no groups.
     primitive_attr_set_scales(Handle, c_int, c_int, c_int, &Dims, c_int);

@@ -68,7 +68,7 @@ pub(super) fn obstacle_in(case: &Case, implementation: &str) -> Option<&'static 
 }
 
 /// `simple:any` is the reference loop of reorders. In older releases it also names the direct copy
-/// of the four types below.
+/// of the four types below. `simple_nchw:any` is the pooling written for that layout.
 pub(super) fn is_fallback(case: &Case, implementation: &str) -> bool {
     let is_direct_copy = case.op == Op::Copy
         && !case.dst.has_gaps()
@@ -76,5 +76,6 @@ pub(super) fn is_fallback(case: &Case, implementation: &str) -> bool {
             case.dst.dtype(),
             DType::F32 | DType::S32 | DType::S8 | DType::U8
         );
-    implementation.starts_with("ref") || (implementation.starts_with("simple") && !is_direct_copy)
+    implementation.starts_with("ref")
+        || (implementation.starts_with("simple") && !is_direct_copy && !case.op.has_window())
 }

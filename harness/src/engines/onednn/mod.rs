@@ -7,6 +7,7 @@ mod exactness;
 mod openmp;
 mod plan;
 mod quantization;
+mod window;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -126,6 +127,10 @@ impl Engine for OneDnn {
 
     fn describe(&self) -> Option<String> {
         Some(self.description.clone())
+    }
+
+    fn has_windows(&self) -> bool {
+        true
     }
 
     fn prepare(&self, setup: &Setup) -> Result<(), Declined> {

@@ -27,6 +27,8 @@ pub(super) struct Call {
     dst: Memory,
     /// Scales and the like, and the values that they point to.
     _inputs: Vec<(Memory, Input)>,
+    /// The weights and the scratch memory of a window.
+    _window_inputs: Vec<(c_int, Object)>,
     stream: Object,
     lengths: Lengths,
     /// Last, as the objects above must not outlive its engine.
@@ -78,11 +80,26 @@ impl Call {
             arguments.push(memory.argument(input.role));
             attached.push((memory, input));
         }
-        let (action, implementation) = runtime.action(case.op, &src, &dst, &attributes)?;
+        let mut window_inputs = Vec::new();
+        let (action, implementation) = match case.window {
+            None => runtime.action(case.op, &src, &dst, &attributes)?,
+            Some(window) => {
+                let tensors = [&src.descriptor, &dst.descriptor];
+                let description = runtime.describe_window(case, window, tensors)?;
+                window_inputs = runtime.window_inputs(case, window, &description)?;
+                runtime.execution(&description)?
+            }
+        };
+        arguments.extend(
+            window_inputs
+                .iter()
+                .map(|(role, memory)| Argument::of((*role, memory))),
+        );
         exact(exactness::obstacle_in(case, &implementation))?;
         Ok(Self {
             action,
             is_fallback: exactness::is_fallback(case, &implementation),
+            _window_inputs: window_inputs,
             implementation,
             arguments,
             src,
@@ -154,7 +171,7 @@ impl Memory {
 }
 
 impl Runtime {
-    fn stream(&self) -> Result<Object, Declined> {
+    pub(super) fn stream(&self) -> Result<Object, Declined> {
         // SAFETY: the engine is live, and the destructor is that of a stream.
         unsafe {
             Object::new("stream", self.api.stream_destroy, |stream| {
@@ -166,13 +183,8 @@ impl Runtime {
     /// Memory with no buffer yet.
     fn memory(&self, tensor: &Descriptor) -> Result<Memory, Declined> {
         let descriptor = self.descriptor(tensor)?;
-        // SAFETY: both objects are live, null is `DNNL_MEMORY_NONE`, and the destructor matches.
-        let object = unsafe {
-            Object::new("tensor", self.api.memory_destroy, |memory| {
-                let engine = self.engine.handle();
-                (self.api.memory_create)(memory, descriptor.handle(), engine, ptr::null_mut())
-            })
-        }?;
+        // SAFETY: the descriptor is live, and null is `DNNL_MEMORY_NONE`.
+        let object = unsafe { self.memory_at(descriptor.handle(), ptr::null_mut()) }?;
         Ok(Memory {
             object,
             descriptor,
@@ -180,7 +192,23 @@ impl Runtime {
         })
     }
 
-    fn descriptor(&self, tensor: &Descriptor) -> Result<Object, Declined> {
+    /// # Safety
+    /// `layout` must be a live memory descriptor, and `buffer` must hold its tensor whenever the
+    /// memory is used, or be one of oneDNN's special values.
+    pub(super) unsafe fn memory_at(
+        &self,
+        layout: Handle,
+        buffer: Handle,
+    ) -> Result<Object, Declined> {
+        // SAFETY: the engine is live, the caller vouches for the rest, and the destructor matches.
+        unsafe {
+            Object::new("tensor", self.api.memory_destroy, |memory| {
+                (self.api.memory_create)(memory, layout, self.engine.handle(), buffer)
+            })
+        }
+    }
+
+    pub(super) fn descriptor(&self, tensor: &Descriptor) -> Result<Object, Declined> {
         let dtype = tensor.dtype();
         let dtype = api::data_type(dtype.name())
             .ok_or_else(|| Declined(format!("oneDNN has no type {dtype}")))?;
@@ -227,6 +255,7 @@ impl Runtime {
         // makes a primitive descriptor.
         let description = unsafe {
             match op {
+                Op::Conv | Op::Depthwise | Op::Pool => unreachable!("it has a window"),
                 Op::ZeroPad => {
                     let missing = || Declined("this build of oneDNN hides its zero-pad".into());
                     let zero_pad = api.impl_zero_pad.ok_or_else(missing)?;
@@ -256,16 +285,21 @@ impl Runtime {
                 }),
             }
         }?;
+        self.execution(&description)
+    }
+
+    fn execution(&self, description: &Object) -> Result<(Action, String), Declined> {
+        let action = Action::Execute(self.primitive(description)?);
+        Ok((action, self.implementation(description)))
+    }
+
+    pub(super) fn primitive(&self, description: &Object) -> Result<Object, Declined> {
         // SAFETY: the description is live, and the destructor is that of a primitive.
-        let primitive = unsafe {
-            Object::new("primitive", api.primitive_destroy, |out| {
-                (api.primitive_create)(out, description.handle())
+        unsafe {
+            Object::new("primitive", self.api.primitive_destroy, |out| {
+                (self.api.primitive_create)(out, description.handle())
             })
-        };
-        Ok((
-            Action::Execute(primitive?),
-            self.implementation(&description),
-        ))
+        }
     }
 
     fn implementation(&self, description: &Object) -> String {
@@ -285,6 +319,6 @@ impl Runtime {
     }
 }
 
-fn to_dims(values: &[usize]) -> Dims {
+pub(super) fn to_dims(values: &[usize]) -> Dims {
     std::array::from_fn(|dim| values.get(dim).map_or(0, |&value| value as i64))
 }

@@ -15,6 +15,9 @@ use crate::units;
 
 /// How the built-in kernels would do the case, or why they would not.
 fn plan(case: &Case, setup: &Setup) -> String {
+    if case.op.has_window() {
+        return format!("none: only oneDNN runs a {}", case.op);
+    }
     match engines::kernel_plan(case, setup) {
         Ok(plan) => plan.to_string(),
         Err(error) => format!("none: {error}"),
@@ -23,7 +26,7 @@ fn plan(case: &Case, setup: &Setup) -> String {
 
 /// The case's distinct layouts, each with its role.
 fn layouts(case: &Case) -> Vec<(&'static str, &layoutbench_layouts::Descriptor)> {
-    if case.op.has_two_layouts() {
+    if case.op.has_two_layouts() || case.op.has_window() {
         vec![("source", &case.src), ("destination", &case.dst)]
     } else {
         vec![("layout", &case.src)]
