@@ -3,12 +3,20 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
+use crate::record::{Estimate, median_estimate};
+
 /// `None` without values.
 pub fn geometric_mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| {
         (sum + value.ln(), count + 1.0)
     });
     (count > 0.0).then(|| f64::exp(sum / count))
+}
+
+/// The median ratio of samples that were taken in the same rounds, in which drift cancels.
+pub fn paired_ratio(samples: &[f64], divisors: &[f64]) -> Option<Estimate> {
+    let ratios = samples.iter().zip(divisors).map(|(a, b)| a / b);
+    median_estimate(&Vec::from_iter(ratios))
 }
 
 /// The least and the greatest; `None` without values.

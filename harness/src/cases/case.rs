@@ -203,6 +203,13 @@ impl Case {
         }
     }
 
+    /// What the time should grow with: the bytes, or all the inputs of all of a window's outputs.
+    pub(crate) fn work(&self) -> f64 {
+        self.window.map_or(self.bytes() as f64, |window| {
+            self.dst.element_count() as f64 * window.inputs_per_output(&self.src) as f64
+        })
+    }
+
     /// The length of the source buffer, gaps included: 0 for zero-pad, which has none.
     pub(crate) fn src_len(&self) -> usize {
         match self.op {

@@ -9,12 +9,14 @@ pub(crate) mod survey;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod uses;
 mod window;
 
 pub(crate) use case::{Case, Op};
 pub(crate) use kind::Kind;
 pub(crate) use line::{dim_order_warning, parse_line};
 pub(crate) use suite::Suite;
+pub(crate) use uses::Use;
 pub(crate) use window::Window;
 
 /// The most distinct cases that one file, or one command, may hold.

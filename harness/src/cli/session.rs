@@ -1,6 +1,7 @@
 //! The start and the end of every measuring command.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -8,8 +9,9 @@ use super::args::MeasureArgs;
 use super::{Outcome, output};
 use crate::cases::Case;
 use crate::engines::{self, Engine};
-use crate::measure::{Condition, Session};
+use crate::measure::{Condition, Session, Trial};
 use crate::record::{Invocation, Run, RunFolder, Status};
+use crate::units;
 
 /// Starts a run of the subcommand `kind`. See [`Session::start`] for what must come before.
 pub(super) fn start(kind: &str, args: &MeasureArgs) -> Result<Session> {
@@ -73,6 +75,19 @@ pub(super) fn measure_all(session: &mut Session, cases: &[Case]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Measures the trials in turns with each other.
+pub(super) fn measure_in_rounds(
+    session: &mut Session,
+    trials: &[Trial],
+    deadline: Option<Duration>,
+) -> Result<()> {
+    let progress = output::progress(100);
+    progress.set_message(format!("{} in turns", units::count(trials.len(), "case")));
+    session.measure_in_rounds(trials, deadline, |done| {
+        progress.set_position((100.0 * done) as u64)
+    })
 }
 
 /// Writes the report, prints the results, and says how the run went.

@@ -25,6 +25,8 @@ use crate::cases::Case;
 /// The name of the project's own kernels.
 pub(crate) const BUILT_IN: &str = "layoutbench";
 
+pub(crate) const ONEDNN: &str = onednn::NAME;
+
 const NAMES: [&str; 4] = [BUILT_IN, onednn::NAME, ndarray::NAME, naive::NAME];
 
 /// What every engine of a measurement is given.

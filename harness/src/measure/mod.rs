@@ -7,6 +7,7 @@ mod condition;
 mod fixture;
 mod flags;
 mod limit;
+mod rounds;
 mod runner;
 mod session;
 mod supervisor;
@@ -14,6 +15,7 @@ mod timing;
 
 pub(crate) use condition::{ALL_THREADS, Condition, ConditionGrid};
 pub(crate) use fixture::{Fixture, TimedPlan};
+pub(crate) use rounds::Trial;
 pub(crate) use runner::Runner;
 pub(crate) use session::Session;
 pub(crate) use supervisor::{Ended, announce_exit};

@@ -165,18 +165,23 @@ impl Session {
 
     /// Measures every engine on the case and records the rows, unless an earlier process has.
     pub fn measure(&mut self, case: &Case, condition: &Condition) -> Result<()> {
-        let is_recorded = |engine| {
-            self.recorded
-                .contains_key(&self.runner.key(case, condition, engine))
-        };
-        if (0..self.runner.engines.len()).all(is_recorded) {
+        if (0..self.runner.engines.len()).all(|engine| self.is_recorded(case, condition, engine)) {
             return Ok(());
         }
-        let budget = Budget(Duration::from_secs_f64(self.run().settings.time_seconds));
+        let budget = self.budget();
         let rows = self.supervised(case, condition, |runner| {
             runner.measure(case, condition, budget)
         });
         rows.into_iter().try_for_each(|row| self.record(row))
+    }
+
+    pub(super) fn is_recorded(&self, case: &Case, condition: &Condition, engine: usize) -> bool {
+        let key = self.runner.key(case, condition, engine);
+        self.recorded.contains_key(&key)
+    }
+
+    pub(super) fn budget(&self) -> Budget {
+        Budget(Duration::from_secs_f64(self.run().settings.time_seconds))
     }
 
     /// Runs `work` with the case set up under `condition`. An error says why it cannot be.

@@ -12,6 +12,7 @@ mod gate;
 mod guest;
 mod init;
 mod inputs;
+mod layouts;
 #[cfg(target_os = "linux")]
 mod numa;
 mod report;

@@ -1,4 +1,4 @@
-//! `report`, `compare` and `layouts`, on runs that the binary measured itself.
+//! `report` and `compare`, on runs that the binary measured itself.
 
 use serde_json::Value;
 
@@ -160,53 +160,4 @@ fn unusable_runs_are_refused_by_name() {
         }
     }
     assert!(!sandbox.path("results").exists());
-}
-
-#[test]
-fn layouts_measures_every_conversion_and_use() {
-    let sandbox = Sandbox::new();
-    let finished = sandbox
-        .run(&format!(
-            "layouts f32 1x3x8x8 nchw NCHW nhwc nChw8c {QUICKLY} --out study"
-        ))
-        .exits(0);
-    finished
-        .complains("NCHW is the same layout as nchw")
-        .prints("Time to convert")
-        .prints("pays for itself")
-        .prints("Padding wastes most in nChw8c: 62% of its 2 KiB");
-    let rows = sandbox.rows("study");
-    let timed = |op: &str| {
-        rows.iter()
-            .filter(|row| row["case"].starts_with(op) && row["status"] == "ok")
-            .count()
-    };
-    assert_eq!(
-        ["copy", "reorder", "zero-pad", "bias", "mean"].map(timed),
-        [3, 6, 1, 3, 3]
-    );
-    assert!(sandbox.read("study/layouts-1.svg").contains("nChw8c"));
-}
-
-#[test]
-fn layouts_has_defaults_at_every_rank_and_refuses_bad_input() {
-    let sandbox = Sandbox::new();
-    for rank in 1..=12 {
-        let listed = sandbox
-            .run(&format!("layouts u8 {} --list", vec!["3"; rank].join("x")))
-            .exits(0);
-        assert!(
-            listed.stdout.contains("reorder") && !listed.stdout.contains("bias"),
-            "{rank}"
-        );
-    }
-    sandbox
-        .run("layouts f32 1x3x8x8 nchw nhcww")
-        .exits(2)
-        .complains("nhcww");
-    sandbox.run("layouts f32 3x8 nchw").exits(2);
-    sandbox
-        .run(&format!("layouts f32 3x8 {}", "ab ".repeat(17)))
-        .exits(2)
-        .complains("at most 16");
 }

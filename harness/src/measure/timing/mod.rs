@@ -17,7 +17,7 @@ use crate::machine::system::{self, Usage};
 use crate::record::{Cache, Key, Row, Status, Timing};
 
 /// The fewest samples that give a median a 95% interval.
-const LEAST_CYCLES: usize = 6;
+pub(super) const LEAST_CYCLES: usize = 6;
 
 /// What the previous turn left in the caches is lost in a call this long.
 const LONG_CALL: Duration = Duration::from_millis(50);

@@ -3,11 +3,11 @@
 use layoutbench_layouts::{Descriptor, format_dims};
 
 use super::{Role, Section};
-use crate::analysis::layouts::{LEAST_SAVING, Payback, Study, is_cheaper, waste};
-use crate::analysis::stats::greatest;
+use crate::analysis::layouts::{Choice, LEAST_SAVING, Study, Worth, waste};
+use crate::analysis::stats::{greatest, grouped};
 use crate::analysis::{Data, Point};
 use crate::cases::Op;
-use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Heat, Plot, Series, Tile};
+use crate::report::plot::{Heading, Heat, Tile};
 use crate::report::table::{Cell, Table};
 use crate::text;
 use crate::units::{self, time};
@@ -16,41 +16,67 @@ pub fn section(data: &Data) -> Option<Section> {
     let studies = Study::all(data);
     let first = studies.first()?;
     let mut section = Section::new("layouts", "Which layout?", Role::Asked);
-    if first.uses().is_empty() {
-        section.remarks.push("What a layout costs to use (bias and mean) is measured for f32 tensors of rank 2 or more, by engines that have those kernels.".into());
-    } else {
-        section.findings = vec![use_finding(first), payback_finding(first)];
+    if !first.choices.is_empty() {
+        let choices = [
+            choice_finding(data, first),
+            elsewhere_finding(data, &studies),
+        ];
+        section.findings = vec![text::joined(choices, " "), payback_finding(first)];
         section.remarks.push(format!(
-            "A use is one bias (per-channel scale and add) or one mean (per channel). A conversion pays for itself once the uses have saved its time; savings under {}, or within the intervals, count as none.",
+            "A conversion pays for itself once the layers have saved its time and that of converting their output back. Savings under {}, or within the noise, count as none. conv, depthwise and pool run through oneDNN, with the input and the output in the same layout and the weights packed beforehand.",
             units::percent(LEAST_SAVING)
         ));
     }
-    section.findings.extend(conversion_finding(first));
-    section.findings.extend(padding_finding(first));
+    section.findings.extend(unknown_finding(first));
+    let costs = [conversion_finding(first), padding_finding(first)];
+    section
+        .findings
+        .push(text::joined(costs.iter().flatten(), " "));
     let remark = format!("The sentences are about {}.", subtitle(first));
     section
         .remarks
         .extend((studies.len() > 1).then_some(remark));
-    section.plot_each(&studies, |study| heat(study).draw());
-    let used = Vec::from_iter(studies.iter().filter(|study| !study.uses().is_empty()));
-    section.plot_each(&used, |study| use_plot(study));
-    for study in &studies {
-        section.brief.push(heat(study).table());
-        section.show(layout_table(study));
-        section.show(payback_table(study));
+
+    let used = Vec::from_iter(studies.iter().filter(|study| !study.choices.is_empty()));
+    section.plot_each(&used, |study| use_heat(study).draw());
+    section.plot_each(&studies, |study| conversion_heat(study).draw());
+    section.show(layout_table(first));
+    for (index, study) in studies.iter().enumerate() {
+        section.brief.push(conversion_heat(study).table());
+        if index > 0 {
+            section.detail(layout_table(study));
+        }
+        section.detail(payback_table(study));
     }
+    used.into_iter()
+        .for_each(|study| section.show(use_table(study)));
     Some(section)
 }
 
 /// As the user spelt it, if they did.
 fn name(study: &Study, layout: &Descriptor) -> String {
     let (names, tag) = (&study.points[0].run.layout_names, layout.spelling());
-    names.get(&tag).cloned().unwrap_or(tag)
+    let known = names.get(&tag).cloned().or_else(|| layout.usual_name());
+    known.unwrap_or(tag)
 }
 
-/// `nchw to nhwc`.
-fn route(study: &Study, Point { case, .. }: &Point) -> String {
-    format!("{} to {}", name(study, &case.src), name(study, &case.dst))
+/// `nhwc or nChw8c`.
+fn any_of(study: &Study, layouts: &[&Descriptor]) -> String {
+    text::joined(layouts.iter().map(|layout| name(study, layout)), " or ")
+}
+
+/// The uses, each with its window only if that tells it from another.
+fn use_names<'c>(study: &Study, choices: impl IntoIterator<Item = &'c Choice<'c>>) -> String {
+    let name = |choice: &Choice| match study
+        .choices
+        .iter()
+        .filter(|it| it.of.op == choice.of.op)
+        .count()
+    {
+        1 => choice.of.op.to_string(),
+        _ => choice.of.to_string(),
+    };
+    text::listed(choices.into_iter().map(name), usize::MAX)
 }
 
 fn subtitle(study: &Study) -> String {
@@ -59,48 +85,124 @@ fn subtitle(study: &Study) -> String {
     format!("{} {dims}; {}, {conditions}", tensor.dtype(), point.engine)
 }
 
-fn use_finding(study: &Study) -> String {
-    let time_in = |it: &Point| format!("{} ({})", name(study, &it.case.src), time(it.ns.value));
-    let clause = |op| match study.ranked(op)[..] {
-        [best, .., worst] if is_cheaper(best, worst) => {
-            let (best, worst) = (time_in(best), time_in(worst));
-            format!("{op} is cheapest in {best} and dearest in {worst}")
-        }
-        ref all => format!("{op} takes about {} in every layout", time(all[0].ns.value)),
-    };
-    let clauses = study.uses().into_iter().map(clause);
-    format!("In use, {}.", text::joined(clauses, "; "))
-}
-
-fn payback_finding(study: &Study) -> String {
-    let (paybacks, start) = (study.paybacks(), study.layouts[0]);
-    let describe = |it: &Payback| {
-        let (route, uses) = (route(study, it.conversion), units::count(it.uses, "use"));
-        format!("{route} pays for itself after {uses} of {}", it.op)
-    };
-    let from_start = paybacks.iter().find(|it| it.conversion.case.src == *start);
-    match (from_start, paybacks.first()) {
-        (Some(payback), _) => format!("Converting {}.", describe(payback)),
-        (None, Some(payback)) => {
-            let (start, other) = (name(study, start), describe(payback));
-            format!("No conversion out of {start} pays for itself; {other}.")
-        }
-        _ => "No conversion pays for itself: none makes bias or mean clearly cheaper.".into(),
+/// `2 threads`, and whatever else tells the study from the others.
+fn conditions(data: &Data, study: &Study) -> String {
+    let conditions = study.points[0].conditions;
+    let (threads, varied) = (
+        units::count(conditions.threads, "thread"),
+        data.variation.varied(conditions),
+    );
+    match varied.starts_with(&threads) {
+        true => varied,
+        false => text::joined([threads, varied], ", "),
     }
 }
 
+fn choice_finding(data: &Data, study: &Study) -> String {
+    let answer = |choice: &&Choice| match (choice.best(), choice.ranked.len()) {
+        (only, 1) => format!("only {} was timed", any_of(study, &only)),
+        (best, timed) if best.len() == timed => "no layout is clearly faster".into(),
+        (best, _) => format!("{} is fastest", any_of(study, &best)),
+    };
+    let groups = grouped(&study.choices, answer).into_iter();
+    let clauses =
+        groups.map(|(answer, choices)| format!("{answer} for {}", use_names(study, choices)));
+    format!(
+        "On {}, {}.",
+        conditions(data, study),
+        text::joined(clauses, "; ")
+    )
+}
+
+/// Whether the same engine's choices hold in its other conditions.
+fn elsewhere_finding(data: &Data, studies: &[Study]) -> String {
+    let first = &studies[0];
+    let is_alike = |study: &&Study| study.points[0].contender == first.points[0].contender;
+    let sentence = |study: &Study| {
+        let changed = study.choices.iter().filter(|choice| {
+            let earlier = first.choices.iter().find(|it| it.of == choice.of);
+            earlier.is_some_and(|it| !choice.best().contains(&it.best()[0]))
+        });
+        let clause = |it| {
+            format!(
+                "{} for {}",
+                any_of(study, &Choice::best(it)),
+                use_names(study, [it])
+            )
+        };
+        match text::joined(changed.map(clause), ", and ") {
+            none if none.is_empty() => format!("That holds on {} too.", conditions(data, study)),
+            changed => format!("On {} it is {changed}.", conditions(data, study)),
+        }
+    };
+    text::joined(
+        studies[1..].iter().filter(is_alike).take(2).map(sentence),
+        " ",
+    )
+}
+
+fn when_it_pays(worth: &Worth) -> String {
+    match worth {
+        Worth::Pays(_, 1) => "within 1 layer".into(),
+        Worth::Pays(_, layers) => format!("after {layers} layers"),
+        Worth::Never => "never".into(),
+        Worth::Unknown => "unknown".into(),
+    }
+}
+
+fn payback_finding(study: &Study) -> String {
+    let answer = |choice: &&Choice| match &study.best_worth(choice) {
+        worth @ Worth::Pays(payback, _) => {
+            let layout = name(study, &payback.conversion.case.dst);
+            format!(
+                "to {layout} and back pays for itself {} of",
+                when_it_pays(worth)
+            )
+        }
+        Worth::Never => "never pays for itself in".into(),
+        Worth::Unknown => "was not measured for".into(),
+    };
+    let groups = grouped(&study.choices, answer).into_iter();
+    let clauses = groups.map(|(answer, choices)| format!("{answer} {}", use_names(study, choices)));
+    let start = name(study, study.layouts[0]);
+    format!("From {start}, converting {}.", text::joined(clauses, "; "))
+}
+
+fn unknown_finding(study: &Study) -> Option<String> {
+    let has_window = study
+        .choices
+        .iter()
+        .any(|choice| choice.of.window.is_some());
+    let finding = match (&study.choices[..], study.layouts[0].rank()) {
+        ([], _) => "No use of the tensor was timed, so which layout suits its consumer is unknown.",
+        (_, 3..=5) if !has_window => {
+            "Only memory-bound uses were timed. A convolution may favour another layout by far more than they do: that is unknown here."
+        }
+        _ => return None,
+    };
+    Some(finding.into())
+}
+
 fn conversion_finding(study: &Study) -> Option<String> {
-    let describe = |it: &&Point| format!("{} ({})", time(it.ns.value), route(study, it));
+    let describe = |Point { case, ns, .. }: &&Point| {
+        format!(
+            "{} ({} to {})",
+            time(ns.value),
+            name(study, &case.src),
+            name(study, &case.dst)
+        )
+    };
     let copy = study.on(Op::Copy, study.layouts[0]).map(|copy| {
         let layout = name(study, &copy.case.src);
         format!("; a plain copy takes {} in {layout}", time(copy.ns.value))
     });
-    let ranked = study.ranked(Op::Reorder);
+    let ranked = study.conversions();
     Some(
         match (ranked.first().map(describe), ranked.last().map(describe)) {
             (Some(best), Some(worst)) => {
+                let threads = units::count(ranked[0].conditions.threads, "thread");
                 let copy = copy.unwrap_or_default();
-                format!("Conversions take from {best} to {worst}{copy}.")
+                format!("Conversions on {threads} take from {best} to {worst}{copy}.")
             }
             _ => format!("There is no conversion to compare{}.", copy?),
         },
@@ -117,9 +219,40 @@ fn padding_finding(study: &Study) -> Option<String> {
     })
 }
 
-fn heat(study: &Study) -> Heat {
+fn layout_names(study: &Study) -> Vec<String> {
+    study.layouts.iter().map(|it| name(study, it)).collect()
+}
+
+fn use_heat(study: &Study) -> Heat {
+    let tile = |choice: &Choice, layout: &&Descriptor| {
+        let ns = choice.on(layout)?.ns.value;
+        Some(Tile {
+            cost: ns / choice.ranked[0].ns.value,
+            text: time(ns),
+            detail: match study.worth(choice, layout) {
+                worth @ Worth::Pays(..) => format!("pays {}", when_it_pays(&worth)),
+                _ => String::new(),
+            },
+        })
+    };
+    let title = format!(
+        "Time for one layer, and when converting from {} and back pays",
+        name(study, study.layouts[0])
+    );
+    Heat {
+        heading: Heading::new(title, subtitle(study)),
+        rows: (
+            "use",
+            study.choices.iter().map(|it| it.of.to_string()).collect(),
+        ),
+        columns: ("layout", layout_names(study)),
+        tiles: Heat::tiles(&study.choices, &study.layouts, tile),
+        scale: ("time over the use's fastest", units::factor),
+    }
+}
+
+fn conversion_heat(study: &Study) -> Heat {
     let layouts = &study.layouts;
-    let names = Vec::from_iter(layouts.iter().map(|layout| name(study, layout)));
     let share = |share| format!("{} of limit", units::percent(share));
     let tile = |point: &Point| Tile {
         cost: point.ns.value,
@@ -129,31 +262,11 @@ fn heat(study: &Study) -> Heat {
     let subtitle = format!("{}; the diagonal is a copy", subtitle(study));
     Heat {
         heading: Heading::new("Time to convert", subtitle),
-        rows: ("from", names.clone()),
-        columns: ("to", names),
+        rows: ("from", layout_names(study)),
+        columns: ("to", layout_names(study)),
         tiles: Heat::tiles(layouts, layouts, |a, b| study.conversion(a, b).map(tile)),
         scale: ("time", time),
     }
-}
-
-fn use_plot(study: &Study) -> Plot {
-    let uses = study.uses();
-    let bar = |point: &&Point| {
-        let series = uses.iter().position(|&op| op == point.case.op)?;
-        Some(Bar {
-            limit: point.row.limit_ns().map(|limit| limit.value),
-            ..Bar::new(series, point.ns, time(point.ns.value))
-        })
-    };
-    let groups = Group::all(&study.points, |point| name(study, &point.case.src), bar);
-    let heading = Heading::new("Time to use each layout", subtitle(study));
-    Bars::new(
-        heading,
-        Axis::time("time per call"),
-        Series::all(&uses),
-        groups,
-    )
-    .draw()
 }
 
 fn layout_table(study: &Study) -> Table {
@@ -162,10 +275,34 @@ fn layout_table(study: &Study) -> Table {
         .column("tag", |layout| layout.spelling())
         .column("footprint", |layout| Cell::bytes(layout.byte_size() as u64))
         .percent("padding", |layout| waste(layout));
-    for op in [Op::Copy, Op::ZeroPad, Op::Bias, Op::Mean] {
+    for op in [Op::Copy, Op::ZeroPad] {
         table = table.time(op.name(), |layout| study.on(op, layout).map(|it| it.ns));
     }
     table.done()
+}
+
+fn use_table(study: &Study) -> Table {
+    let mut table = Table::of(format!("Each use: {}", subtitle(study)), &study.choices)
+        .column("use", |choice| choice.of.to_string());
+    for layout in &study.layouts {
+        table = table.time(&name(study, layout), |choice| {
+            choice.on(layout).map(|it| it.ns)
+        });
+    }
+    let pays = |choice| match &study.best_worth(choice) {
+        worth @ Worth::Pays(payback, _) => {
+            format!(
+                "{} ({})",
+                when_it_pays(worth),
+                name(study, &payback.conversion.case.dst)
+            )
+        }
+        worth => when_it_pays(worth),
+    };
+    table
+        .column("fastest", |choice| name(study, &choice.ranked[0].case.src))
+        .column("there and back pays", pays)
+        .done()
 }
 
 fn payback_table(study: &Study) -> Table {
@@ -173,10 +310,10 @@ fn payback_table(study: &Study) -> Table {
     Table::of(title, &study.paybacks())
         .column("from", |it| name(study, &it.conversion.case.src))
         .column("to", |it| name(study, &it.conversion.case.dst))
-        .column("use", |it| it.op.name())
+        .column("use", |it| it.of.to_string())
         .time("conversion", |it| it.conversion.ns)
-        .time("saved per use", |it| it.saved_ns)
-        .column("uses to pay back", |it| it.uses)
-        .column("with the way back", |it| it.uses_with_return)
+        .time("saved per layer", |it| it.saved_ns)
+        .column("layers to pay back", |it| it.layers)
+        .column("with the way back", |it| it.layers_with_return)
         .done()
 }

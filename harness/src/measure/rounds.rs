@@ -1,0 +1,202 @@
+//! Several cases in turns, so that drift on the machine does not pass for a difference between them.
+//!
+//! Every case is planned and verified once. Each round then sets every case up again, in random
+//! order, for one turn of each of its plans. So sample `n` of every row is from round `n`.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::timing::{LEAST_CYCLES, Series};
+use super::{Budget, Condition, Failure, Fixture, Session, TimedPlan};
+use crate::cases::Case;
+use crate::engines::limit::PlainLoop;
+
+/// The share of a deadline that planning and verifying may take. The last check takes as much.
+const PREPARATION: f64 = 0.25;
+/// oneDNN's reference loop takes tens of nanoseconds for each input of a window, so with more than
+/// these it would hold up every round.
+const MOST_FALLBACK_INPUTS: f64 = 1e6;
+
+/// One case in one condition.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Trial {
+    pub case: Case,
+    pub condition: Condition,
+    /// Places among the session's engines.
+    pub engines: Vec<usize>,
+    pub has_limit: bool,
+}
+
+/// What lasts from one round to the next.
+struct Prepared<'a> {
+    trial: &'a Trial,
+    plans: Vec<TimedPlan>,
+    limit: Vec<Series<PlainLoop>>,
+}
+
+impl Session {
+    /// Measures the trials in turns with each other, and records their rows. Under a `deadline`
+    /// there are fewer rounds, and the last trials may be skipped. `progress` gets the share done.
+    pub fn measure_in_rounds(
+        &mut self,
+        trials: &[Trial],
+        deadline: Option<Duration>,
+        progress: impl Fn(f64),
+    ) -> Result<()> {
+        if trials.iter().all(|trial| self.has_rows_of(trial)) {
+            return Ok(());
+        }
+        let (start, budget) = (Instant::now(), self.budget());
+        let deadline = deadline.unwrap_or(Duration::MAX);
+        let (mut prepared, mut threads) = (Vec::new(), 0);
+        for (index, trial) in trials.iter().enumerate() {
+            let has_time = index == 0 || start.elapsed().div_f64(PREPARATION) < deadline;
+            let fixture = if has_time {
+                threads = trial.condition.threads;
+                self.with_fixture(&trial.case, &trial.condition, |fixture| {
+                    prepare(fixture, trial, budget)
+                })
+            } else {
+                Err(Failure::skipped("there was no time for it: give --time"))
+            };
+            match fixture {
+                Ok((ready, declined)) => {
+                    prepared.push(ready);
+                    for (engine, failure) in declined {
+                        self.record(self.untimed(&trial.case, &trial.condition, engine, failure))?;
+                    }
+                }
+                Err(failure) => self.record_failure(trial, &failure)?,
+            }
+        }
+
+        let plans: usize = prepared.iter().map(|ready| ready.plans.len()).sum();
+        let wanted = budget.0.saturating_mul(plans as u32);
+        let left = deadline.saturating_sub(2 * start.elapsed());
+        let (start, mut random) = (Instant::now(), fastrand::Rng::with_seed(0));
+        for rounds in 1.. {
+            let mut order = Vec::from_iter(prepared.iter_mut().filter(|ready| ready.is_running()));
+            let is_over = order.is_empty();
+            random.shuffle(&mut order);
+            for ready in order {
+                let visited = self.visit(ready, &mut threads, |fixture, plans| {
+                    fixture.take_turns(plans, 1, &mut random);
+                });
+                if let Err(failure) = visited {
+                    for plan in &mut ready.plans {
+                        plan.failure.get_or_insert_with(|| failure.clone());
+                    }
+                }
+            }
+            let (elapsed, least) = (start.elapsed(), LEAST_CYCLES as f64);
+            let done = (elapsed.div_duration_f64(wanted)).min(f64::from(rounds) / least);
+            progress(done.min(1.0));
+            if is_over || done >= 1.0 || elapsed + elapsed / rounds > left {
+                break;
+            }
+        }
+
+        for mut ready in prepared {
+            let rows = self.visit(&mut ready, &mut threads, |fixture, plans| {
+                // Dropped here, on the thread that planned them.
+                Vec::from_iter(
+                    plans
+                        .drain(..)
+                        .map(|mut plan| fixture.verified_row(&mut plan)),
+                )
+            });
+            match rows {
+                Ok(rows) => rows.into_iter().try_for_each(|row| self.record(row))?,
+                Err(failure) => self.record_failure(ready.trial, &failure)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Sets the trial up again for `work`. `threads` are those of the last visit.
+    fn visit<T: Send>(
+        &mut self,
+        Prepared {
+            trial,
+            plans,
+            limit,
+        }: &mut Prepared,
+        threads: &mut usize,
+        work: impl FnOnce(&mut Fixture, &mut Vec<TimedPlan>) -> T + Send,
+    ) -> Result<T, Failure> {
+        let changes_pool = std::mem::replace(threads, trial.condition.threads) != *threads;
+        self.with_fixture(&trial.case, &trial.condition, |fixture| {
+            // The engines' workers end with a change of pool, and only planning pins new ones.
+            for plan in plans
+                .iter_mut()
+                .filter(|it| changes_pool && it.failure.is_none())
+            {
+                plan.failure = fixture.replan(plan).err();
+            }
+            fixture.swap_limit(limit);
+            let result = work(fixture, plans);
+            fixture.swap_limit(limit);
+            result
+        })
+    }
+
+    fn has_rows_of(&self, trial: &Trial) -> bool {
+        let is_recorded = |&engine| self.is_recorded(&trial.case, &trial.condition, engine);
+        trial.engines.iter().all(is_recorded)
+    }
+
+    fn record_failure(&mut self, trial: &Trial, failure: &Failure) -> Result<()> {
+        for &engine in &trial.engines {
+            if !self.is_recorded(&trial.case, &trial.condition, engine) {
+                self.record(self.untimed(&trial.case, &trial.condition, engine, failure.clone()))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Prepared<'_> {
+    fn is_running(&self) -> bool {
+        self.plans.iter().any(|plan| plan.failure.is_none())
+    }
+}
+
+/// Plans, verifies and calibrates. Beside the result are the engines that made no plan.
+fn prepare<'a>(
+    fixture: &mut Fixture,
+    trial: &'a Trial,
+    budget: Budget,
+) -> (Prepared<'a>, Vec<(usize, Failure)>) {
+    let (plans, limit) = (Vec::new(), Vec::new());
+    let (mut ready, mut declined) = (
+        Prepared {
+            trial,
+            plans,
+            limit,
+        },
+        Vec::new(),
+    );
+    let is_long = trial.case.window.is_some() && trial.case.work() > MOST_FALLBACK_INPUTS;
+    for &engine in &trial.engines {
+        match fixture.plan(engine) {
+            Ok(plan) if is_long && plan.contender.is_fallback => {
+                let note = "the engine has only its reference loop for this layout on this CPU";
+                declined.push((engine, Failure::skipped(note)));
+            }
+            Ok(mut plan) => {
+                plan.failure = fixture.verify(&mut plan).err();
+                if plan.failure.is_none() {
+                    fixture.calibrate(&mut plan, budget.turn());
+                }
+                ready.plans.push(plan);
+            }
+            Err(failure) => declined.push((engine, failure)),
+        }
+    }
+    if trial.has_limit && ready.is_running() {
+        fixture.pick_fastest_limit(budget.turn());
+        fixture.swap_limit(&mut ready.limit);
+    }
+    (ready, declined)
+}
