@@ -152,12 +152,8 @@ impl<'a> Point<'a> {
         self.row.of_limit().map(|share| share.value)
     }
 
-    /// The bytes that the case ranges over; for zero-pad that is more than it writes.
     pub fn working_set(&self) -> u64 {
-        match self.case.op {
-            Op::ZeroPad => self.case.dst.padded_bytes() as u64,
-            _ => self.case.bytes(),
-        }
+        self.case.working_set()
     }
 
     /// Each level of cache, and how many bytes of it this many threads on neighbouring cores have.

@@ -12,6 +12,7 @@ pub(crate) mod stats;
 pub(crate) mod sweeps;
 #[cfg(test)]
 pub(crate) mod testing;
+pub(crate) mod why;
 
 pub(crate) use conditions::{Conditions, Variation};
 pub(crate) use data::{Contender, Data, Point};

@@ -203,6 +203,14 @@ impl Case {
         }
     }
 
+    /// The bytes that the case ranges over; for zero-pad that is more than it writes.
+    pub(crate) fn working_set(&self) -> u64 {
+        match self.op {
+            Op::ZeroPad => self.dst.padded_bytes() as u64,
+            _ => self.bytes(),
+        }
+    }
+
     /// What the time should grow with: the bytes, or all the inputs of all of a window's outputs.
     pub(crate) fn work(&self) -> f64 {
         self.window.map_or(self.bytes() as f64, |window| {

@@ -10,6 +10,7 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 mod uses;
+mod variants;
 mod window;
 
 pub(crate) use case::{Case, Op};
@@ -17,6 +18,7 @@ pub(crate) use kind::Kind;
 pub(crate) use line::{dim_order_warning, parse_line};
 pub(crate) use suite::Suite;
 pub(crate) use uses::Use;
+pub(crate) use variants::{Change, shape_variants};
 pub(crate) use window::Window;
 
 /// The most distinct cases that one file, or one command, may hold.

@@ -17,6 +17,7 @@ mod replay;
 mod report;
 mod run;
 mod session;
+mod why;
 
 use std::process::ExitCode;
 
@@ -49,6 +50,7 @@ enum Command {
     Layouts(layouts::Args),
     Numa(numa::Args),
     Replay(replay::Args),
+    Why(why::Args),
     Profile(profile::Args),
     Init(init::Args),
     Gate(gate::Args),
@@ -65,6 +67,7 @@ impl Command {
             Self::Layouts(args) => layouts::run(args),
             Self::Numa(args) => numa::run(args),
             Self::Replay(args) => replay::run(args),
+            Self::Why(args) => why::run(args),
             Self::Profile(args) => profile::run(args),
             Self::Init(args) => init::run(args),
             Self::Gate(args) => gate::run(args),

@@ -64,14 +64,8 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
             cases.len()
         );
     };
-    if args.measure.threads.is_empty() {
-        args.measure.threads = vec![1];
-    }
     let seconds = *args.measure.time.get_or_insert(DEFAULT_SECONDS);
-    let conditions = args.measure.own_conditions()?;
-    let ([condition], ..2) = (&conditions[..], args.measure.engines.len()) else {
-        bail!("a profile is of one engine, thread count, cache state, page size and placement");
-    };
+    let condition = &args.measure.only_condition("a profile")?;
 
     let mut session = session::start_on("profile", &args.measure, vec![*condition])?;
     let verified = session.with_fixture(case, condition, |fixture| {

@@ -7,11 +7,12 @@ use anyhow::Result;
 
 use super::args::MeasureArgs;
 use super::{Outcome, output};
+use crate::analysis::Source;
 use crate::cases::Case;
 use crate::engines::{self, Engine};
 use crate::measure::{Condition, Session, Trial};
 use crate::record::{Invocation, Run, RunFolder, Status};
-use crate::units;
+use crate::{report, units};
 
 /// Starts a run of the subcommand `kind`. See [`Session::start`] for what must come before.
 pub(super) fn start(kind: &str, args: &MeasureArgs) -> Result<Session> {
@@ -94,8 +95,24 @@ pub(super) fn measure_in_rounds(
 pub(super) fn finish(session: Session) -> Result<Outcome> {
     let mut folder = session.close();
     publish(&mut folder)?;
-    let Run { rows, verdicts, .. } = folder.run();
-    Ok(if let Some(verdicts) = verdicts {
+    Ok(outcome(folder.run()))
+}
+
+/// As [`finish`], but it prints what `json` makes of the run.
+pub(super) fn finish_as_json(
+    session: Session,
+    json: fn(&Run) -> serde_json::Value,
+) -> Result<Outcome> {
+    let mut folder = session.close();
+    folder.save()?;
+    let (name, run) = (String::new(), folder.run().clone());
+    report::write(folder.path(), &[Source { name, run }], None)?;
+    output::print(format_args!("{:#}", json(folder.run())))?;
+    Ok(outcome(folder.run()))
+}
+
+fn outcome(Run { rows, verdicts, .. }: &Run) -> Outcome {
+    if let Some(verdicts) = verdicts {
         Outcome::from(verdicts)
     } else if rows.iter().any(|row| row.status.is_failure()) {
         Outcome::Failed
@@ -105,7 +122,7 @@ pub(super) fn finish(session: Session) -> Result<Outcome> {
         let reason = rows.first().map(|row| format!(": {}", row.note));
         log::error!("nothing could be measured{}", reason.unwrap_or_default());
         Outcome::Unusable
-    })
+    }
 }
 
 /// Writes the report of a run that was interrupted, and prints the results so far.

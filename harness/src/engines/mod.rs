@@ -177,7 +177,7 @@ pub(crate) fn load_pair(builds: [(&str, &Path); 2]) -> anyhow::Result<[Box<dyn E
 /// sign, and exact in `bf16`.
 pub(crate) fn window_weight(index: usize) -> f32 {
     let bits = (index as u32).wrapping_add(1).wrapping_mul(0x9e37_79b9) >> 26;
-    (bits / 2 % 29 + 4) as f32 / if bits % 2 == 0 { 32.0 } else { -32.0 }
+    (bits / 2 % 29 + 4) as f32 / if bits.is_multiple_of(2) { 32.0 } else { -32.0 }
 }
 
 /// The lengths that a plan needs, checked before raw pointers leave for foreign code.

@@ -13,6 +13,7 @@ mod row;
 #[cfg(test)]
 pub mod testing;
 mod verdict;
+mod why;
 
 pub use columns::write_results;
 pub use estimate::{CONFIDENCE, Estimate, median, median_estimate};
@@ -22,6 +23,7 @@ pub use load::{load, runs_in};
 pub use replay::{LoggedTimes, Remedy, Replay, ReplayCase, SkippedLine};
 pub use row::{Evidence, Limit, Row, Status, Timing};
 pub use verdict::{Conclusion, Judged, Verdict, Verdicts};
+pub use why::Variant;
 
 use std::collections::BTreeMap;
 
@@ -56,6 +58,9 @@ pub struct Run {
     /// For `layouts`: how the user spelt each canonical layout.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub layout_names: BTreeMap<String, String>,
+    /// For `why`: the case as given, and then its variants.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<Variant>,
     /// Last, so that a row can be appended to the file.
     pub rows: Vec<Row>,
 }
@@ -74,6 +79,7 @@ impl Run {
             verdicts: None,
             replay: None,
             layout_names: BTreeMap::new(),
+            variants: Vec::new(),
             rows: Vec::new(),
         }
     }

@@ -14,6 +14,7 @@ mod terminal;
 #[cfg(test)]
 mod tests;
 
+pub use sections::why::json as why_json;
 pub use table::{Cell, Table};
 pub use terminal::table as terminal_table;
 

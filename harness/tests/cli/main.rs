@@ -18,3 +18,4 @@ mod numa;
 mod report;
 mod run;
 mod shell;
+mod why;

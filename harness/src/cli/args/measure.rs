@@ -93,6 +93,19 @@ impl MeasureArgs {
         Duration::from_secs_f64(self.timeout.unwrap_or(DEFAULT_TIMEOUT))
     }
 
+    /// For a command whose `result` is of one measurement, by default on one thread.
+    pub fn only_condition(&mut self, result: &str) -> anyhow::Result<Condition> {
+        if self.threads.is_empty() {
+            self.threads = vec![1];
+        }
+        let (&[condition], ..2) = (&self.own_conditions()?[..], self.engines.len()) else {
+            anyhow::bail!(
+                "{result} is of one engine, thread count, cache state, page size and placement"
+            );
+        };
+        Ok(condition)
+    }
+
     /// What the flags multiply out to on this machine.
     pub fn own_conditions(&self) -> anyhow::Result<Vec<Condition>> {
         let topology = Topology::get();

@@ -37,12 +37,6 @@ impl Axis {
         }
     }
 
-    /// In nanoseconds.
-    pub fn time(label: &str) -> Self {
-        let label = format!("{label}, less is better");
-        Self::new(label, Scale::Linear, units::short_time)
-    }
-
     /// As a fraction.
     pub fn share() -> Self {
         let percent = |share| format!("{}%", units::short_number(100.0 * share));

@@ -235,12 +235,13 @@ fn use_heat(study: &Study) -> Heat {
             },
         })
     };
-    let title = format!(
-        "Time for one layer, and when converting from {} and back pays",
-        name(study, study.layouts[0])
-    );
+    let start = name(study, study.layouts[0]);
+    let subtitle = format!("{}; from {start}", subtitle(study));
     Heat {
-        heading: Heading::new(title, subtitle(study)),
+        heading: Heading::new(
+            "Time for one layer, and when converting there and back pays",
+            subtitle,
+        ),
         rows: (
             "use",
             study.choices.iter().map(|it| it.of.to_string()).collect(),
@@ -300,7 +301,10 @@ fn use_table(study: &Study) -> Table {
         worth => when_it_pays(worth),
     };
     table
-        .column("fastest", |choice| name(study, &choice.ranked[0].case.src))
+        .column("fastest", |choice| match choice.best() {
+            all if all.len() == study.layouts.len() => "any".into(),
+            best => name(study, best[0]),
+        })
         .column("there and back pays", pays)
         .done()
 }

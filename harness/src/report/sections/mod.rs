@@ -12,6 +12,7 @@ mod speedups;
 mod summaries;
 mod sweeps;
 mod verdicts;
+pub mod why;
 
 use serde::Serialize;
 
@@ -32,7 +33,10 @@ pub fn all(data: &Data) -> Vec<Section> {
         measurements::section(data),
         method::section(data),
     ];
-    if !data.only_verdicts() {
+    sections.extend(why::sections(data));
+    // Variants are no sample of cases: their means and trends would mislead.
+    let only_variants = data.sources.iter().all(|it| !it.run.variants.is_empty());
+    if !data.only_verdicts() && !only_variants {
         sections.extend(replay::sections(data));
         sections.extend(layouts::section(data));
         sections.extend(limit::section(data));

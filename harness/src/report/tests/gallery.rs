@@ -94,6 +94,12 @@ pub fn layouts() -> Run {
     run
 }
 
+/// A tail costs 3x, and the rest runs at half of the limit.
+pub fn why() -> Run {
+    let has_tail = |case: &crate::cases::Case| case.src.dims()[1] == 1001;
+    crate::analysis::why::tests::slowed("reorder f32 1024x1001 ab ba", 3.0, has_tail)
+}
+
 /// A remote source costs 25%, and a remote destination 40% on top.
 pub fn numa(nodes: u32) -> Run {
     let mut rows = Vec::new();
@@ -294,6 +300,7 @@ pub fn all() -> Vec<(&'static str, Vec<Source>)> {
         ("sizes", sweep(Suite::Sizes)),
         ("channels", sweep(Suite::Channels)),
         ("layouts", layouts()),
+        ("why", why()),
         ("numa-1", numa(1)),
         ("numa-3", numa(3)),
         ("numa-8", numa(8)),

@@ -136,11 +136,49 @@ fn a_conversion_pays_back_once_its_time_is_saved() {
     let report = document(gallery::layouts());
     assert_says(
         &report,
-        "Converting nchw to nChw16c pays for itself after 4 uses of bias.",
+        "From nchw, converting to nChw16c and back pays for itself after 7 layers of bias; never pays for itself in mean.",
     );
-    assert_says(&report, "nchw nChw16c bias 1.00 us 300 ns 4 7");
-    assert_says(&report, "mean takes about 600 ns in every layout");
+    assert_says(&report, "500 ns nChw16c after 7 layers (nChw16c)");
+    assert_says(&report, "600 ns any never");
+    let paybacks = &report.sections[0].tables[0].rows;
+    let cells = paybacks[0].iter().map(|cell| cell.text.as_str());
+    assert_eq!(
+        Vec::from_iter(cells)[..],
+        ["nchw", "nChw16c", "bias", "1.00 us", "300 ns", "4", "7"]
+    );
+    assert_says(
+        &report,
+        "On 1 thread, nChw16c is fastest for bias; no layout is clearly faster for mean.",
+    );
     assert_says(&report, "Padding wastes most in nChw16c: 47% of its 8 KiB.");
+}
+
+#[test]
+fn a_layer_of_onednn_is_weighed_against_our_conversions_of_its_input_and_output() {
+    let mut run = gallery::layouts();
+    for (case, engine, ns) in [
+        ("conv f32 1x17x8x8 abcd out=4 kernel=1", "onednn", 9000.0),
+        ("conv f32 1x17x8x8 acdb out=4 kernel=1", "onednn", 7700.0),
+        ("reorder f32 1x4x8x8 acdb abcd", "layoutbench", 250.0),
+    ] {
+        run.rows.push(row(case, engine, ns, 100.0));
+    }
+    let report = document(run);
+    assert_says(
+        &report,
+        "to NHWC and back pays for itself within 1 layer of conv",
+    );
+    assert_says(&report, "Conversions on 1 thread take from 1.00 us");
+}
+
+#[test]
+fn a_cause_comes_with_its_remedy_and_what_is_left() {
+    let report = document(gallery::why());
+    assert_says(
+        &report,
+        "1,008 columns in place of 1,001: 3.00x faster per byte",
+    );
+    assert_says(&report, "20% is left unexplained");
 }
 
 #[test]
@@ -292,6 +330,7 @@ fn a_run_that_loads_can_be_reported() {
     let mut reported = 0;
     for mut run in [
         gallery::layouts(),
+        gallery::why(),
         gallery::numa(2),
         gallery::replay(""),
         gallery::gate(""),
