@@ -47,13 +47,22 @@ pub fn shortened(text: &str, most: usize) -> String {
     format!("{start}…{}", end.iter().rev().collect::<String>())
 }
 
-/// Breaks `text` between words into lines of at most `most` columns.
+/// Breaks `text` into lines of at most `most` columns: between words, unless one is too long.
 pub fn wrapped(text: &str, most: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in text.split_whitespace() {
-        match lines.last_mut() {
-            Some(line) if columns(line) + columns(word) < most => *line += &format!(" {word}"),
-            _ => lines.push(word.to_owned()),
+        if let Some(line) = lines
+            .last_mut()
+            .filter(|l| columns(l) + columns(word) < most)
+        {
+            *line += &format!(" {word}");
+            continue;
+        }
+        for (index, c) in word.chars().enumerate() {
+            match lines.last_mut() {
+                Some(line) if index > 0 && columns(line) + char_columns(c) <= most => line.push(c),
+                _ => lines.push(c.into()),
+            }
         }
     }
     lines
@@ -103,7 +112,7 @@ mod tests {
         assert_eq!(shortened("abcdefghij", 10), "abcdefghij");
         assert_eq!(shortened("abcdefghij", 6), "abc…ij");
         assert_eq!(shortened("試験試験試験", 8), "試…験");
-        assert_eq!(wrapped("aa bb cc dddddd", 5), ["aa bb", "cc", "dddddd"]);
+        assert_eq!(wrapped("aa bb cc dddddd", 5), ["aa bb", "cc", "ddddd", "d"]);
     }
 
     #[test]

@@ -10,7 +10,8 @@ use crate::{engines, text};
 
 pub struct Data<'a> {
     pub sources: &'a [Source],
-    /// In the order they ran, except that the built-in engine leads its source.
+    /// In the order they ran, except that a user's library leads its source, and then the built-in
+    /// engine.
     pub contenders: Vec<Contender<'a>>,
     pub points: Vec<Point<'a>>,
     pub variation: Variation,
@@ -98,6 +99,11 @@ impl<'a> Data<'a> {
     pub fn case_name(&self, case: &str) -> String {
         let last = self.sources.last();
         last.map_or(case.to_owned(), |source| source.run.case_name(case))
+    }
+
+    /// The points that a mean may rest on.
+    pub fn credible(&self) -> impl Iterator<Item = &Point<'a>> {
+        self.points.iter().filter(|p| p.row.counts_in_means())
     }
 
     /// Whether verdicts are the whole answer, and stand beside no run of another kind.
@@ -198,7 +204,11 @@ fn by_contender(run: &Run) -> Vec<((&str, &str), Vec<Timed<'_>>)> {
     });
     groups.sort_by_cached_key(|((engine, _), _)| {
         let first = run.rows.iter().position(|row| row.key.engine == *engine);
-        (*engine != engines::BUILT_IN, first)
+        (
+            !engines::is_users(engine),
+            *engine != engines::BUILT_IN,
+            first,
+        )
     });
     groups
 }

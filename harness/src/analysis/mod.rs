@@ -3,12 +3,15 @@
 pub(crate) mod compare;
 mod conditions;
 mod data;
+pub(crate) mod doubts;
+pub(crate) mod drift;
 pub(crate) mod layouts;
 pub(crate) mod numa;
 pub(crate) mod ratios;
 pub(crate) mod replay;
 mod sources;
 pub(crate) mod stats;
+pub(crate) mod survey;
 pub(crate) mod sweeps;
 #[cfg(test)]
 pub(crate) mod testing;

@@ -56,8 +56,7 @@ pub struct Means<'a> {
 
 pub fn placed<'a>(data: &'a Data) -> Vec<Placed<'a>> {
     let bound = data
-        .points
-        .iter()
+        .credible()
         .filter_map(|p| Some((p, Distance::of(p.conditions)?)));
     let same_cpus = grouped(bound, |(p, _)| {
         (

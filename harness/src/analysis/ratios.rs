@@ -15,7 +15,7 @@ pub struct Ratio<'a> {
 }
 
 impl<'a> Ratio<'a> {
-    fn between(point: &'a Point<'a>, base: &'a Point<'a>) -> Self {
+    pub fn between(point: &'a Point<'a>, base: &'a Point<'a>) -> Self {
         let value = base.ns.over(point.ns);
         Self { point, base, value }
     }
@@ -24,8 +24,9 @@ impl<'a> Ratio<'a> {
         (self.point.contender, self.base.contender)
     }
 
-    pub fn is_slower(&self) -> bool {
-        self.value.high < 1.0
+    /// Whether either side ran a general loop for lack of a tuned path.
+    pub fn is_fallback(&self) -> bool {
+        self.point.row.is_fallback || self.base.row.is_fallback
     }
 
     /// How many times as many threads the point has as its base.
@@ -87,10 +88,16 @@ pub fn summarize<'a, K: Ord>(
 }
 
 /// A summary for each operation, under each set of conditions, for each pair of contenders.
+/// Fallbacks come last, in summaries of their own.
 pub fn by_operation<'a>(ratios: &[Ratio<'a>]) -> Vec<Summary<'a>> {
     summarize(ratios, |ratio| {
         let conditions = ratio.point.conditions.unplaced();
-        (ratio.point.interest(), conditions, ratio.contenders())
+        (
+            ratio.is_fallback(),
+            ratio.point.interest(),
+            conditions,
+            ratio.contenders(),
+        )
     })
 }
 
@@ -100,11 +107,11 @@ pub fn shares<'a>(data: &'a Data) -> Vec<Ratio<'a>> {
         let (base, value) = (point, point.row.of_limit()?);
         Some(Ratio { point, base, value })
     };
-    data.points.iter().filter_map(share).collect()
+    data.credible().filter_map(share).collect()
 }
 
-/// The contenders to compare: each later source against the first with the same engine, then each
-/// source's leading engine against its others.
+/// The contenders to compare: each later source, the latest first, against the first with the same
+/// engine; then each source's leading engine against its others.
 pub fn pairings(data: &Data) -> Vec<(usize, usize)> {
     let all = &data.contenders;
     let (mut across, mut within) = (Vec::new(), Vec::new());
@@ -118,12 +125,13 @@ pub fn pairings(data: &Data) -> Vec<(usize, usize)> {
             .position(|other| other.source == this.source);
         within.extend(lead.map(|lead| (lead, index)));
     }
+    across.sort_by_key(|&(later, _)| std::cmp::Reverse(all[later].source));
     [across, within].concat()
 }
 
 /// The pairings, on each case that both ran under the same conditions.
 pub fn speedups<'a>(data: &'a Data) -> Vec<Ratio<'a>> {
-    let cases = grouped(&data.points, |point| (point.text(), point.conditions));
+    let cases = grouped(data.credible(), |point| (point.text(), point.conditions));
     let mut ratios = Vec::new();
     for (ours, theirs) in pairings(data) {
         ratios.extend(cases.iter().filter_map(|(_, points)| {
@@ -137,7 +145,7 @@ pub fn speedups<'a>(data: &'a Data) -> Vec<Ratio<'a>> {
 /// Each thread count against the fewest, by operation and by whether a cache holds the case.
 pub fn scaling<'a>(data: &'a Data) -> Vec<Summary<'a>> {
     let mut ratios = Vec::new();
-    let series = grouped(&data.points, |point| {
+    let series = grouped(data.credible(), |point| {
         let mut conditions = point.conditions;
         conditions.threads = 0;
         (point.contender, point.text(), conditions)
@@ -190,6 +198,32 @@ mod tests {
         let speedups = by_operation(&speedups(&data));
         assert_eq!(means(&speedups), [2.0]);
         assert_eq!(speedups[0].slower().len(), 1);
+    }
+
+    #[test]
+    fn a_users_library_leads_wherever_it_was_named() {
+        let times = [
+            ("layoutbench", 100.0),
+            ("naive", 800.0),
+            ("./mine.so", 200.0),
+        ];
+        let sources = sources([run(times.map(|(engine, ns)| row(A, engine, ns, 90.0)))]);
+        let data = Data::new(&sources, None);
+        assert_eq!(data.name(0), "./mine.so");
+        assert_eq!(means(&by_operation(&speedups(&data))), [0.5, 4.0]);
+    }
+
+    #[test]
+    fn rows_far_over_the_limit_are_in_no_mean() {
+        let sources = sources([run([
+            row(A, "layoutbench", 100.0, 140.0),
+            row(A, "naive", 200.0, 140.0),
+            row(B, "layoutbench", 100.0, 160.0),
+            row(B, "naive", 900.0, 630.0),
+        ])]);
+        let data = Data::new(&sources, None);
+        assert_eq!(means(&by_operation(&shares(&data))), [1.4, 0.7]);
+        assert_eq!(means(&by_operation(&speedups(&data))), [2.0]);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Conditions;
 use super::stats::distinct;
-use crate::record::{self, Run, Verdicts};
+use crate::record::{self, Invocation, Run, Verdicts};
 use crate::text;
 
 /// A run under the name that a report gives it.
@@ -58,7 +58,15 @@ fn belong_together(a: &Run, b: &Run) -> bool {
             run.settings.limit_version,
         )
     };
-    let purpose = |run: &Run| (run.settings.kind.clone(), run.settings.label.clone());
+    let purpose = |run: &Run| {
+        let Invocation {
+            kind,
+            label,
+            user_commit,
+            ..
+        } = run.settings.clone();
+        (kind, label, user_commit)
+    };
     let rules = |v: &Verdicts| (v.threshold_percent, v.strict, v.report_only);
     let same_place = match shard(a).zip(shard(b)) {
         Some(((index_a, count_a), (index_b, count_b))) => count_a == count_b && index_a != index_b,
@@ -104,6 +112,7 @@ fn merge(mut pieces: Vec<Source>) -> Source {
         run.notes.extend(piece.notes);
         run.warnings.extend(piece.warnings);
         run.rows.extend(piece.rows);
+        run.case_names.extend(piece.case_names);
         run.layout_names.extend(piece.layout_names);
         if let (Some(all), Some(more)) = (&mut run.verdicts, piece.verdicts) {
             all.cases.extend(more.cases);
@@ -139,8 +148,9 @@ fn without_shard(command: &[String]) -> Vec<String> {
 
 /// Adds one trait after another to the names, each only if it tells more sources apart.
 fn rename(sources: &mut [Source]) {
-    let traits: [fn(&Source) -> String; 7] = [
+    let traits: [fn(&Source) -> String; 8] = [
         |source| source.run.settings.label.clone().unwrap_or_default(),
+        |source| source.run.settings.user_commit.clone().unwrap_or_default(),
         |source| source.run.host.name.clone(),
         |source| source.run.host.cpu.clone(),
         |source| source.run.host.commit.clone().unwrap_or_default(),

@@ -1,7 +1,5 @@
 //! Finding the sweeps among a run's cases, and the cliffs in a sweep.
 
-use layoutbench_layouts::format_dims;
-
 use super::stats::{distinct, greatest, grouped, least};
 use super::{Data, Point};
 use crate::cases::Op;
@@ -44,7 +42,7 @@ const NEIGHBOURS: usize = 3;
 
 pub fn find<'a>(data: &'a Data) -> Vec<Sweep<'a>> {
     // A model's cases fall into line by chance.
-    let points = data.points.iter().filter(|p| p.run.replay.is_none());
+    let points = data.credible().filter(|p| p.run.replay.is_none());
     let families = grouped(points, |p| {
         (pattern(p, |_| true), p.contender, p.conditions)
     });
@@ -113,17 +111,34 @@ fn dims<'a>(point: &'a Point) -> &'a [usize] {
     point.case.src.dims()
 }
 
-/// The canonical case with `*` for the dims that are `hidden`.
+/// The canonical case with `*` for the dims that are `hidden`, and without the shapes of its scale
+/// and shift, which move with them.
 fn pattern(point: &Point, hidden: impl Fn(usize) -> bool) -> String {
-    with_dims(point, point.text(), |dim| hidden(dim).then(|| "*".into()))
+    let line = with_dims(point, point.text(), |dim| hidden(dim).then(|| "*".into()));
+    let words = line.split(' ').map(|word| match word.split_once('=') {
+        Some((option @ ("scale" | "shift"), _)) => option,
+        _ => word,
+    });
+    text::joined(words, " ")
 }
 
-/// A line of the point's case, with other words for some of its extents.
-fn with_dims(point: &Point, line: &str, word: impl Fn(usize) -> Option<String>) -> String {
-    let extents = dims(point).iter().enumerate();
-    let words = extents.map(|(dim, extent)| word(dim).unwrap_or(extent.to_string()));
-    let [from, to] = [format_dims(dims(point)), text::joined(words, "x")];
-    line.replacen(&format!(" {from} "), &format!(" {to} "), 1)
+/// A line of the point's case, with other words for some of its extents, in options too.
+fn with_dims(point: &Point, line: &str, other: impl Fn(usize) -> Option<String>) -> String {
+    let dims = dims(point);
+    let words = line.split(' ').map(|word| {
+        let (option, shape) = word.split_at(word.find('=').map_or(0, |at| at + 1));
+        let is_shape =
+            matches!(option, "" | "scale=" | "shift=") && shape.split('x').count() == dims.len();
+        let extents = shape.split('x').enumerate().map(|(dim, extent)| {
+            let is_whole = is_shape && extent.parse() == Ok(dims[dim]);
+            is_whole
+                .then(|| other(dim))
+                .flatten()
+                .unwrap_or(extent.into())
+        });
+        option.to_owned() + &extents.collect::<Vec<_>>().join("x")
+    });
+    text::joined(words, " ")
 }
 
 /// Whether the working set grows by `least_span` or more, in steps that suit a logarithmic axis.
@@ -269,10 +284,35 @@ mod tests {
             found((1..=20).map(|c| (format!("1x{c}x8"), times(c)))),
             [(
                 Along::Dim(1),
-                "copy f32 1x{1..20}x8 abc".into(),
+                "copy f32 1x{1..20}x8 NCW".into(),
                 cliffs.into()
             )]
         );
+    }
+
+    #[test]
+    fn conversions_and_4_bit_types_sweep_too() {
+        for (line, name) in [
+            (
+                "convert u8 f32 1x{1..6}x8x8 nhwc nchw scale=channel flip=d",
+                "convert u8 f32 1x{1..6}x8x8 NHWC NCHW scale=1x{1..6}x1x1 flip=d",
+            ),
+            (
+                "reorder s4 8x{3..8} ab ba",
+                "reorder s4 8x{3..8} row-major column-major",
+            ),
+        ] {
+            let cases = crate::cases::parse_line(line).unwrap();
+            let sources = sources([run(cases
+                .iter()
+                .map(|case| row(&case.to_string(), "naive", 2.0, 1.0)))]);
+            let data = Data::new(&sources, None);
+            let found: Vec<_> = find(&data)
+                .iter()
+                .map(|s| (s.name(), s.points.len()))
+                .collect();
+            assert_eq!(found, [(name.to_owned(), 6)]);
+        }
     }
 
     #[test]
@@ -283,7 +323,7 @@ mod tests {
                 .map(|(along, name, _)| (along, name))
                 .collect()
         };
-        let size = |dims: &str| (Along::Size, format!("copy f32 {dims} abc"));
+        let size = |dims: &str| (Along::Size, format!("copy f32 {dims} NCW"));
         assert_eq!(
             axes((0..8).map(|n| format!("{}x4x8", 1 << n)).collect()),
             [size("{1..128}x4x8")]
@@ -300,7 +340,7 @@ mod tests {
         assert_eq!(
             product,
             ["1x4x{60..69}", "2x4x{60..69}"]
-                .map(|dims| (Along::Dim(2), format!("copy f32 {dims} abc")))
+                .map(|dims| (Along::Dim(2), format!("copy f32 {dims} NCW")))
         );
         assert_eq!(
             axes(

@@ -167,18 +167,44 @@ impl Case {
         Self { spelling, ..self }
     }
 
+    /// The same case as nobody's own words, for lines that the project wrote.
+    pub(crate) fn unspelled(self) -> Self {
+        let spelling = Spelling::default();
+        Self { spelling, ..self }
+    }
+
     /// The line as its reader knows it: layouts in the user's own words, or else by their usual
     /// names, or else canonical.
     pub(crate) fn name(&self) -> String {
+        let sides = [
+            &self.src,
+            if self.op.has_two_layouts() {
+                &self.dst
+            } else {
+                &self.src
+            },
+        ];
+        let usual = sides.map(Descriptor::usual_name);
+        // Beside a tag such as `acbd`, a name would say what the dims are without knowing.
+        let all_named = (0..2).all(|side| usual[side].is_some() || sides[side].has_gaps());
+        let are_weights = usual.iter().flatten().any(|name| name.contains('O'));
         self.line_with(|side, layout| {
-            let canonical = layout.spelling();
             let typed = self.spelling.0.as_ref().map(|layouts| &layouts[side]);
-            let typed = typed
-                .filter(|&typed| *typed != canonical && !layout.has_gaps() && !typed.contains('-'));
-            typed
-                .cloned()
-                .or_else(|| layout.usual_name())
-                .unwrap_or(canonical)
+            // The canonical line has a flip for a negative stride.
+            let is_flipped = |typed: &str| typed.contains('-') && typed.contains(char::is_numeric);
+            match (
+                typed.filter(|typed| !layout.has_gaps() && !is_flipped(typed)),
+                &usual[side],
+            ) {
+                (Some(typed), _) => typed.clone(),
+                (_, Some(name)) if are_weights => name
+                    .replace('N', "O")
+                    .replace('C', "I")
+                    .replace('n', "o")
+                    .replace('c', "i"),
+                (_, Some(name)) if all_named => name.clone(),
+                _ => layout.spelling(),
+            }
         })
     }
 

@@ -50,7 +50,6 @@ impl Kind {
         })
     }
 
-    #[expect(dead_code, reason = "for the survey's report")]
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Images => "images",

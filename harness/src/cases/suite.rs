@@ -42,7 +42,7 @@ impl Suite {
             Self::Convert => include_str!("suites/convert.txt"),
         };
         let cases = |line| parse_line(line).expect("a test reads every suite");
-        text.lines().flat_map(cases).collect()
+        text.lines().flat_map(cases).map(Case::unspelled).collect()
     }
 }
 

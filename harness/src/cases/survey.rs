@@ -29,7 +29,8 @@ pub(super) fn cases(seed: u64) -> Vec<Case> {
         for step in 0..CASES_PER_KIND {
             let sizes = edge(step)..edge(step + 1);
             let lines = std::iter::repeat_with(|| draw.line(kind));
-            let mut drawn = lines.map(|line| line.parse::<Case>().expect("the line is valid"));
+            let mut drawn =
+                lines.map(|line| line.parse::<Case>().expect("the line is valid").unspelled());
             cases.extend(drawn.find(|case| {
                 Kind::of(case) == Some(kind) && sizes.contains(&(case.bytes() as f64))
             }));

@@ -75,7 +75,7 @@ fn names_keep_the_spelling_that_was_typed() {
     for (line, name) in [
         (
             "reorder f32 1x3x8x8 abcd channels_last",
-            "reorder f32 1x3x8x8 NCHW channels_last",
+            "reorder f32 1x3x8x8 abcd channels_last",
         ),
         (
             "reorder f32 2x8x16x4 bshd bhsd",
@@ -88,6 +88,22 @@ fn names_keep_the_spelling_that_was_typed() {
     ] {
         let case: Case = line.parse().unwrap();
         assert_eq!(case.name(), name);
+        assert_eq!(name.parse::<Case>().unwrap(), case);
+    }
+}
+
+#[test]
+fn layouts_that_nobody_typed_get_their_usual_names() {
+    for (layouts, names) in [
+        ("abcd acdb", "NCHW NHWC"),
+        ("acdb aBcd16b", "NHWC nChw16c"),
+        ("abcd ABcd16b16a", "OIHW OIhw16i16o"),
+        ("cdba acdb", "HWIO OHWI"),
+        ("abcd acbd", "abcd acbd"),
+    ] {
+        let case: Case = format!("reorder f32 32x32x3x3 {layouts}").parse().unwrap();
+        let name = case.clone().unspelled().name();
+        assert_eq!(name, format!("reorder f32 32x32x3x3 {names}"));
         assert_eq!(name.parse::<Case>().unwrap(), case);
     }
 }

@@ -84,7 +84,7 @@ pub(crate) fn main_memory_cases(topology: &Topology) -> Vec<Case> {
     let sized = |line: &str| {
         let case = |batch: u64| -> Case {
             let line = line.replace("{}", &batch.to_string());
-            line.parse().expect("the line is valid")
+            Case::unspelled(line.parse().expect("the line is valid"))
         };
         let one = case(1);
         case(working_set.div_ceil((one.src_len() + one.dst.byte_size()) as u64))

@@ -65,11 +65,15 @@ fn open(
 
 /// Measures every case under every condition.
 pub(super) fn measure_all(session: &mut Session, cases: &[Case]) -> Result<()> {
+    // Saved now, the names outlast a crash.
+    cases
+        .iter()
+        .for_each(|case| session.run_mut().remember_name(case));
     session.save()?;
     let conditions = session.conditions();
     let progress = output::progress(cases.len() * conditions.len());
     for case in cases {
-        progress.set_message(case.to_string());
+        progress.set_message(case.name());
         for condition in &conditions {
             session.measure(case, condition)?;
             progress.inc(1);

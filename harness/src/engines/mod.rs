@@ -112,6 +112,11 @@ pub(crate) trait Planned: Send {
     }
 }
 
+/// Whether the engine of this name is a user's own, and none of those that are built in.
+pub(crate) fn is_users(name: &str) -> bool {
+    !NAMES.contains(&name) && !["numpy", "torch", "jax", "lb.copy"].contains(&name)
+}
+
 /// Loads the engines of one run, each given by its name or by the path of a library.
 ///
 /// Call it before any thread is pinned: OpenMP runtimes count their CPUs when they are loaded.

@@ -2,6 +2,7 @@
 
 use super::Failure;
 use crate::machine::{self, WorkerActivity};
+use crate::record::flag::{OVERHEAD, STALLS};
 use crate::record::{Cache, Row, median};
 use crate::units;
 
@@ -42,14 +43,14 @@ pub(super) fn flag_engine(row: &mut Row, turns_ns: &[f64], call_overhead_ns: Opt
         .map(|limit| mean_over_median(&limit.timing.samples_ns));
     if skew > HIGHEST_MEAN * machine.unwrap_or(1.0).max(1.0) {
         row.flags.push(format!(
-            "The mean is {} the median: some calls stall, so many calls take longer than the \
+            "{STALLS} {} the median: some calls stall, so many calls take longer than the \
              median says. If a rerun shows it again, the cause is in the engine.",
             units::factor(skew)
         ));
     }
     if let Some(overhead) = call_overhead_ns.filter(|ns| *ns > MOST_OVERHEAD * timing.ns.value) {
         row.flags.push(format!(
-            "An empty call takes {}, which is {} of the time: use a larger case to compare kernels.",
+            "{OVERHEAD} takes {}, which is {} of the time: use a larger case to compare kernels.",
             units::time(overhead),
             units::percent(overhead / timing.ns.value)
         ));

@@ -208,6 +208,7 @@ impl Session {
         if self.runner.is_unpinned {
             self.warn("this system refuses to pin threads, so they run wherever it puts them");
         }
+        self.run_mut().remember_name(case);
         result
     }
 

@@ -21,13 +21,15 @@ pub use folder::{RunFolder, folder_without_a_run, new_folder, replace};
 pub use key::{Cache, Key, Pages};
 pub use load::{load, runs_in};
 pub use replay::{LoggedTimes, Remedy, Replay, ReplayCase, SkippedLine};
-pub use row::{Evidence, Limit, Row, Status, Timing};
+pub use row::{Evidence, Limit, Row, Status, Timing, flag};
 pub use verdict::{Conclusion, Judged, Verdict, Verdicts};
 pub use why::Variant;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+
+use crate::cases::Case;
 
 pub(crate) use crate::machine::{Host, Node};
 
@@ -61,6 +63,9 @@ pub struct Run {
     /// For `why`: the case as given, and then its variants.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variants: Vec<Variant>,
+    /// How the user spelt each canonical case, where that is not the usual way.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub case_names: BTreeMap<String, String>,
     /// Last, so that a row can be appended to the file.
     pub rows: Vec<Row>,
 }
@@ -80,13 +85,26 @@ impl Run {
             replay: None,
             layout_names: BTreeMap::new(),
             variants: Vec::new(),
+            case_names: BTreeMap::new(),
             rows: Vec::new(),
         }
     }
 
-    /// A canonical case as readers know it.
+    /// A canonical case as readers know it: as the user spelt it, or else by the usual names.
     pub fn case_name(&self, case: &str) -> String {
-        case.to_owned()
+        let usual = || {
+            case.parse()
+                .map_or(case.to_owned(), |case: Case| case.unspelled().name())
+        };
+        self.case_names.get(case).cloned().unwrap_or_else(usual)
+    }
+
+    /// Keeps the user's spelling of the case, where it is not the usual one.
+    pub fn remember_name(&mut self, case: &Case) {
+        let name = case.name();
+        if name != case.clone().unspelled().name() {
+            self.case_names.entry(case.to_string()).or_insert(name);
+        }
     }
 }
 

@@ -10,6 +10,12 @@ use crate::machine::Counters;
 /// No engine that does the work beats a plain loop over the same lines by this much.
 const HIGHEST_CREDIBLE_SHARE: f64 = 1.5;
 
+/// How those flags start that reports tell from a disturbance by the machine.
+pub mod flag {
+    pub const STALLS: &str = "The mean is";
+    pub const OVERHEAD: &str = "An empty call";
+}
+
 /// One engine on one case in one place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {

@@ -28,6 +28,8 @@ pub struct Cell {
     /// What the cell sorts by, if it is a quantity.
     pub value: Option<f64>,
     pub tone: Tone,
+    /// Another spelling of the text, which the page shows on hover and filters by.
+    pub alias: String,
 }
 
 /// How much attention a cell asks for. The text always says it too.
@@ -71,8 +73,25 @@ impl Cell {
         Self {
             text: value.map(format).unwrap_or_default(),
             value: value.map(units::seven_digits),
-            tone: Tone::Plain,
+            ..Self::default()
         }
+    }
+
+    /// A case under the name that readers know.
+    pub fn case(name: String, canonical: &str) -> Self {
+        let alias = text::when(name != canonical, canonical).to_owned();
+        Self {
+            alias,
+            ..name.into()
+        }
+    }
+
+    /// The alias in place of the text, if there is one.
+    pub fn swapped(mut self) -> Self {
+        if !self.alias.is_empty() {
+            std::mem::swap(&mut self.text, &mut self.alias);
+        }
+        self
     }
 
     /// Sorts by its lower end.
@@ -109,7 +128,7 @@ impl From<&str> for Cell {
 
 impl From<&Point<'_>> for Cell {
     fn from(point: &Point) -> Self {
-        point.name.as_str().into()
+        Self::case(point.name.clone(), point.text())
     }
 }
 

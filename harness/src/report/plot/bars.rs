@@ -19,7 +19,7 @@ pub struct Bars {
     pub markers: bool,
     /// A line across the whole plot, and its name.
     pub reference: Option<(f64, String)>,
-    /// A shaded range from minus to plus this, and its name.
+    /// A shaded range from minus to plus this (or this factor, on a logarithmic axis), and its name.
     pub band: Option<(f64, String)>,
     /// What the whiskers span.
     pub interval: &'static str,
@@ -122,13 +122,22 @@ impl Bars {
     }
 
     fn draw_into(&self, svg: &mut String) {
-        let label = |group: &Group| text::shortened(&group.label, LABEL_COLUMNS);
-        let left = MARGIN + widest(self.groups.iter().map(label)) + 14;
+        // A conversion's options make a long label, which gets a second line.
+        let label = |group: &Group| {
+            let lines = text::wrapped(&group.label, LABEL_COLUMNS);
+            let (first, rest) = lines.split_at(lines.len().min(1));
+            let rest = text::shortened(&rest.join(" "), LABEL_COLUMNS - 2);
+            let rest = (!rest.is_empty()).then(|| format!("\u{a0}\u{a0}{rest}"));
+            first.iter().cloned().chain(rest).collect::<Vec<_>>()
+        };
+        let left = MARGIN + widest(self.groups.iter().flat_map(label)) + 14;
         let right = WIDTH - MARGIN - widest(self.bars().map(|bar| &bar.text)) - 16;
         let x = self.axis.fit(self.values(), (left, right));
         // A few bars can afford to be thicker.
         let pitch = LINE + if self.bars().count() <= 10 { 6 } else { 0 };
-        let height = |group: &Group| pitch * group.bars.len().max(1) as i32 + GAP;
+        let height = |group: &Group| {
+            (pitch * group.bars.len() as i32).max(LINE * label(group).len() as i32) + GAP
+        };
         let body: i32 = self.groups.iter().map(height).sum();
         let head = if body > TALL { LINE + 4 } else { 0 };
 
@@ -143,16 +152,19 @@ impl Bars {
             let corner = (WIDTH - MARGIN + 6, y + height(group));
             canvas.rectangle((MARGIN - 6, y), corner, STRIPE);
         }
-        if let Some((reach, _)) = self.band {
-            let (left, right) = (x.pixel(-reach), x.pixel(reach));
+        if let Some([left, right]) = self.band_ends().map(|ends| ends.map(|end| x.pixel(end))) {
             canvas.rectangle((left, top), (right, bottom), GREY.mix(0.13));
         }
         x.draw_below(canvas, top, bottom);
         for (group, y) in placed {
-            let middle = y + height(group) / 2;
-            canvas.text(&label(group), (MARGIN, middle), Align::Left, INK);
-            let middles = (y + (GAP + pitch) / 2..).step_by(pitch as usize);
-            for (bar, y) in group.bars.iter().zip(middles) {
+            let middles = |count: usize, pitch: i32| {
+                (y + (height(group) - pitch * (count as i32 - 1)) / 2..).step_by(pitch as usize)
+            };
+            let lines = label(group);
+            for (line, y) in lines.iter().zip(middles(lines.len(), LINE)) {
+                canvas.text(line, (MARGIN, y), Align::Left, INK);
+            }
+            for (bar, y) in group.bars.iter().zip(middles(group.bars.len(), pitch)) {
                 self.draw_bar(canvas, bar, |value| x.pixel(value), y, pitch / 2 - 2);
                 canvas.text(&bar.text, (WIDTH - MARGIN, y), Align::Right, MUTED);
             }
@@ -187,6 +199,14 @@ impl Bars {
         }
     }
 
+    fn band_ends(&self) -> Option<[f64; 2]> {
+        let (reach, _) = self.band.as_ref()?;
+        Some(match self.axis.scale {
+            Scale::Linear => [-reach, *reach],
+            _ => [reach.recip(), *reach],
+        })
+    }
+
     fn bars(&self) -> impl Iterator<Item = &Bar> {
         self.groups.iter().flat_map(|group| &group.bars)
     }
@@ -194,7 +214,7 @@ impl Bars {
     /// Everything that the axis must hold. One wild interval may not squeeze all the bars.
     fn values(&self) -> Vec<f64> {
         let mut values = Vec::from_iter(self.reference.as_ref().map(|(value, _)| *value));
-        values.extend(self.band.iter().flat_map(|&(reach, _)| [-reach, reach]));
+        values.extend(self.band_ends().into_iter().flatten());
         for bar in self.bars() {
             let Estimate { value, low, high } = bar.estimate;
             let most = if self.markers { high } else { 2.0 * value };

@@ -10,7 +10,7 @@ use crate::{text, units};
 
 /// So many bars fit a plot that is scrolled through.
 const MOST_BARS: usize = 128;
-const LIMIT: &str = "the limit: the fastest plain loop over the bytes";
+pub(super) const LIMIT: &str = "the limit: the fastest plain loop over the bytes";
 
 pub fn section(data: &Data) -> Option<Section> {
     data.points.first()?;
@@ -23,10 +23,12 @@ pub fn section(data: &Data) -> Option<Section> {
     };
 
     let (shown, all) = (series_of(data).len(), data.contenders.len());
-    let mut plotted: Vec<&Point> = data.points.iter().filter(|p| p.contender < shown).collect();
+    let mut plotted: Vec<&Point> = data.credible().filter(|p| p.contender < shown).collect();
     plotted.sort_by_key(|point| point.interest());
     if plotted.len() <= SCREENFUL {
-        section.plots.push(case_plot(data, &plotted));
+        section
+            .plots
+            .extend(plotted.first().map(|_| case_plot(data, &plotted)));
     } else {
         section.plots.extend(summary_plot(data, &by_operation));
         let mut parts = Vec::new();
@@ -44,9 +46,10 @@ pub fn section(data: &Data) -> Option<Section> {
     }
     if by_operation.len() < shares.len() {
         let table = Table::of("Share of the limit", &by_operation)
-            .column("operation", |summary| summary.op().name())
+            .column("operation", summaries::operation)
             .if_varied("engine", |summary| summary.lowest.point.engine.as_str());
-        section.show(table.summary(units::percent));
+        let table = table.summary(units::percent);
+        section.show(table.column("on", |summary| summary.lowest.point));
         let leading = shares
             .iter()
             .filter(|share| data.leads(share.point.contender));
@@ -68,9 +71,8 @@ fn only_point(point: &Point) -> String {
 
 fn findings(data: &Data, shares: &[Ratio], by_operation: &[Summary]) -> Vec<String> {
     let variation = Variation::among(by_operation.iter().map(Summary::conditions));
-    let leading = by_operation
-        .iter()
-        .filter(|s| data.leads(s.lowest.point.contender));
+    let leads = |share: Ratio| data.leads(share.point.contender) && !share.is_fallback();
+    let leading = by_operation.iter().filter(|s| leads(s.lowest));
     let mut groups = grouped(leading, |s| (s.conditions(), s.lowest.point.contender));
     groups.sort_by_key(|&((c, contender), _)| (c.cache, c.pages, c.threads, contender));
     let mut findings = Vec::new();
@@ -91,7 +93,7 @@ fn findings(data: &Data, shares: &[Ratio], by_operation: &[Summary]) -> Vec<Stri
             findings.push(format!("{engine} is furthest from the limit on {furthest}"));
         }
         _ if findings.is_empty() => {
-            let slowest = least(&data.points, |point| point.gbps().value).map(described);
+            let slowest = least(data.credible(), |point| point.gbps().value).map(described);
             findings.extend(slowest.map(|on| format!("The lowest throughput is on {on}")));
         }
         _ => {}
@@ -145,6 +147,7 @@ fn case_plot(data: &Data, points: &[&Point]) -> Plot {
             .share()
             .map(|s| format!("{:\u{a0}>6}", units::percent(s)));
         let text = units::gbps(point.gbps().value) + &share.unwrap_or_default();
+        let text = text::joined([text::when(point.row.is_fallback, "fallback"), &text], " ");
         Some(Bar::new(point.contender, measure(point), text))
     });
     let subject = match distinct(points.iter().map(|point| point.case.op))[..] {
@@ -168,5 +171,6 @@ pub(super) fn weakest_table(shares: &Summary) -> Table {
         .number("GB/s", |share| share.point.gbps())
         .number("limit GB/s", |share| share.point.row.limit_gbps())
         .percent("of limit", |share| share.value)
+        .column("implementation", |s| summaries::implementation(s.point.row))
         .done()
 }

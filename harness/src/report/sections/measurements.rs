@@ -1,8 +1,10 @@
 //! All figures, and the evidence behind them.
 
-use super::{Role, Section};
+use super::{Role, Section, peers};
+use crate::analysis::doubts::Doubt;
 use crate::analysis::{Conditions, Data, Source};
 use crate::record::{Row, Status};
+use crate::report::plot::palette;
 use crate::report::table::{Cell, Columns, Table, Tone};
 use crate::{text, units};
 
@@ -10,27 +12,23 @@ pub fn section(data: &Data) -> Section {
     let mut rows = data.rows();
     let mut section = Section::new("measurements", "All measurements", Role::Measurements);
     section.remarks.push("Times are medians per call; ± is half the width of their 95% interval. Faults, switches and migrations were counted during the timing.".into());
-    let figures = || {
-        keyed("Measurements", &rows)
-            .time("time", |(_, row)| row.ns())
-            .percent("±", |(_, row)| {
-                row.ns().map(|ns| (ns.high - ns.low) / 2.0 / ns.value)
-            })
-            .number("GB/s", |(_, row)| row.gbps())
-            .number("limit GB/s", |(_, row)| row.limit_gbps())
-            .percent("of limit", |(_, row)| row.of_limit())
-            .column("status", |(_, row)| status(row))
-    };
-    section.brief.push(figures().done());
-    let in_full = figures()
+    if (2..=palette::SERIES.len()).contains(&data.contenders.len()) {
+        section.show(peers::table(data));
+    } else {
+        section
+            .brief
+            .push(figures(keyed("Measurements", &rows, case)).done());
+    }
+    let in_full = figures(keyed("Measurements", &rows, |row| case(row).swapped()))
         .column("bytes", |(_, row)| Cell::bytes(row.bytes))
         .time("planning", |(_, row)| row.plan_ns)
-        .if_varied("isa", |(_, row)| row.key.isa.as_str());
+        .if_varied("isa", |(_, row)| row.key.isa.as_str())
+        .column("implementation", |(_, row)| row.implementation.as_str());
     section.detail(in_full);
 
     rows.retain(|(_, row)| row.timing.is_some());
     let per_kb = |per_byte: Option<f64>| per_byte.map(|events| 1000.0 * events);
-    let evidence = keyed("Evidence", &rows)
+    let evidence = keyed("Evidence", &rows, case)
         .column("samples", |(_, r)| {
             Some(r.timing.as_ref()?.samples_ns.len())
         })
@@ -56,24 +54,49 @@ pub fn section(data: &Data) -> Section {
     section
 }
 
+/// A row and its source.
+type Sourced<'a> = (&'a Source, &'a Row);
+
+pub(super) fn case((source, row): &Sourced) -> Cell {
+    Cell::case(source.run.case_name(&row.key.case), &row.key.case)
+}
+
 /// A table that starts with what tells the rows apart.
 pub(super) fn keyed<'a, 'r>(
     title: &str,
-    rows: &'a [(&'r Source, &'r Row)],
-) -> Columns<'a, (&'r Source, &'r Row)> {
+    rows: &'a [Sourced<'r>],
+    case: fn(&Sourced) -> Cell,
+) -> Columns<'a, Sourced<'r>> {
     Table::of(title, rows)
-        .column("case", |(_, row)| row.key.case.as_str())
+        .column("case", case)
         .if_varied("run", |(source, _)| source.name.as_str())
         .if_varied("engine", |(_, row)| text::shortened(&row.key.engine, 40))
         .conditions(|(_, row)| Conditions::of(&row.key))
 }
 
+fn figures<'a, 'r>(table: Columns<'a, Sourced<'r>>) -> Columns<'a, Sourced<'r>> {
+    table
+        .time("time", |(_, row)| row.ns())
+        .percent("±", |(_, row)| {
+            row.ns().map(|ns| (ns.high - ns.low) / 2.0 / ns.value)
+        })
+        .number("GB/s", |(_, row)| row.gbps())
+        .number("limit GB/s", |(_, row)| row.limit_gbps())
+        .percent("of limit", |(_, row)| row.of_limit())
+        .column("status", |(_, row)| status(row))
+}
+
 /// Blank for a row with nothing to report.
 pub(super) fn status(row: &Row) -> Cell {
-    match row.status {
-        Status::Ok if row.flags.is_empty() => Cell::default(),
-        Status::Ok => Cell::from("disturbed").toned(Tone::Doubtful),
-        Status::Skipped => Cell::from("skipped").toned(Tone::Doubtful),
-        failure => Cell::from(failure.to_string()).toned(Tone::Bad),
-    }
+    let doubt = match Doubt::of(row) {
+        _ if row.status.is_failure() => return Cell::from(row.status.to_string()).toned(Tone::Bad),
+        _ if row.status == Status::Skipped => "skipped",
+        Some(Doubt::OverLimit) => "over limit",
+        Some(Doubt::Stalls) => "stalls",
+        Some(Doubt::Overhead) => "overhead",
+        Some(Doubt::Disturbed) => "disturbed",
+        None => "",
+    };
+    let words = text::joined([text::when(row.is_fallback, "fallback"), doubt], ", ");
+    Cell::from(words).toned(Tone::Doubtful)
 }

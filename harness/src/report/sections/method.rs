@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::{Role, Section};
 use crate::analysis::Data;
-use crate::analysis::stats::grouped;
-use crate::record::{Host, Run};
+use crate::analysis::stats::{distinct, grouped};
+use crate::record::{Cache, Host, Run};
 use crate::report::plot::{Heading, Heat, Tile};
 use crate::report::table::{Cell, Table};
 use crate::{text, units};
@@ -15,7 +15,7 @@ const MOST_NODES: usize = 1024;
 
 const METHOD: [&str; 3] = [
     "Every output was checked against a slow reference before its time counted. The engines and the limit took short turns on the same buffers and CPUs, and each time is the median of its turns, with a distribution-free 95% interval.",
-    "The limit is the fastest plain loop that reads and writes as many bytes, on the same buffers and in the same cache state. A kernel can pass it where the loop's own overhead counts.",
+    "The limit is the fastest plain loop that touches the lines that a kernel must, on the same buffers and in the same cache state. A kernel can pass it where the loop's own overhead counts.",
     "Throughput counts source plus destination, padding included; for zero-pad, the padding alone. A GB is 10^9 bytes.",
 ];
 
@@ -37,6 +37,10 @@ pub fn provenance(data: &Data) -> Vec<Provenance> {
 pub fn section(data: &Data) -> Section {
     let mut section = Section::new("method", "Host and method", Role::Method);
     section.remarks.extend(METHOD.map(String::from));
+    let caches = distinct(data.points.iter().map(|point| point.conditions.cache));
+    section
+        .remarks
+        .extend(caches.into_iter().map(|cache| cache_state(cache).into()));
     let hosts = data.sources.iter().map(|source| &source.run.host);
     let hosts = hosts.filter(|host| (2..=MOST_NODES).contains(&host.nodes.len()));
     let hosts = grouped(hosts, |host| &host.name);
@@ -52,6 +56,19 @@ pub fn section(data: &Data) -> Section {
         section.detail(table);
     }
     section
+}
+
+fn cache_state(cache: Cache) -> &'static str {
+    match cache {
+        Cache::Warm => "Warm: a call finds the buffers as the one before left them.",
+        Cache::Cold => "Cold: a call finds the buffers in no cache.",
+        Cache::Fresh => {
+            "Fresh: the destination is newly mapped, so a call pays for its page faults."
+        }
+        Cache::Consumed => {
+            "Consumed: each call is followed by one read of its output, inside the timing, for every engine and the limit alike. Throughput does not count that read."
+        }
+    }
 }
 
 fn distances(Host { name, nodes, .. }: &Host) -> Heat {
@@ -103,6 +120,10 @@ fn facts(name: &str, run: &Run) -> Vec<(&'static str, String)> {
     let mut facts = vec![
         ("Run", name.to_owned()),
         ("Label", settings.label.clone().unwrap_or_default()),
+        (
+            "Your commit",
+            settings.user_commit.clone().unwrap_or_default(),
+        ),
         ("Host", host.name.clone()),
         ("CPU", list(&[&host.cpu, &host.arch, &cores, &cpus])),
         ("Instruction sets", host.isas.join(", ")),

@@ -5,11 +5,13 @@ mod limit;
 mod measurements;
 pub mod method;
 mod numa;
+mod peers;
 pub mod problems;
 mod replay;
 mod scaling;
 mod speedups;
 mod summaries;
+mod survey;
 mod sweeps;
 mod verdicts;
 pub mod why;
@@ -39,6 +41,7 @@ pub fn all(data: &Data) -> Vec<Section> {
     if !data.only_verdicts() && !only_variants {
         sections.extend(replay::sections(data));
         sections.extend(layouts::section(data));
+        sections.extend(survey::section(data));
         sections.extend(limit::section(data));
         sections.extend(speedups::section(data));
         sections.extend(sweeps::section(data));

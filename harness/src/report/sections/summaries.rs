@@ -2,7 +2,7 @@
 
 use crate::analysis::Variation;
 use crate::analysis::ratios::Summary;
-use crate::record::Estimate;
+use crate::record::{Estimate, Row};
 use crate::report::plot::{Bar, Group, Heading};
 use crate::report::table::{Cell, Columns};
 use crate::text;
@@ -23,6 +23,17 @@ pub fn per_operation<'a>(
     text::listed(clauses, usize::MAX)
 }
 
+/// The operation, with its fallbacks under a name of their own.
+pub fn operation(summary: &Summary) -> String {
+    let fallback = text::when(summary.lowest.is_fallback(), "fallback");
+    format!("{}{}", summary.op(), text::aside(fallback))
+}
+
+pub fn implementation(row: &Row) -> String {
+    let fallback = text::when(row.is_fallback, "fallback");
+    format!("{}{}", row.implementation, text::aside(fallback))
+}
+
 /// The mean among its cases; a single case shows its interval instead.
 pub fn bar(series: usize, summary: &Summary, format: Format) -> Bar {
     let mut bar = Bar::new(series, summary.lowest.value, format(summary.mean));
@@ -40,7 +51,7 @@ pub fn by_operation(
     bar: impl Fn(&Summary) -> Option<Bar>,
 ) -> (Heading, Vec<Group>) {
     let variation = Variation::among(summaries.iter().map(Summary::conditions));
-    let label = |summary: &&Summary| variation.label(summary.op().name(), summary.conditions());
+    let label = |summary: &&Summary| variation.label(&operation(summary), summary.conditions());
     let subtitle = text::joined(["Geometric mean of the cases", &variation.shared()], "; ");
     let heading = Heading::new(format!("{subject} by operation"), subtitle);
     (heading, Group::all(summaries, label, bar))
@@ -55,6 +66,5 @@ impl<'a> Columns<'_, Summary<'a>> {
             .column("lowest", |summary| {
                 Cell::number(summary.lowest.value, format)
             })
-            .column("on", |summary| summary.lowest.point)
     }
 }

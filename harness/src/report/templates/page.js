@@ -7,7 +7,7 @@ function enliven(box) {
   const body = box.querySelector("tbody");
   const headers = [...box.querySelectorAll("th")];
   const rows = [...body.rows];
-  const texts = new Map(rows.map((row) => [row, [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase()]));
+  const texts = new Map(rows.map((row) => [row, [...row.cells].map((cell) => `${cell.textContent} ${cell.title}`).join(" ").toLowerCase()]));
   const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
   const count = make("span", { className: "count" });
   const filter = make("input", { type: "search", placeholder: "Filter: words, -not", ariaLabel: "Filter the rows" });
@@ -38,10 +38,11 @@ function enliven(box) {
     header.ariaSort = sign > 0 ? "ascending" : "descending";
     const natural = new Intl.Collator("en", { numeric: true }).compare;
     const compare = header.classList.contains("number") ? (a, b) => a.dataset.v - b.dataset.v : (a, b) => natural(a.textContent, b.textContent);
+    const isBlank = (cell) => (header.classList.contains("number") ? !cell.dataset.v : !cell.firstChild);
     rows.sort((first, second) => {
       const [a, b] = [first.cells[column], second.cells[column]];
       // Blanks go last in both directions.
-      return a.firstChild && b.firstChild ? sign * compare(a, b) : !a.firstChild - !b.firstChild;
+      return isBlank(a) || isBlank(b) ? isBlank(a) - isBlank(b) : sign * compare(a, b);
     });
     show();
   }

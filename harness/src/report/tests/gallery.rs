@@ -297,6 +297,11 @@ pub fn all() -> Vec<(&'static str, Vec<Source>)> {
             "threads",
             grid(&Suite::Ci.cases(), &["layoutbench"], &[1, 2, 4, 8, 16], 1),
         ),
+        ("survey", crate::analysis::testing::survey()),
+        (
+            "convert",
+            grid(&Suite::Convert.cases(), &["layoutbench", "naive"], &[1], 1),
+        ),
         ("sizes", sweep(Suite::Sizes)),
         ("channels", sweep(Suite::Channels)),
         ("layouts", layouts()),

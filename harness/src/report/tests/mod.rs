@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod browser;
 mod gallery;
+mod headlines;
 
 use std::fs;
 
@@ -49,20 +50,20 @@ fn assert_says(document: &Document, expected: &str) {
 fn means_are_geometric_and_the_weakest_case_is_named() {
     let [a, b] = ["reorder u8 2x3 ab ba", "reorder u8 5x7 ab ba"];
     let report = document(run([
-        row(a, "peer", 800.0, 90.0),
+        row(a, "naive", 800.0, 90.0),
         row(a, "layoutbench", 100.0, 90.0),
-        row(b, "peer", 100.0, 80.0),
+        row(b, "naive", 100.0, 80.0),
         row(b, "layoutbench", 200.0, 80.0),
     ]));
     assert_eq!(
         report.answer,
         [
             "layoutbench reaches 60% of the limit on reorder (geometric means).",
-            "layoutbench is furthest from the limit on reorder u8 5x7 ab ba: 10.0 GB/s, 40% of the limit of 25.0 GB/s.",
-            "layoutbench is 2.00x as fast as peer on reorder. It is clearly slower in 1 of 2 measurements, most of all reorder u8 5x7 ab ba, at 0.500x.",
+            "layoutbench is furthest from the limit on reorder u8 5x7 row-major column-major: 10.0 GB/s, 40% of the limit of 25.0 GB/s.",
+            "layoutbench is 2.00x as fast as naive on reorder. It is clearly slower in 1 of 2 measurements, most of all reorder u8 5x7 row-major column-major, at 0.500x.",
         ]
     );
-    assert_says(&report, "reorder peer 2 30% 11% reorder u8 2x3 ab ba");
+    assert_says(&report, "reorder naive 2 30% 11% reorder u8 2x3 row-major");
 }
 
 #[test]
@@ -110,7 +111,7 @@ fn sweeps_name_their_cliffs_and_mark_the_caches() {
     let channels = document(gallery::sweep(Suite::Channels));
     assert_says(
         &channels,
-        "reorder f32 1x10x56x56 abcd acdb 50.8 38% 30% the kernel",
+        "reorder f32 1x10x56x56 NCHW NHWC 50.8 38% 30% the kernel",
     );
     assert_says(&channels, "Padding costs most from 16 to 17");
     assert!(

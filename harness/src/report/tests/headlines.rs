@@ -1,0 +1,159 @@
+//! What the first screen claims, and under which names.
+
+use super::{Document, assert_says, document, gallery, terminal, written};
+use crate::analysis::testing::survey;
+use crate::record::testing::{row, run};
+use crate::record::{Cache, Row, flag};
+
+const A: &str = "reorder f32 1x3x8x8 abcd acdb";
+const B: &str = "reorder bf16 1x3x8x8 abcd acdb";
+
+fn flagged(mut row: Row, text: &str) -> Row {
+    row.flags.push(text.into());
+    row
+}
+
+#[test]
+fn a_fallback_is_counted_apart_and_its_implementation_shown() {
+    let mut slow = row(B, "onednn", 3000.0, 90.0);
+    (slow.is_fallback, slow.implementation) = (true, "ref:any".into());
+    let ours = |case| row(case, "layoutbench", 100.0, 90.0);
+    let run = run([ours(A), row(A, "onednn", 240.0, 90.0), ours(B), slow]);
+    let report = document(run.clone());
+    assert_eq!(
+        report.answer[2],
+        "layoutbench is 2.40x as fast as onednn on reorder. Counted apart: 1 measurement in which onednn falls back on a general loop (ref:any), where layoutbench is 30.0x as fast as onednn."
+    );
+    assert_says(&report, "reorder bf16 1x3x8x8 NCHW NHWC 100 ns 90% *30.0x");
+    assert!(written(run)["report.html"].contains("<td>ref:any</td>"));
+}
+
+#[test]
+fn a_share_that_cannot_be_true_is_an_alert_and_in_no_headline() {
+    let report = document(run([
+        row(A, "naive", 100.0, 50.0),
+        row(B, "naive", 1.0, 620.0),
+    ]));
+    assert!(report.alerts[0].contains("believed on reorder bf16 1x3x8x8 NCHW NHWC (62000%)"));
+    assert_eq!(
+        report.answer,
+        ["naive reaches 50% of the limit on reorder."]
+    );
+    assert_says(&report, "62000% over limit");
+}
+
+#[test]
+fn all_peers_share_one_sentence_and_one_table() {
+    let mut rows = [
+        row(A, "numpy", 800.0, 90.0),
+        flagged(row(A, "torch", 400.0, 90.0), flag::OVERHEAD),
+        row(A, "layoutbench", 100.0, 90.0),
+        row(A, "./mine.so", 200.0, 90.0),
+    ];
+    rows.iter_mut()
+        .for_each(|row| row.key.cache = Cache::Consumed);
+    let report = document(run(rows));
+    assert_eq!(
+        report.answer,
+        [
+            "./mine.so reaches 45% of the limit on reorder.",
+            "On reorder, ./mine.so is 0.500x as fast as layoutbench, 4.00x as numpy and 2.00x as torch."
+        ]
+    );
+    assert_says(&report, "200 ns 45% 0.500x 4.00x ^2.00x");
+    assert_says(&report, "consumed");
+    assert_says(&report, "^ call overhead");
+}
+
+#[test]
+fn a_trend_keeps_noise_out_of_its_headline() {
+    let runs = [
+        ("mon", 100.0),
+        ("tue", 112.0),
+        ("wed", 91.0),
+        ("thu", 200.0),
+    ]
+    .map(|(day, ns)| {
+        let mut run = run([row(A, "layoutbench", ns, 90.0)]);
+        run.settings.label = Some(day.into());
+        run
+    });
+    assert_eq!(
+        Document::new(&gallery::sources(runs), None).answer[..2],
+        [
+            "thu is 0.500x as fast as mon on reorder.",
+            "wed and tue are about as fast as mon: nothing differs by more than the noise between separate runs."
+        ]
+    );
+}
+
+#[test]
+fn only_disturbances_that_could_change_a_figure_are_warned_of() {
+    for (disturbed, warns) in [(1, false), (4, true)] {
+        let rows = (1..=6).map(|n| {
+            let row = row(
+                &format!("copy u8 {n} a"),
+                "naive",
+                100.0 + f64::from(n),
+                90.0,
+            );
+            if n <= disturbed {
+                flagged(row, "Noise.")
+            } else {
+                row
+            }
+        });
+        let text = terminal::render(&document(run(rows)));
+        assert_eq!(
+            [text.contains("could change"), text.contains("Noise.")],
+            [warns; 2]
+        );
+    }
+    let stalling = document(run([flagged(row(A, "naive", 2.0, 1.0), flag::STALLS)]));
+    assert!(stalling.alerts[0].starts_with("Some calls of naive stall"));
+}
+
+#[test]
+fn a_survey_leads_with_its_kinds() {
+    let report = document(survey());
+    assert_eq!(
+        report.answer,
+        [
+            "On 42 reorders, layoutbench reaches 70% of the limit as a geometric mean, and 50% at the tenth percentile.",
+            "Where peers have a tuned path, it is 2.28x as fast as onednn, which is over 10% faster in 1 of 41.",
+            "The weakest kind is images at 30%, and the strongest NCHW and NHWC at 80%. The worst case is reorder u8 1x3x9x8 NHWC NCHW, at 10%."
+        ]
+    );
+    assert_says(&report, "images 6 30% 10% 10% 1.16x 1");
+}
+
+#[test]
+fn readers_get_their_own_spelling_and_files_the_canonical_one() {
+    let typed = "reorder f32 1x3x8x8 nchw channels_last";
+    let mut run = run([A, B].map(|case| row(case, "layoutbench", 2.0, 1.0)));
+    run.remember_name(&typed.parse().unwrap());
+    assert_says(&document(run.clone()), typed);
+    let files = written(run);
+    let plot = &files["limit-1.svg"];
+    assert!(
+        plot.contains(typed) && plot.contains("bf16 1x3x8x8 NCHW NHWC") && !plot.contains("abcd")
+    );
+    assert!(files["report.html"].contains(&format!("<td title=\"{typed}\">{A}</td>")));
+    assert!(files["bencher.json"].contains(A));
+}
+
+#[test]
+fn every_terminal_table_fits_100_columns() {
+    let name = gallery::HOSTILE;
+    for run in [
+        gallery::hostile(),
+        gallery::replay(name),
+        gallery::gate(name),
+        gallery::layouts(),
+    ] {
+        for table in document(run).brief.iter().map(terminal::table) {
+            let fits = |line| unicode_width::UnicodeWidthStr::width(line) <= 100;
+            assert!(table.lines().all(fits), "{table}");
+        }
+    }
+}
