@@ -1,7 +1,8 @@
 //! Measures what tensor memory layouts cost.
 //!
 //! Each module uses only those before it in `docs/architecture.md`. The command line and the files
-//! it writes are the interface; this library only serves the binary and `cargo bench`.
+//! it writes are the interface; this library only serves the binary, `cargo bench` and the Python
+//! package.
 
 mod analysis;
 mod cases;
@@ -16,6 +17,6 @@ mod report;
 mod text;
 mod units;
 
-#[doc(hidden)]
-pub use cli::bench;
 pub use cli::main;
+#[doc(hidden)]
+pub use cli::{bench, embed};

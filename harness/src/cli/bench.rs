@@ -46,7 +46,7 @@ pub fn main(
     mut register: impl FnMut(&Benchmark, &mut dyn FnMut(u64) -> Duration),
 ) -> ExitCode {
     output::show_log();
-    cli::exit_code(run(results, &mut register))
+    cli::exit_code(run(results, &mut register)).into()
 }
 
 type Register<'a> = dyn FnMut(&Benchmark, &mut dyn FnMut(u64) -> Duration) + 'a;

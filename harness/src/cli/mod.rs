@@ -4,9 +4,11 @@ pub(crate) mod args;
 pub mod bench;
 mod compare;
 mod completions;
+pub mod embed;
 mod gate;
 mod init;
 mod inspect;
+mod invocation;
 mod layouts;
 mod numa;
 mod outcome;
@@ -80,12 +82,17 @@ impl Command {
 
 /// Runs the command given by this process's arguments.
 pub fn main() -> ExitCode {
+    status().into()
+}
+
+fn status() -> u8 {
     output::show_log();
-    exit_code(Cli::try_parse().map_or_else(output::usage, |cli| cli.command.run()))
+    let words = std::iter::once("layoutbench".into()).chain(invocation::arguments().to_vec());
+    exit_code(Cli::try_parse_from(words).map_or_else(output::usage, |cli| cli.command.run()))
 }
 
 /// Prints the error, if there is one, and gives the status to exit with.
-pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
+pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> u8 {
     let code = match result.map_err(anyhow::Error::downcast::<Ended>) {
         Ok(outcome) => Ok(outcome.code()),
         Err(Ok(Ended { status, stopped })) => {
@@ -99,5 +106,5 @@ pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
         Outcome::Unusable.code()
     });
     measure::announce_exit(code);
-    ExitCode::from(code)
+    code
 }

@@ -42,11 +42,20 @@ pub(super) fn await_pool() {
 /// Watches the given CPUs at the end of one engine's turns.
 #[derive(Default)]
 pub(super) struct Watch {
+    /// The calling thread only waits for the workers, so one of them belongs on its CPU.
+    caller_waits: bool,
     shared_cpu_turns: AtomicU32,
     spinning_turns: AtomicU32,
 }
 
 impl Watch {
+    pub(super) fn new(caller_waits: bool) -> Self {
+        Self {
+            caller_waits,
+            ..Self::default()
+        }
+    }
+
     /// Returns once no other thread runs on those CPUs, and warns once of workers that misbehave.
     pub(super) fn wait(&self, engine: &str) {
         GIVEN.with_borrow(|given| match given {
@@ -60,7 +69,7 @@ impl Watch {
     fn wait_on(&self, cpus: Option<&[usize]>, engine: &str) {
         let start = Instant::now();
         let mut busy = busy_among(cpus);
-        let shares_cpu = cpus.is_some_and(|cpus| busy.contains(&cpus[0]));
+        let shares_cpu = !self.caller_waits && cpus.is_some_and(|cpus| busy.contains(&cpus[0]));
         while !busy.is_empty() && start.elapsed() < SPIN_TIMEOUT {
             std::thread::yield_now();
             busy = busy_among(cpus);

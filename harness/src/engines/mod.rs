@@ -9,6 +9,8 @@ pub(crate) mod limit;
 mod naive;
 mod ndarray;
 mod onednn;
+mod openmp;
+pub(crate) mod python;
 mod terms;
 
 use std::path::Path;
@@ -79,6 +81,11 @@ pub(crate) trait Engine: Send + Sync {
     /// Ends a turn: returns once the engine's workers have stopped spinning.
     fn park(&self) {}
 
+    /// A call with nothing to do and no use for its buffers, where that takes time, as from Python.
+    fn empty_call(&self) -> Option<Box<dyn Planned>> {
+        None
+    }
+
     /// Ends the workers that belong to this timing thread, before another thread takes over.
     fn release_workers(&self) {}
 }
@@ -106,9 +113,14 @@ pub(crate) trait Planned: Send {
     /// Says, outside the timing, which buffers the coming calls get.
     fn bind(&mut self, _src: &[u8], _dst: &mut [u8]) {}
 
-    /// What a call that does nothing costs, where that can matter, as from Python.
-    fn call_overhead_ns(&self) -> Option<f64> {
-        None
+    /// Whether `run` writes to a buffer of the engine's own, and leaves `dst` to [`Self::fetch`].
+    fn has_own_destination(&self) -> bool {
+        false
+    }
+
+    /// Brings the last call's result to the destination, for verification.
+    fn fetch(&mut self) -> Result<(), RunFailed> {
+        Ok(())
     }
 }
 
@@ -121,15 +133,16 @@ pub(crate) fn is_users(name: &str) -> bool {
 ///
 /// Call it before any thread is pinned: OpenMP runtimes count their CPUs when they are loaded.
 pub(crate) fn load_all(specs: &[String]) -> anyhow::Result<Vec<Box<dyn Engine>>> {
+    let names = [NAMES, python::NAMES].concat();
     let mut distinct: Vec<&str> = Vec::new();
     for spec in specs {
-        let named = NAMES.iter().find(|name| name.eq_ignore_ascii_case(spec));
+        let named = names.iter().find(|name| name.eq_ignore_ascii_case(spec));
         let spec = named.copied().unwrap_or(spec);
         if !distinct.contains(&spec) {
             distinct.push(spec);
         }
     }
-    let is_loaded = |spec: &&&str| **spec == onednn::NAME || !NAMES.contains(spec);
+    let is_loaded = |spec: &&&str| [onednn::NAME, "torch"].contains(spec) || !names.contains(spec);
     let namespace = match distinct.iter().filter(is_loaded).count() {
         1 => Namespace::Shared,
         _ => Namespace::Own,
@@ -142,13 +155,16 @@ pub(crate) fn load_all(specs: &[String]) -> anyhow::Result<Vec<Box<dyn Engine>>>
             naive::NAME => Box::new(naive::Naive),
             ndarray::NAME => Box::new(ndarray::Ndarray),
             onednn::NAME => Box::new(activity::while_loading("oneDNN", onednn::OneDnn::load)?),
+            name if python::NAMES.contains(&name) => {
+                activity::while_loading(name, || python::load(name))?
+            }
             path if here.join(path).exists() || path.contains(['/', '.']) => {
                 Box::new(Foreign::load(path, &here, Path::new(path), namespace)?)
             }
             _ => bail!(
                 "there is no engine `{spec}`: write one of {}, or the path of a library that \
                  exports engine.h",
-                NAMES.join(", ")
+                names.join(", ")
             ),
         })
     };

@@ -27,7 +27,7 @@ const HIGHEST_MEAN: f64 = 1.5;
 const MOST_OVERHEAD: f64 = 0.1;
 
 /// Flags a row whose median does not tell what the engine's work costs.
-pub(super) fn flag_engine(row: &mut Row, turns_ns: &[f64], call_overhead_ns: Option<f64>) {
+pub(super) fn flag_engine(row: &mut Row, turns_ns: &[f64]) {
     let Some(timing) = &row.timing else { return };
     if let Some(share) = row.of_limit().filter(|_| !row.counts_in_means()) {
         row.flags.push(format!(
@@ -48,7 +48,10 @@ pub(super) fn flag_engine(row: &mut Row, turns_ns: &[f64], call_overhead_ns: Opt
             units::factor(skew)
         ));
     }
-    if let Some(overhead) = call_overhead_ns.filter(|ns| *ns > MOST_OVERHEAD * timing.ns.value) {
+    if let Some(overhead) = row
+        .empty_call_ns
+        .filter(|ns| *ns > MOST_OVERHEAD * timing.ns.value)
+    {
         row.flags.push(format!(
             "{OVERHEAD} takes {}, which is {} of the time: use a larger case to compare kernels.",
             units::time(overhead),
@@ -191,7 +194,7 @@ mod tests {
             let mut row = testing::row("copy u8 1 a", "mine", 100.0, 100.0);
             row.timing = Timing::new(samples.to_vec(), 1);
             row.limit.as_mut().unwrap().timing = Timing::new(limit.to_vec(), 1).unwrap();
-            flag_engine(&mut row, turns, None);
+            flag_engine(&mut row, turns);
             row.flags.concat()
         };
         let even = [100.0; 40];

@@ -88,6 +88,10 @@ impl Runner {
         pool.run(|| part.run(&Monotonic, work))
     }
 
+    pub(super) fn into_buffers(self) -> impl Send + 'static {
+        self.workspaces
+    }
+
     pub(super) fn key(&self, case: &Case, condition: &Condition, engine: usize) -> Key {
         Key {
             engine: self.engines[engine].name().into(),

@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -30,7 +32,7 @@ impl Session {
     /// Read all input first, start no thread before, and pass any error straight up. After an
     /// engine's crash this returns again, in a new process, with the rows so far.
     pub fn start(
-        mut invocation: Invocation,
+        invocation: Invocation,
         out: Option<&Path>,
         conditions: Vec<Condition>,
         isa: Option<Isa>,
@@ -38,6 +40,30 @@ impl Session {
         load: impl FnOnce() -> Result<Vec<Box<dyn Engine>>>,
     ) -> Result<Self> {
         let unfinished = supervisor::supervise(timeout)?;
+        Self::open(unfinished, invocation, out, conditions, isa, load)
+    }
+
+    /// Starts a run in a process that is not ours to fork. Setting `stop` cuts measurements short.
+    pub fn start_in_process(
+        invocation: Invocation,
+        out: &Path,
+        conditions: Vec<Condition>,
+        stop: Arc<AtomicBool>,
+        load: impl FnOnce() -> Result<Vec<Box<dyn Engine>>>,
+    ) -> Result<Self> {
+        let mut session = Self::open(None, invocation, Some(out), conditions, None, load)?;
+        session.runner.stop = stop;
+        Ok(session)
+    }
+
+    fn open(
+        unfinished: Option<PathBuf>,
+        mut invocation: Invocation,
+        out: Option<&Path>,
+        conditions: Vec<Condition>,
+        isa: Option<Isa>,
+        load: impl FnOnce() -> Result<Vec<Box<dyn Engine>>>,
+    ) -> Result<Self> {
         // Before any engine starts a thread, which would not be counted.
         let counters = HardwareCounters::open();
         // An engine may change it, even as it loads.
@@ -247,5 +273,11 @@ impl Session {
         // If that directory has gone, so have the relative paths that need it.
         let _ = std::env::set_current_dir(&self.working_dir);
         self.folder
+    }
+
+    /// Marks the run as complete. Its buffers stay mapped until the second value is dropped.
+    pub fn close_keeping_buffers(mut self) -> (RunFolder, impl Send + 'static) {
+        self.run_mut().complete = true;
+        (self.folder, self.runner.into_buffers())
     }
 }

@@ -85,6 +85,7 @@ const COLUMNS: &[Column] = &[
     ("user_commit", |run, _| {
         or_blank(run.settings.user_commit.as_deref().map(text))
     }),
+    ("empty_call_ns", |_, row| number(row.empty_call_ns)),
 ];
 
 /// Writes the rows of `runs` to `results.csv` in `folder`.

@@ -43,6 +43,9 @@ pub struct Row {
     /// That code is a peer's general loop, for cases that its tuned paths do not take.
     #[serde(default, rename = "fallback")]
     pub is_fallback: bool,
+    /// What a call with nothing to do takes, for an engine that is called through Python.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub empty_call_ns: Option<f64>,
 }
 
 impl Row {
@@ -69,6 +72,7 @@ impl Row {
             flags: Vec::new(),
             implementation: String::new(),
             is_fallback: false,
+            empty_call_ns: None,
         }
     }
 

@@ -43,6 +43,13 @@ fn statuses(engine: &str) -> String {
 }
 
 #[test]
+fn a_python_engine_says_how_to_get_the_package() {
+    let run = Sandbox::new().run("run --engine Torch").exits(2);
+    run.complains("`torch` needs Python")
+        .complains("pip install .");
+}
+
+#[test]
 fn naive_does_every_case() {
     assert_eq!(statuses("naive"), "ooooooooooooo");
 }

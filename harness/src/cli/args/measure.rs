@@ -21,7 +21,8 @@ pub(crate) struct MeasureArgs {
     /// Thread counts; `all` is every usable CPU [default: 1,all]
     #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = threads)]
     pub threads: Vec<usize>,
-    /// layoutbench, onednn, ndarray, naive, or a library that exports engine.h (repeatable)
+    /// layoutbench, onednn, ndarray, naive, a library that exports engine.h, or with the Python
+    /// package numpy, torch, jax or lb.copy (repeatable)
     /// [default: layoutbench]
     #[arg(long = "engine", value_name = "NAME|LIB")]
     pub engines: Vec<String>,
@@ -130,7 +131,7 @@ fn threads(text: &str) -> Result<usize, String> {
     }
 }
 
-fn seconds(text: &str) -> Result<f64, String> {
+pub(crate) fn seconds(text: &str) -> Result<f64, String> {
     seconds_up_to(MOST_SECONDS, text)
 }
 

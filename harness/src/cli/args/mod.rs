@@ -6,4 +6,4 @@ mod measure;
 
 pub(crate) use build::BuildArgs;
 pub(crate) use cases::{CaseArgs, Selection};
-pub(crate) use measure::MeasureArgs;
+pub(crate) use measure::{MeasureArgs, seconds};

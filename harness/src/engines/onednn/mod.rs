@@ -4,7 +4,6 @@
 
 mod api;
 mod exactness;
-mod openmp;
 mod plan;
 mod quantization;
 mod window;
@@ -17,9 +16,9 @@ use anyhow::{Context, anyhow, bail};
 use layoutbench_kernels::Isa;
 
 use self::api::{Api, Object};
-use self::openmp::OpenMp;
 use super::idle::{self, Watch};
 use super::library::{Library, Namespace};
+use super::openmp::OpenMp;
 use super::{Declined, Engine, Planned, Setup};
 use crate::cases::Case;
 

@@ -1,4 +1,4 @@
-//! Giving oneDNN's OpenMP team the same threads and CPUs as every other engine.
+//! Giving a peer's OpenMP team the same threads and CPUs as every other engine.
 
 #![allow(unsafe_code)]
 
@@ -11,7 +11,7 @@ use crate::machine::system;
 
 type Body = unsafe extern "C" fn(*mut c_void);
 
-/// The runtime that oneDNN is linked to. LLVM's and Intel's export GCC's entry point too.
+/// The runtime that a library is linked to. LLVM's and Intel's export GCC's entry point too.
 pub(super) struct OpenMp {
     set_num_threads: unsafe extern "C" fn(c_int),
     set_dynamic: unsafe extern "C" fn(c_int),
@@ -57,7 +57,7 @@ impl OpenMp {
         match pinning.in_place.into_inner() {
             count if count == setup.threads => Ok(()),
             count => Err(Declined(format!(
-                "only {count} of oneDNN's {} threads run where they should: unset \
+                "only {count} of its {} OpenMP threads run where they should: unset \
                  OMP_THREAD_LIMIT and OMP_PROC_BIND",
                 setup.threads
             ))),

@@ -1,0 +1,92 @@
+//! The native half of `bench`: two arrays as a case, measured by the harness.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use layoutbench::embed;
+use layoutbench_layouts::Conversion;
+use pyo3::exceptions::PyOSError;
+use pyo3::prelude::*;
+
+use crate::engines::{self, OnExit};
+use crate::memory::{Memory, Pair};
+use crate::{copy, value_error};
+
+/// A copy to be timed. The buffers that it is timed on live as long as it does.
+#[pyclass(frozen, module = "layoutbench._native")]
+pub(crate) struct Benchmark(Arc<embed::Benchmark>);
+
+#[pymethods]
+impl Benchmark {
+    #[new]
+    fn new(
+        dst: &Bound<PyAny>,
+        src: &Bound<PyAny>,
+        scale: Option<&Bound<PyAny>>,
+        shift: Option<&Bound<PyAny>>,
+        #[pyo3(from_py_with = copy::thread_count)] threads: usize,
+        time: f64,
+    ) -> PyResult<Self> {
+        let (to, dst_bytes) = Memory::of(dst, "dst")?;
+        let (mut from, src_bytes) = Memory::of(src, "src")?;
+        // The benchmark's bytes are not all 0 or 1, so it cannot stand in for a converted bool.
+        crate::strided::check_types(from.dtype, to.dtype, false)?;
+        copy::check(&to, &mut from, scale, shift)?;
+        Pair::new(dst_bytes, src_bytes)?;
+
+        let dims = if to.dims.is_empty() {
+            &[1]
+        } else {
+            &to.dims[..]
+        };
+        let (dst, dst_flips) = copy::descriptor(&to.broadcast(dims))?;
+        let (src, src_flips) = copy::descriptor(&from.broadcast(dims))?;
+        let mut conversion = Conversion::default().with_flips(dst_flips ^ src_flips);
+        let options = [Conversion::with_scale, Conversion::with_shift];
+        for (term, with_shape) in [scale, shift].into_iter().zip(options) {
+            if let Some(term) = term {
+                conversion = with_shape(conversion, &shape_at_rank(term, dims.len())?);
+            }
+        }
+        let benchmark = embed::Benchmark::new(dst, src, conversion, threads, time);
+        Ok(Self(Arc::new(benchmark.map_err(value_error)?)))
+    }
+
+    /// Writes the run to `folder`, and returns the terminal's text.
+    fn run(
+        &self,
+        py: Python,
+        engines: Vec<(String, Bound<PyAny>)>,
+        folder: PathBuf,
+    ) -> PyResult<String> {
+        let exit = Arc::new(Mutex::new(None));
+        let (benchmark, raised) = (self.0.clone(), exit.clone());
+        let on_exit: OnExit = Arc::new(move |error| {
+            benchmark.stop();
+            raised
+                .lock()
+                .expect("no holder panics")
+                .get_or_insert(error);
+        });
+        let wrap = |(name, engine)| engines::wrap(name, &engine, on_exit.clone());
+        let engines = engines.into_iter().map(wrap).collect::<PyResult<_>>()?;
+        let text = py.detach(|| self.0.run(engines, &folder));
+        match exit.lock().expect("no holder panics").take() {
+            Some(error) => Err(error),
+            None => text.map_err(|error| PyOSError::new_err(format!("{error:#}"))),
+        }
+    }
+
+    /// Makes `run` return after the current turn.
+    fn stop(&self) {
+        self.0.stop();
+    }
+}
+
+/// With as many ones in front as give it `rank` dims.
+fn shape_at_rank(term: &Bound<PyAny>, rank: usize) -> PyResult<Vec<usize>> {
+    let shape = term.py().import("numpy")?.call_method1("shape", (term,))?;
+    let mut reversed = Vec::from_iter(shape.extract::<Vec<usize>>()?.into_iter().rev());
+    reversed.resize(rank, 1);
+    Ok(reversed.into_iter().rev().collect())
+}

@@ -1,0 +1,56 @@
+//! `layoutbench._native`: the kernels and the harness, for the Python package beside this crate.
+#![cfg(all(feature = "extension", not(test)))]
+
+mod bench;
+mod copy;
+mod dtypes;
+mod engines;
+mod memory;
+mod plans;
+mod strided;
+mod terms;
+mod view;
+
+use std::ffi::OsString;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+#[pymodule(name = "_native")]
+mod native {
+    #[pymodule_export]
+    use super::bench::Benchmark;
+    #[pymodule_export]
+    use super::copy::{copy, pack, packed_shape, unpack};
+    #[pymodule_export]
+    use super::{command, describe};
+
+    #[pymodule_export]
+    #[expect(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}
+
+/// Runs the `layoutbench` command, and returns its exit status.
+#[pyfunction(name = "main")]
+fn command(py: Python, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| layoutbench::embed::main(arguments, engines::load))
+}
+
+/// An array's type, the bytes of an element, its shape, and its strides in bytes.
+#[pyfunction]
+fn describe(
+    array: &Bound<PyAny>,
+    name: &str,
+) -> PyResult<(&'static str, usize, Vec<usize>, Vec<isize>)> {
+    let (view, _) = memory::Memory::of(array, name)?;
+    Ok((
+        view.dtype.name(),
+        view.dtype.size(),
+        view.dims,
+        view.strides,
+    ))
+}
+
+fn value_error(cause: impl ToString) -> PyErr {
+    PyValueError::new_err(cause.to_string())
+}

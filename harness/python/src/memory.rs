@@ -1,0 +1,261 @@
+//! Python's arrays as a view and its bytes, through the buffer protocol or DLPack.
+//!
+//! The exporter is trusted to own the memory that it describes. As in NumPy, nothing stops another
+//! Python thread from writing to that memory during a copy, which spoils only the values.
+
+#![allow(unsafe_code)]
+
+use std::ffi::CStr;
+use std::slice;
+
+use layoutbench_layouts::DType;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::PyCapsule;
+
+use crate::dtypes;
+use crate::view::View;
+
+/// The span of an array's elements, which stays in place while this lives.
+pub(crate) struct Memory<'py> {
+    start: *mut u8,
+    len: usize,
+    is_writable: bool,
+    _owner: Owner<'py>,
+}
+
+#[expect(dead_code, reason = "held until dropped")]
+enum Owner<'py> {
+    Buffer(Buffer<'py>),
+    /// It is never marked as used, so its destructor gives the tensor back.
+    Capsule(Bound<'py, PyCapsule>),
+}
+
+/// Boxed, because an exporter may point into the struct.
+struct Buffer<'py>(Box<ffi::Py_buffer>, std::marker::PhantomData<Python<'py>>);
+
+impl<'py> Buffer<'py> {
+    fn get(object: &Bound<'py, PyAny>) -> PyResult<Self> {
+        let mut raw = Box::new(ffi::Py_buffer::new());
+        // SAFETY: the object is alive, and the struct is ours to fill.
+        match unsafe { ffi::PyObject_GetBuffer(object.as_ptr(), &mut *raw, ffi::PyBUF_RECORDS_RO) }
+        {
+            0 => Ok(Self(raw, std::marker::PhantomData)),
+            _ => Err(PyErr::fetch(object.py())),
+        }
+    }
+}
+
+impl Drop for Buffer<'_> {
+    fn drop(&mut self) {
+        // SAFETY: `get` filled it, and `'py` says that this thread is attached.
+        unsafe { ffi::PyBuffer_Release(&mut *self.0) }
+    }
+}
+
+/// `DLTensor`
+#[repr(C)]
+struct Tensor {
+    data: *mut u8,
+    device_type: i32,
+    device_id: i32,
+    rank: i32,
+    code: u8,
+    bits: u8,
+    lanes: u16,
+    dims: *const i64,
+    strides: *const i64,
+    byte_offset: u64,
+}
+
+/// `DLManagedTensorVersioned`; the older `DLManagedTensor` starts with its tensor.
+#[repr(C)]
+struct Versioned {
+    major: u32,
+    minor: u32,
+    context_and_deleter: [usize; 2],
+    flags: u64,
+    tensor: Tensor,
+}
+
+const READ_ONLY_OR_COPIED: u64 = 0b11;
+/// `kDLCPU`, `kDLCUDAHost` and `kDLROCMHost`: pinned memory is the CPU's too.
+const HOST_DEVICES: [i32; 3] = [1, 3, 11];
+
+impl<'py> Memory<'py> {
+    /// `name` is the argument's, for messages.
+    pub fn of(object: &Bound<'py, PyAny>, name: &str) -> PyResult<(View, Self)> {
+        static EXPORT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        // SAFETY: the object is alive.
+        let has_buffer = unsafe { ffi::PyObject_CheckBuffer(object.as_ptr()) } != 0;
+        if has_buffer && let Ok(buffer) = Buffer::get(object) {
+            return Self::from_buffer(buffer, name);
+        }
+        let export = EXPORT.import(object.py(), "layoutbench._arrays", "export")?;
+        let exported = export.call1((object, name))?;
+        if let Ok(capsule) = exported.cast::<PyCapsule>() {
+            // Old DLPack has no flag for it, but JAX's and TensorFlow's arrays are immutable, and
+            // those are the ones that offer a buffer for only some types.
+            return Self::from_capsule(capsule.clone(), !has_buffer, name);
+        }
+        let (bits, dtype): (Bound<PyAny>, String) = exported.extract()?;
+        let (mut view, memory) = Self::from_buffer(Buffer::get(&bits)?, name)?;
+        view.dtype = dtype.parse().map_err(crate::value_error)?;
+        Ok((view, memory))
+    }
+
+    fn from_buffer(buffer: Buffer<'py>, name: &str) -> PyResult<(View, Self)> {
+        let raw = &*buffer.0;
+        // SAFETY: the format is a C string or null, and the shape and strides are arrays of `ndim`
+        // or null, all valid until the buffer is released.
+        let (format, dims, strides) = unsafe {
+            let format = (!raw.format.is_null()).then(|| CStr::from_ptr(raw.format));
+            let numbers = |pointer: *mut isize| optional_slice(pointer, raw.ndim);
+            (format, numbers(raw.shape), numbers(raw.strides))
+        };
+        let dtype = dtypes::from_format(format.unwrap_or(c"B").to_bytes(), raw.itemsize as usize)
+            .map_err(|cause| PyTypeError::new_err(format!("cannot use {name}: {cause}")))?;
+        let dims = dims.unwrap_or_default().iter().map(|&n| n as usize);
+        let view = view_of(dtype, dims.collect(), strides.map(<[_]>::to_vec));
+        let (first, is_writable) = (raw.buf.cast(), raw.readonly == 0);
+        Self::at(first, view, is_writable, Owner::Buffer(buffer), name)
+    }
+
+    fn from_capsule(
+        capsule: Bound<'py, PyCapsule>,
+        is_mutable: bool,
+        name: &str,
+    ) -> PyResult<(View, Self)> {
+        let (tensor, is_writable) = if capsule.is_valid_checked(Some(c"dltensor")) {
+            let pointer = capsule.pointer_checked(Some(c"dltensor"))?;
+            // SAFETY: a capsule of this name holds a `DLManagedTensor` for as long as it lives.
+            (unsafe { pointer.cast::<Tensor>().as_ref() }, is_mutable)
+        } else {
+            let pointer = capsule.pointer_checked(Some(c"dltensor_versioned"))?;
+            // SAFETY: every version of the struct starts with its major version.
+            if unsafe { pointer.cast::<u32>().read() } != 1 {
+                return Err(PyTypeError::new_err(format!("{name} speaks no DLPack 1")));
+            }
+            // SAFETY: as for the older struct; version 1 has this layout.
+            let versioned = unsafe { pointer.cast::<Versioned>().as_ref() };
+            (
+                &versioned.tensor,
+                versioned.flags & READ_ONLY_OR_COPIED == 0,
+            )
+        };
+        if !HOST_DEVICES.contains(&tensor.device_type) {
+            return Err(PyValueError::new_err(format!(
+                "{name} is on DLPack device type {}, not on the CPU: move it there first",
+                tensor.device_type
+            )));
+        }
+        let Tensor {
+            code, bits, lanes, ..
+        } = *tensor;
+        let Some(dtype) = dtypes::from_dlpack(code, bits.into()).filter(|_| lanes == 1) else {
+            return Err(PyTypeError::new_err(format!(
+                "{name} has an unsupported type: DLPack's code {code}, with {lanes} x {bits} bits"
+            )));
+        };
+        // SAFETY: both are arrays of `rank` or null, and live as long as the capsule.
+        let [dims, strides] = [tensor.dims, tensor.strides]
+            .map(|pointer| unsafe { optional_slice(pointer, tensor.rank) });
+        let in_bytes = |&stride: &i64| (stride as isize).saturating_mul(dtype.size() as isize);
+        let dims = dims.unwrap_or_default().iter().map(|&n| n as usize);
+        let strides = strides.map(|strides| strides.iter().map(in_bytes).collect());
+        let view = view_of(dtype, dims.collect(), strides);
+        let first = tensor.data.wrapping_add(tensor.byte_offset as usize);
+        Self::at(first, view, is_writable, Owner::Capsule(capsule), name)
+    }
+
+    /// `first` is the element whose indices are all 0.
+    fn at(
+        first: *mut u8,
+        view: View,
+        is_writable: bool,
+        owner: Owner<'py>,
+        name: &str,
+    ) -> PyResult<(View, Self)> {
+        let len = view.span();
+        let start = match len {
+            0 => std::ptr::dangling_mut(),
+            _ if first.addr() > view.first_offset() && isize::try_from(len).is_ok() => {
+                first.wrapping_sub(view.first_offset())
+            }
+            _ => return Err(PyValueError::new_err(format!("{name} lies outside memory"))),
+        };
+        Ok((
+            view,
+            Self {
+                start,
+                len,
+                is_writable,
+                _owner: owner,
+            },
+        ))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the owner keeps the span alive.
+        unsafe { slice::from_raw_parts(self.start, self.len) }
+    }
+}
+
+/// The two sides of a copy, which may share memory. Their bytes are lent only in ways that do not alias.
+pub(crate) struct Pair<'py> {
+    dst: Memory<'py>,
+    src: Memory<'py>,
+}
+
+impl<'py> Pair<'py> {
+    pub fn new(dst: Memory<'py>, src: Memory<'py>) -> PyResult<Self> {
+        match dst.is_writable {
+            true => Ok(Self { dst, src }),
+            false => Err(PyValueError::new_err("dst is read-only")),
+        }
+    }
+
+    /// `None` if the spans meet.
+    pub fn both(&mut self) -> Option<(&mut [u8], &[u8])> {
+        let (dst, src) = (self.dst.start.addr(), self.src.start.addr());
+        let are_apart =
+            dst >= src.saturating_add(self.src.len) || src >= dst.saturating_add(self.dst.len);
+        if !are_apart {
+            return None;
+        }
+        // SAFETY: as in `destination`; the source lies elsewhere.
+        let dst = unsafe { slice::from_raw_parts_mut(self.dst.start, self.dst.len) };
+        Some((dst, self.src.bytes()))
+    }
+
+    pub fn source(&self) -> &[u8] {
+        self.src.bytes()
+    }
+
+    pub fn destination(&mut self) -> &mut [u8] {
+        // SAFETY: the owner keeps the span alive, it is writable, and `self` lends nothing else
+        // that lies in it meanwhile.
+        unsafe { slice::from_raw_parts_mut(self.dst.start, self.dst.len) }
+    }
+}
+
+/// Both protocols leave out the strides of a row-major array.
+fn view_of(dtype: DType, dims: Vec<usize>, strides: Option<Vec<isize>>) -> View {
+    match strides {
+        Some(strides) => View {
+            dtype,
+            dims,
+            strides,
+        },
+        None => View::row_major(dtype, &dims),
+    }
+}
+
+/// # Safety
+/// `pointer` is null, or points to `len` values that outlive `'a`.
+unsafe fn optional_slice<'a, T>(pointer: *const T, len: i32) -> Option<&'a [T]> {
+    // SAFETY: the caller's promise.
+    (!pointer.is_null() && len > 0).then(|| unsafe { slice::from_raw_parts(pointer, len as usize) })
+}

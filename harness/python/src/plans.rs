@@ -1,0 +1,189 @@
+//! Plans, kept for the calls to come, and the threads that run them.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
+use std::rc::Rc;
+
+use layoutbench_kernels::{Options, Plan};
+use layoutbench_layouts::{Conversion, DType, Descriptor};
+use pyo3::exceptions::PyOSError;
+use pyo3::{PyErr, PyResult};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::value_error;
+
+/// The cache is emptied when it would pass either bound.
+const MOST_PLANS: usize = 256;
+const MOST_VALUES: usize = 1 << 22;
+
+/// All that a plan depends on.
+#[derive(PartialEq, Eq)]
+pub(crate) struct Job {
+    pub shape: Shape,
+    /// The bits of the scale and the shift; empty if there is none.
+    pub terms: [Vec<u32>; 2],
+    pub threads: usize,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) enum Shape {
+    /// Cheaper to make than descriptors, which matters for tiny arrays.
+    Strided {
+        to: DType,
+        from: DType,
+        axes: Vec<Axis>,
+    },
+    Described(Box<(Descriptor, Descriptor, Conversion)>),
+}
+
+/// Strides are in elements.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Axis {
+    pub extent: usize,
+    pub dst_stride: usize,
+    pub src_stride: isize,
+    pub terms_vary: [bool; 2],
+}
+
+impl Hash for Job {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.shape, self.threads).hash(state);
+        // Comparing many values is far quicker than hashing them.
+        for values in &self.terms {
+            u32::hash_slice(&values[..values.len().min(16)], state);
+        }
+    }
+}
+
+impl Job {
+    fn plan(&self) -> PyResult<Plan> {
+        let (dst, src, conversion) = match &self.shape {
+            Shape::Described(parts) => (**parts).clone(),
+            Shape::Strided { to, from, axes } => self.describe(*to, *from, axes)?,
+        };
+        if dst.has_overlap() {
+            return Err(overlapping_destination());
+        }
+        let threads = match self.threads {
+            1 => 1,
+            many if is_in_pool() => many.min(rayon::current_num_threads()),
+            many => many.min(std::thread::available_parallelism().map_or(1, usize::from)),
+        };
+        let options = Options::default()
+            .with_threads(threads)
+            .with_read_next(true);
+        let floats = |bits: &Vec<u32>| Vec::from_iter(bits.iter().copied().map(f32::from_bits));
+        let [scale, shift] = self.terms.each_ref().map(floats);
+        Plan::convert(&src, &dst, &conversion, &scale, &shift, &options).map_err(value_error)
+    }
+
+    fn describe(
+        &self,
+        to: DType,
+        from: DType,
+        axes: &[Axis],
+    ) -> PyResult<(Descriptor, Descriptor, Conversion)> {
+        const ONE_ELEMENT: Axis = Axis {
+            extent: 1,
+            dst_stride: 1,
+            src_stride: 1,
+            terms_vary: [false; 2],
+        };
+        let axes = if axes.is_empty() {
+            &[ONE_ELEMENT]
+        } else {
+            axes
+        };
+        let dims = Vec::from_iter(axes.iter().map(|axis| axis.extent));
+        let dst_strides = Vec::from_iter(axes.iter().map(|axis| axis.dst_stride));
+        let src_strides = Vec::from_iter(axes.iter().map(|axis| axis.src_stride));
+        let dst = Descriptor::strided(to, &dims, &dst_strides).map_err(value_error)?;
+        let (src, flips) =
+            Descriptor::signed_strides(from, &dims, &src_strides).map_err(value_error)?;
+        let mut conversion = Conversion::default().with_flips(flips);
+        for (term, with_shape) in [Conversion::with_scale, Conversion::with_shift]
+            .iter()
+            .enumerate()
+        {
+            let extent = |axis: &Axis| {
+                if axis.terms_vary[term] {
+                    axis.extent
+                } else {
+                    1
+                }
+            };
+            if !self.terms[term].is_empty() {
+                conversion = with_shape(conversion, &Vec::from_iter(axes.iter().map(extent)));
+            }
+        }
+        Ok((dst, src, conversion))
+    }
+}
+
+pub(crate) fn overlapping_destination() -> PyErr {
+    value_error("some of dst's elements share memory, as in a broadcast, so no result is defined")
+}
+
+#[derive(Default)]
+struct Cache {
+    plans: HashMap<Job, Rc<Plan>>,
+    /// Of the scales and shifts in `plans`.
+    values: usize,
+    /// With the process that started it.
+    pool: Option<(u32, ThreadPool)>,
+}
+
+thread_local! {
+    /// One for each thread, so that there is no lock to wait for, or for a fork to leave locked.
+    static CACHE: RefCell<Cache> = RefCell::default();
+}
+
+pub(crate) fn run(job: Job, dst: &mut [u8], src: &[u8]) -> PyResult<()> {
+    CACHE.with_borrow_mut(|cache| {
+        let plan = &*cache.plan(job)?;
+        let ran = match plan.threads() {
+            1 => plan.run(src, dst),
+            _ if is_in_pool() => plan.run(src, dst),
+            threads => cache.pool(threads)?.install(|| plan.run(src, dst)),
+        };
+        ran.map_err(value_error)
+    })
+}
+
+/// So it is when the harness times `copy`, which then gets the pinned threads like any engine.
+fn is_in_pool() -> bool {
+    rayon::current_thread_index().is_some()
+}
+
+impl Cache {
+    fn plan(&mut self, job: Job) -> PyResult<Rc<Plan>> {
+        if let Some(plan) = self.plans.get(&job) {
+            return Ok(plan.clone());
+        }
+        let plan = Rc::new(job.plan()?);
+        let values: usize = job.terms.iter().map(Vec::len).sum();
+        if values <= MOST_VALUES {
+            if self.plans.len() == MOST_PLANS || self.values + values > MOST_VALUES {
+                self.plans.clear();
+                self.values = 0;
+            }
+            self.values += values;
+            self.plans.insert(job, plan.clone());
+        }
+        Ok(plan)
+    }
+
+    fn pool(&mut self, threads: usize) -> PyResult<&ThreadPool> {
+        let process = std::process::id();
+        // A forked child has none of the pool's threads, and must not try to stop them.
+        std::mem::forget(self.pool.take_if(|(owner, _)| *owner != process));
+        let kept = self.pool.take().map(|(_, pool)| pool);
+        let pool = match kept.filter(|pool| pool.current_num_threads() >= threads) {
+            Some(pool) => pool,
+            None => (ThreadPoolBuilder::new().num_threads(threads).build())
+                .map_err(|error| PyOSError::new_err(error.to_string()))?,
+        };
+        Ok(&self.pool.insert((process, pool)).1)
+    }
+}

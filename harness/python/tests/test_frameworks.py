@@ -1,0 +1,99 @@
+"""PyTorch's and JAX's arrays, and both as engines: `scripts/test-python --frameworks`."""
+
+import itertools
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+import layoutbench as lb
+from support import PLAIN_CASES, measure
+
+pytestmark = pytest.mark.frameworks
+
+
+@pytest.fixture
+def torch() -> Any:
+    import torch
+
+    torch.manual_seed(0)
+    return torch
+
+
+def test_tensors_of_every_float_type(torch: Any) -> None:
+    types = [torch.float32, torch.bfloat16, torch.float16, torch.float8_e5m2, torch.float8_e4m3fn]
+    for source, target in itertools.product(types, types):
+        src = torch.randn(2, 9, 11, 5).to(source).permute(0, 3, 1, 2)[:, 1:]
+        dst, scale = torch.empty(src.shape, dtype=target), torch.rand(4, 1, 1).bfloat16()
+        lb.copy(dst, src, scale, shift=torch.tensor(0.5))
+        assert torch.equal(dst.float(), (src.float() * scale.float() + 0.5).to(target).float())
+
+
+def test_new_arrays_are_tensors_for_tensors(torch: Any) -> None:
+    src = torch.randn(2, 1, 3, 3).bfloat16().expand(2, 5, 3, 3)
+    assert torch.equal(lb.unpack(lb.pack(src, "nChw8c"), "nChw8c", src.shape), src)
+    assert torch.equal(lb.contiguous(src, torch.float32), src.float())
+    assert lb.contiguous(torch.empty(0, 3)).shape == (0, 3)
+
+
+def test_tensors_that_are_not_plain_memory_are_refused(torch: Any) -> None:
+    for tensor, cause in [
+        (torch.ones(3, requires_grad=True), "detach"),
+        (torch.ones(3, device="meta"), "CPU"),
+        (torch.ones(3).to_sparse(), "strided"),
+        (torch.ones(3, dtype=torch.cfloat).conj().imag, "resolve_neg"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            lb.copy(np.zeros(3), tensor)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_jax_arrays_are_read_and_never_written(dtype: str) -> None:
+    import jax.numpy as jnp
+
+    array = jnp.arange(6, dtype=dtype).reshape(2, 3)
+    assert lb.contiguous(array, "f4", scale=2).tolist() == [[0, 2, 4], [6, 8, 10]]
+    with pytest.raises(ValueError, match="read-only"):
+        lb.copy(array, np.ones(3))
+
+
+def test_bench_gives_tensors_for_tensors(torch: Any) -> None:
+    threads = torch.get_num_threads()
+    dst, src = torch.empty(300, 400, dtype=torch.bfloat16), torch.empty(400, 300).T
+    _, row = lb.bench(dst, src, {"torch": torch.Tensor.copy_}, time=0.01).rows
+    assert (row["status"], row["note"]) == ("ok", "")
+    assert torch.get_num_threads() == threads
+
+
+@pytest.mark.parametrize("engine", ["torch", "jax"])
+def test_an_engine_takes_plain_layouts_and_views(engine: str, tmp_path: Path) -> None:
+    rows = measure(tmp_path, PLAIN_CASES, "--engine", engine, "--threads", 1)
+    assert [(row["case"], row["note"]) for row in rows if row["status"] != "ok"] == []
+
+
+@pytest.mark.parametrize("engine", ["numpy", "torch", "jax"])
+def test_an_engine_is_right_or_declines_for_every_pair_of_types(
+    engine: str, tmp_path: Path
+) -> None:
+    types = ["f64", "f32", "bf16", "f16", "f8_e5m2", "f8_e4m3", "s32", "s8", "u8"]
+    pairs = itertools.product(types, types, ["", "scale=8x1 shift=1"])
+    cases = [f"convert {source} {target} 8x64 ab ba {options}" for source, target, options in pairs]
+    rows = measure(tmp_path, cases, "--engine", engine, "--threads", 1)
+    assert sum(row["status"] == "ok" for row in rows) > 0.75 * len(cases)
+
+
+@pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="needs two CPUs")
+@pytest.mark.parametrize("engine", ["torch", "jax"])
+def test_an_engine_works_on_the_cpus_that_it_is_given(engine: str, tmp_path: Path) -> None:
+    cases = ["reorder f32 16x64x56x56 nchw nhwc", "reorder f32 16x64x56x56 nhwc nchw"]
+    rows = measure(tmp_path, cases, "--engine", engine, "--threads", "1,2")
+    assert [row["cpus"].isdigit() for row in rows] == [True, False] * 2
+    assert not any("not given" in row["flags"] for row in rows)
+
+
+def test_xla_is_not_timed_where_its_own_buffer_would_flatter_it(tmp_path: Path) -> None:
+    flags = "--engine", "jax", "--threads", 1, "--cache", "warm,cold"
+    warm, cold = measure(tmp_path, ["reorder f32 64x64 ab ba"], *flags)
+    assert (warm["status"], cold["status"]) == ("ok", "skipped")
