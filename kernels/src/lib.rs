@@ -42,6 +42,8 @@ pub use machine::Machine;
 pub use options::{Effort, Options};
 pub use plan::Plan;
 pub use wisdom::Wisdom;
+#[doc(hidden)]
+pub use workers::CurrentPool;
 pub use workers::Workers;
 
 use layoutbench_layouts::HostBuffer;

@@ -38,7 +38,7 @@ pub unsafe trait Workers {
 }
 
 /// The rayon pool that the caller is in, or else the global one.
-pub(crate) struct CurrentPool;
+pub struct CurrentPool;
 
 // SAFETY: `halve` reaches each part once, and `join` waits for both halves.
 unsafe impl Workers for CurrentPool {

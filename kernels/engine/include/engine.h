@@ -77,6 +77,9 @@ const char *layoutbench_isa(void *plan);
 /* Optional: a short name of the code that the plan runs, for the column "implementation".
  * Both strings must stay valid until the plan is freed. */
 const char *layoutbench_implementation(void *plan);
+/* Optional: a plan for the same functions that runs the way the library's own API does, on rayon.
+ * The gate times it too, where both builds export it. */
+void *layoutbench_plan_rayon(const layoutbench_case *c);
 /* Optional: called after the engine's turn, to put spinning workers to sleep. */
 void layoutbench_park(void);
 

@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code)]
 
+mod pool;
 mod request;
 mod team;
 #[cfg(test)]
@@ -14,9 +15,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::sync::Arc;
 
-use layoutbench_kernels::Plan;
+use layoutbench_kernels::{Plan, Workers};
 use layoutbench_layouts::ffi;
 
+use crate::pool::Pool;
 use crate::request::Request;
 use crate::team::Team;
 
@@ -25,10 +27,15 @@ const BAD_ARGUMENT: c_int = 1;
 /// The kernels failed.
 const FAILED: c_int = 2;
 
+type SharedWorkers = Arc<dyn Workers + Send + Sync>;
+
+/// Gives workers for a plan of this many threads.
+type StartWorkers = fn(&Request, usize) -> Option<SharedWorkers>;
+
 /// What `layoutbench_plan` hands out.
 struct Planned {
     plan: Plan,
-    team: Arc<Team>,
+    workers: SharedWorkers,
     src_bytes: usize,
     dst_bytes: usize,
     isa: CString,
@@ -36,10 +43,15 @@ struct Planned {
 }
 
 impl Planned {
-    fn new(request: &Request) -> Option<Self> {
-        let plan = request.plan()?;
+    fn new(request: &Request, start: StartWorkers) -> Option<Self> {
+        let mut plan = request.plan()?;
+        if request.measures && !plan.is_from_wisdom() {
+            // On the workers that will run it, of which measuring may find more to be worth it.
+            let most = request.threads.min(2 * plan.threads());
+            plan = plan.measured_on(&*start(request, most)?, most);
+        }
         Some(Self {
-            team: Team::shared(plan.threads(), request.cpus.as_deref())?,
+            workers: start(request, plan.threads())?,
             src_bytes: request.src_bytes(),
             dst_bytes: request.dst.byte_size(),
             isa: CString::new(plan.isa().name()).ok()?,
@@ -63,7 +75,7 @@ impl Planned {
         }
         let src = if reads { src } else { ptr::dangling() };
         // SAFETY: the caller vouches for the lengths, and the buffers are neither null nor shared.
-        unsafe { self.plan.run_raw(&*self.team, src, dst) };
+        unsafe { self.plan.run_raw(&*self.workers, src, dst) };
         0
     }
 }
@@ -78,9 +90,29 @@ fn or_on_panic<T>(fallback: T, body: impl FnOnce() -> T) -> T {
 /// `case` must be null or as engine.h describes it; any pointer in it may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn layoutbench_plan(case: *const ffi::Case) -> *mut c_void {
+    let team: StartWorkers =
+        |request, threads| Some(Team::shared(threads, request.cpus.as_deref())?);
+    // SAFETY: this function's own condition.
+    unsafe { plan_on(case, team) }
+}
+
+/// Like `layoutbench_plan`, but each run enters a rayon pool as a caller of the Rust library does.
+/// The gate times it, so that both ways to run are covered.
+///
+/// # Safety
+/// As for `layoutbench_plan`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn layoutbench_plan_rayon(case: *const ffi::Case) -> *mut c_void {
+    let pool: StartWorkers =
+        |request, _| Some(Pool::shared(request.threads, request.cpus.as_deref())?);
+    // SAFETY: this function's own condition.
+    unsafe { plan_on(case, pool) }
+}
+
+unsafe fn plan_on(case: *const ffi::Case, start: StartWorkers) -> *mut c_void {
     let planned = or_on_panic(None, || {
-        // SAFETY: this function's own condition.
-        Planned::new(&unsafe { Request::read(case) }?)
+        // SAFETY: the caller gives null, or a case as engine.h describes it.
+        Planned::new(&unsafe { Request::read(case) }?, start)
     });
     planned.map_or(ptr::null_mut(), |planned| {
         Box::into_raw(Box::new(planned)).cast()

@@ -1,20 +1,48 @@
 //! A `layoutbench_case`, copied out of the caller's memory and checked.
 
 use std::ffi::{CStr, c_char};
+use std::io::Write;
 use std::mem::offset_of;
 use std::slice;
+use std::sync::LazyLock;
 
-use layoutbench_kernels::{Effort, Isa, Options, Plan};
+use layoutbench_kernels::{Isa, Options, Plan, Wisdom};
 use layoutbench_layouts::{Block, Conversion, DType, Descriptor, Flips, MAX_BLOCKS, MAX_RANK, ffi};
 
 /// More threads than this are not used.
 const MAX_THREADS: usize = 1024;
 
+/// The options with the wisdom that `LAYOUTBENCH_WISDOM` names. engine.h has no way to report on
+/// it, so what is amiss goes to stderr, once.
+static DEFAULTS: LazyLock<Options> = LazyLock::new(|| {
+    let Some(path) = std::env::var_os("LAYOUTBENCH_WISDOM").filter(|path| !path.is_empty()) else {
+        return Options::default();
+    };
+    let (wisdom, remark) = match Wisdom::read(&path) {
+        Ok(wisdom) => (wisdom.clone(), wisdom.note()),
+        Err(error) => (
+            Wisdom::default(),
+            Some(format!("{error}; planning without it")),
+        ),
+    };
+    if let Some(remark) = remark {
+        let _ = writeln!(
+            std::io::stderr(),
+            "note: LAYOUTBENCH_WISDOM={}: {remark}",
+            path.display()
+        );
+    }
+    Options::default().with_wisdom(&wisdom)
+});
+
 pub(crate) struct Request {
     op: u32,
     src: Descriptor,
     pub dst: Descriptor,
+    /// They leave measuring to the caller, who has the workers.
     options: Options,
+    pub threads: usize,
+    pub measures: bool,
     pub cpus: Option<Vec<u32>>,
     conversion: Conversion,
     /// The values of the scale and of the shift.
@@ -64,14 +92,13 @@ impl Request {
                 op: case.op,
                 src,
                 dst,
-                options: Options::default()
+                options: DEFAULTS
+                    .clone()
                     .with_threads(threads)
                     .with_read_next(case.read_next != 0)
-                    .with_effort(match case.effort {
-                        ffi::MEASURE => Effort::Measure,
-                        _ => Effort::Estimate,
-                    })
                     .with_isa(best_up_to(text(case.max_isa))?),
+                threads,
+                measures: case.effort == ffi::MEASURE,
                 cpus: array(case.cpus, threads.min(case.threads as usize)).map(Vec::from),
                 conversion,
                 terms: [term(case.scale, counts[0])?, term(case.shift, counts[1])?],

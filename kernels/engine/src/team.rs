@@ -225,7 +225,7 @@ impl Slot {
 }
 
 #[cfg(target_os = "linux")]
-fn pin(cpu: u32) -> bool {
+pub(crate) fn pin(cpu: u32) -> bool {
     /// Beyond the largest machine that Linux can be configured for.
     const MAX_CPUS: u32 = 1 << 16;
     if cpu >= MAX_CPUS {
@@ -239,7 +239,7 @@ fn pin(cpu: u32) -> bool {
 
 /// Other systems lose the placement, not the threads.
 #[cfg(not(target_os = "linux"))]
-fn pin(_cpu: u32) -> bool {
+pub(crate) fn pin(_cpu: u32) -> bool {
     true
 }
 

@@ -148,3 +148,42 @@ fn null_and_overlapping_arguments_fail_and_write_nothing() {
     }
     assert_eq!(memory, [9; 16]);
 }
+
+#[test]
+fn both_kinds_of_workers_run_a_large_plan_by_either_effort() {
+    const LEN: u64 = 1 << 18;
+    let layout = ffi::Layout {
+        tag: c"a".as_ptr(),
+        bytes: 4 * LEN,
+        padded_dims: [LEN].as_ptr(),
+        strides: [1].as_ptr(),
+        ..plain()
+    };
+    let src = Vec::from_iter(0..LEN as u32);
+    for plan_with in [layoutbench_plan, layoutbench_plan_rayon] {
+        for effort in [ffi::ESTIMATE, ffi::MEASURE] {
+            let mut dst = vec![0_u32; src.len()];
+            // SAFETY: zeros are a valid case, its pointers outlive the plan, and the buffers are
+            // as long as the layout.
+            unsafe {
+                let plan = plan_with(&ffi::Case {
+                    struct_bytes: size_of::<ffi::Case>() as u32,
+                    element_bytes: 4,
+                    rank: 1,
+                    dims: layout.padded_dims,
+                    src: &layout,
+                    dst: &layout,
+                    threads: 2,
+                    effort,
+                    ..std::mem::zeroed()
+                });
+                assert_eq!(
+                    layoutbench_run(plan, src.as_ptr().cast(), dst.as_mut_ptr().cast()),
+                    0
+                );
+                layoutbench_free(plan);
+            }
+            assert!(dst == src);
+        }
+    }
+}
