@@ -5,10 +5,12 @@
 
 #![allow(unsafe_code)]
 
+mod broadcast;
 pub mod elements;
 mod mask;
 mod permute;
 pub mod runs;
+mod short_runs;
 mod transpose;
 
 use crate::planner::Families;
@@ -18,6 +20,9 @@ use crate::planner::Families;
 pub static MOVES: Families = &[
     &transpose::FAMILY,
     &runs::FAMILY,
+    &short_runs::FAMILY,
+    &broadcast::FAMILY,
     &permute::FAMILY,
+    &permute::cells::FAMILY,
     &mask::FAMILY,
 ];

@@ -42,7 +42,7 @@ fn applies(piece: &Piece) -> bool {
 }
 
 fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
-    let stream = target.in_memory && piece.width >= 4 * LINE;
+    let stream = target.streams_runs_of(piece.width);
     // libc knows when `rep movsb` is fastest. Within the first-level cache
     // (`copy f32 1x16x16x16 abcd`) that beats a loop on Intel's CPUs alone.
     let libc_from = if target.machine.is_intel { 4 } else { 24 } << 10;

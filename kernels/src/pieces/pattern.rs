@@ -146,7 +146,21 @@ impl Pattern {
         offsets(&loops, |each| each.dst)
     }
 
-    fn line_count(&self) -> usize {
+    pub fn loops(&self) -> &[Loop] {
+        &self.loops
+    }
+
+    /// The loop that the pattern repeats along.
+    pub fn along(&self) -> Loop {
+        self.along
+    }
+
+    /// Whether the source's lines are read again by later turns of an outer loop.
+    pub fn rereads_source(&self) -> bool {
+        self.outer.iter().any(|each| (1..LINE).contains(&each.src))
+    }
+
+    pub fn line_count(&self) -> usize {
         length(&self.loops) / LINE
     }
 
@@ -166,11 +180,12 @@ impl Pattern {
 
     /// Blocks stay in the first-level cache for the passes that are made over them; streamed ones
     /// have no passes, and are long since their ends are not streamed. If patterns lie far apart,
-    /// a block has few, which keeps it on few pages.
+    /// a block has few, which keeps it on few pages; so it has if its source must stay cached.
     pub fn walk(&self, piece: &Piece, passes: usize, stream: bool) -> Walk {
         let repeat = self.repeat();
         let adjacent = repeat.steps * repeat.dst <= MAX_LINES * LINE;
         let patterns = match (adjacent, stream) {
+            _ if self.rereads_source() => (128 / repeat.steps).max(16),
             (true, true) => 1024,
             (true, false) => (256 / passes / passes).max(16),
             (false, _) => 16,

@@ -1,6 +1,7 @@
 //! The choices that hold for a whole job: its threads, and whether it runs out of main memory.
 
-use crate::machine::Machine;
+use crate::Isa;
+use crate::machine::{LINE, Machine};
 
 /// Bytes read and written that are worth a thread: with less, handing them over takes as long
 /// as `copy f32 1x16x32x32 abcd` does.
@@ -28,23 +29,47 @@ impl Target {
             useful => limit().clamp(1, useful),
         };
         // In a sweep of copies, streaming overtakes ordinary stores at about four fifths of the
-        // last-level cache. On a mesh, the suite `reference` puts that at about one and a half
-        // times each thread's second level; but a reader then loses more than the move gains.
+        // last-level cache. On Zen, the survey's reorders put that at three eighths; on a mesh, the
+        // suite `reference` at about one and a half times each thread's second level. But a reader
+        // of the output then loses more than the move gains.
+        let is_zen = !machine.is_intel && matches!(machine.isa, Isa::Avx2 | Isa::Avx512);
+        let cached = match is_zen && !read_next {
+            true => machine.cache_bytes / 8 * 3,
+            false => machine.cache_bytes / 5 * 4,
+        };
         let exceeds_own = |own: usize| !read_next && bytes / threads > own / 2 * 3;
         Self {
             machine,
             bytes,
             threads,
-            in_memory: bytes > machine.cache_bytes / 5 * 4
-                || machine.before_mesh_bytes.is_some_and(exceeds_own),
+            in_memory: bytes > cached || machine.before_mesh_bytes.is_some_and(exceeds_own),
             read_next,
         }
+    }
+
+    /// Whether to stream runs of this length. Shorter ones are mostly partial lines.
+    pub fn streams_runs_of(&self, bytes: usize) -> bool {
+        self.in_memory && bytes >= 4 * LINE
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn zen_streams_early_unless_the_output_is_read_next() {
+        let machine = Machine {
+            isa: Isa::Avx2,
+            has_vbmi: false,
+            is_intel: false,
+            cache_bytes: 32 << 20,
+            before_mesh_bytes: None,
+        };
+        let streams =
+            |mib: usize, read_next| Target::new(machine, mib << 20, read_next, || 1).in_memory;
+        assert!(!streams(12, false) && streams(13, false) && !streams(13, true));
+    }
 
     #[test]
     fn a_mesh_streams_what_exceeds_the_cores_own_caches_unless_it_is_read_next() {
@@ -61,6 +86,7 @@ mod tests {
             let machine = Machine {
                 cache_bytes: 40 << 20,
                 before_mesh_bytes: own,
+                is_intel: true,
                 ..Machine::detect()
             };
             let target = Target::new(machine, mib << 20, read_next, || threads);

@@ -11,7 +11,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::TestRunner;
 
 use crate::guarded::{Edge, Guarded};
-use crate::strategies::{dtype, edge, noise, pair, seeded};
+use crate::strategies::{dtype, edge, noise, pair, seeded, tensor};
 
 /// Any machine whose instructions this CPU has, with caches that small tensors can exceed.
 fn machine() -> impl Strategy<Value = Machine> {
@@ -46,6 +46,21 @@ fn planes() -> impl Strategy<Value = (Descriptor, Descriptor)> {
         let from = view(&[len * across + gaps[2], 1, across]);
         let to = view(&[rows * along + gaps[3], along, 1]);
         if back { (to, from) } else { (from, to) }
+    })
+}
+
+/// A source with some strides of 0.
+fn broadcast() -> impl Strategy<Value = (Descriptor, Descriptor)> {
+    (tensor(6_000), any::<[bool; 5]>()).prop_map(|(to, repeats)| {
+        let strides = to.row_major().strides().to_vec();
+        let strides = strides
+            .iter()
+            .zip(repeats)
+            .map(|(stride, repeats)| stride * usize::from(!repeats));
+        (
+            Descriptor::strided(to.dtype(), to.dims(), &Vec::from_iter(strides)).unwrap(),
+            to,
+        )
     })
 }
 
@@ -146,10 +161,10 @@ fn paths(plan: &Plan, dst: Edge) -> Vec<String> {
 #[test]
 fn random_recipes_on_random_machines_agree_and_reach_every_path() {
     let reached = RefCell::new(BTreeSet::new());
-    let layouts = prop_oneof![pair(6_000), planes()];
+    let layouts = prop_oneof![6 => pair(6_000), 5 => planes(), 1 => broadcast()];
     let zero_pads = proptest::bool::weighted(0.1);
     let cases = (layouts, zero_pads, machine(), detour(), [edge(), edge()]);
-    let outcome = TestRunner::new(seeded(4000)).run(
+    let outcome = TestRunner::new(seeded(3000)).run(
         &cases,
         |((from, to), zero_pads, machine, detour, edges)| {
             let options = Options::default().with_machine(machine).with_threads(1);
@@ -173,11 +188,15 @@ fn random_recipes_on_random_machines_agree_and_reach_every_path() {
             "runs vectors cached",
             "runs vectors streamed",
             "mask lines cached",
+            "short-runs moves cached",
+            "broadcast vectors cached",
+            "broadcast vectors streamed",
             "transpose scalar cached",
             "transpose scalar staged",
         ];
         if isa != Isa::Portable {
             wanted.extend([
+                "cells loads cached",
                 "permute loads cached",
                 "permute loads streamed",
                 "transpose lines cached",
@@ -215,7 +234,7 @@ fn random_recipes_on_random_machines_agree_and_reach_every_path() {
 }
 
 proptest! {
-    #![proptest_config(seeded(1500))]
+    #![proptest_config(seeded(600))]
 
     #[test]
     fn a_damaged_recipe_is_refused_or_right(

@@ -3,37 +3,26 @@
 //! A tile's size is the loads that a line needs. With the tile `broadcast` both lanes of a vector
 //! share them, and may take a third more.
 
+pub mod cells;
 mod lines;
+mod windows;
 
+use std::fmt;
 use std::sync::Arc;
-use std::{array, fmt};
 
 use crate::Isa;
-use crate::machine::{LANE, LINE, WAY_BYTES};
-use crate::pieces::{PADDING, Pattern, Piece, Repeat};
+use crate::machine::{LANE, LINE, WAY_BYTES, WAYS};
+use crate::pieces::{Loop, Pattern, Piece, Repeat, gcd};
 use crate::planner::{Built, Candidate, Family, Order, Recipe, Stores, Target};
 use crate::simd::with_vector;
 use lines::{Lines, lines_for};
+use windows::{MAX_TERMS, Term, Windows};
 
 pub static FAMILY: Family = Family {
     name: "permute",
     candidates,
     build,
 };
-
-/// The most terms whose tables stay in registers.
-const MAX_TERMS: usize = 8;
-
-/// One load and one byte shuffle, giving some bytes of a line.
-#[derive(Clone, Copy, Debug)]
-#[repr(C, align(64))]
-pub struct Term {
-    /// For each byte of the line, in the encoding of [`pick`](crate::simd::Shuffle::pick).
-    pub picks: [u8; LINE],
-    /// The source offset of a window for each lane of the line. Only the first is used if the
-    /// instruction set shuffles across a whole line.
-    pub windows: [usize; LINE / LANE],
-}
 
 #[derive(Debug)]
 pub struct Permute {
@@ -69,15 +58,41 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
     // Single lines that are streamed whole pages apart all go to one memory channel.
     let one_channel = |line: &usize| isa == Isa::Avx2 && line.is_multiple_of(WAY_BYTES);
     let in_runs = stream && pattern.lines()[1..].iter().any(one_channel);
+    // Each line's pass over a block has a start-up of its own, and the last pattern is moved back.
+    let (steps, lines) = (pattern.repeat().steps as f32, pattern.line_count() as f32);
+    let repeats = pattern.along().count as f32 / steps;
+    let start_up = (8.0 + 24.0 / lines) / repeats;
+    let reread = if pattern.rereads_source() { 1.25 } else { 1.0 };
+    let reads_lines =
+        pattern.repeat().steps * pattern.repeat().src >= LINE && !pattern.rereads_source();
+    let conflicts = if reads_lines {
+        1.0
+    } else {
+        conflict_penalty(pattern.loops())
+    };
+    let factor = repeats.ceil() / repeats * reread * conflicts;
     let candidate = |&(tile, base): &(&'static str, f32)| {
         let mut recipe = Recipe::new(FAMILY.name, (tile, terms), Stores::streamed_if(stream));
         recipe.order = stream.then_some([Order::Source, Order::Destination][usize::from(in_runs)]);
-        (recipe, base + terms as f32 * per_term)
+        (recipe, (base + terms as f32 * per_term) * factor + start_up)
     };
     // A broadcast takes half the loads, which pays for its further shuffles.
     let tiles = [("loads", 0.99), ("broadcast", 0.98)];
     let tiles = &tiles[..1 + usize::from(isa == Isa::Avx2)];
     tiles.iter().map(candidate).collect()
+}
+
+/// Rows that are read a window at a time must stay in the first-level cache until the next is.
+fn conflict_penalty(loops: &[Loop]) -> f32 {
+    let in_one_set = |each: &Loop| match each.src {
+        ..LINE => 1,
+        stride => each.valid.div_ceil(WAY_BYTES / gcd(stride, WAY_BYTES)),
+    };
+    if loops.iter().map(in_one_set).product::<usize>() > WAYS {
+        3.0
+    } else {
+        1.0
+    }
 }
 
 /// The piece's pattern, and loads of up to `most` windows a line that stay inside its source.
@@ -130,89 +145,6 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         in_runs,
     });
     Some((walk, kernel))
-}
-
-/// What the loads of a pattern may be.
-struct Windows {
-    bytes: usize,
-    /// None starts later.
-    last: usize,
-    /// For one line or lane.
-    most: usize,
-    /// The bytes of a line that pick from the same windows.
-    serves: usize,
-}
-
-/// The starts of some windows in rising order, and their number.
-type Cover = ([usize; MAX_TERMS], usize);
-
-impl Windows {
-    /// The most terms that any line takes.
-    fn needed(&self, sources: &[usize]) -> Option<usize> {
-        let most = |all: usize, wanted| Some(all.max(self.cover(wanted, self.most, 1)?.1));
-        sources.chunks(self.serves).try_fold(1, most)
-    }
-
-    /// The terms for lines whose bytes come from `sources`.
-    fn terms(&self, sources: &[usize]) -> Option<Vec<Term>> {
-        let (keep, first_pick) = match self.bytes {
-            LINE => (array::from_fn(|i| i as u8), LINE),
-            _ => ([0x80; LINE], 0),
-        };
-        let unused = Term {
-            picks: keep,
-            windows: [0; LINE / LANE],
-        };
-        let mut terms = vec![unused; sources.len() / LINE * self.most];
-        let needed_anyway = self.best_cover(&sources[..self.serves])?.1;
-        let shared = (self.bytes == LINE)
-            .then(|| self.best_cover(sources))
-            .flatten();
-        let shared = shared.filter(|&(_, count)| count == needed_anyway);
-        let mut per_line = 1;
-        for (line, terms) in sources.chunks(LINE).zip(terms.chunks_mut(self.most)) {
-            for (part, wanted) in line.chunks(self.serves).enumerate() {
-                let (starts, count) = shared.or_else(|| self.best_cover(wanted))?;
-                per_line = per_line.max(count);
-                let mut taken = 0;
-                for (term, &start) in terms.iter_mut().zip(&starts[..count]) {
-                    term.windows[part * self.serves / LANE..].fill(start);
-                    let mine = start.max(taken)..start + self.bytes;
-                    for (pick, source) in term.picks[part * self.serves..].iter_mut().zip(wanted) {
-                        if mine.contains(source) {
-                            *pick = (first_pick + source - start) as u8;
-                        }
-                    }
-                    taken = mine.end;
-                }
-            }
-        }
-        let used = terms.chunks(self.most).flat_map(|line| &line[..per_line]);
-        Some(used.copied().collect())
-    }
-
-    /// Aligned windows load faster, so they win unless it takes more of them.
-    fn best_cover(&self, wanted: &[usize]) -> Option<Cover> {
-        let tight = self.cover(wanted, self.most, 1)?;
-        self.cover(wanted, tight.1, self.bytes).or(Some(tight))
-    }
-
-    /// At most `most` windows that hold all `wanted` bytes.
-    fn cover(&self, wanted: &[usize], most: usize, alignment: usize) -> Option<Cover> {
-        let (mut starts, mut count, mut covered) = ([0; MAX_TERMS], 0, 0);
-        loop {
-            let open = wanted
-                .iter()
-                .map(|&source| if source < covered { PADDING } else { source });
-            match open.fold(PADDING, usize::min) {
-                PADDING => return Some((starts, count)),
-                _ if count == most => return None,
-                first => starts[count] = self.last.min(first / alignment * alignment),
-            }
-            covered = starts[count] + self.bytes;
-            count += 1;
-        }
-    }
 }
 
 impl fmt::Display for Permute {

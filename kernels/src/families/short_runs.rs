@@ -1,0 +1,222 @@
+//! Copies or zeroes runs of up to a few lines by a fixed number of moves each, in two tight loops.
+//!
+//! A run of 40 bytes is a move of 32 and one of 8. Where the moves add up to more than the run,
+//! the last overlaps the one before it.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::kernel::{Buffers, Kernel};
+use crate::machine::LINE;
+use crate::pieces::{Block, Extent, Loop, Piece, Walk};
+use crate::planner::{Blocking, Built, Candidate, Family, Order, Recipe, Stores, Target};
+use crate::simd::{Vector, kernel, opaque, unrolled, with_vector};
+
+pub static FAMILY: Family = Family {
+    name: "short-runs",
+    candidates,
+    build,
+};
+
+/// Longer runs gain by aligned stores, and are left to the other families.
+const LONGEST: usize = 4 * LINE - 1;
+
+/// The source of every run of padding.
+static ZEROS: [u8; LONGEST] = [0; LONGEST];
+
+/// The widest move. On AVX-512 too, since a wider one would nearly always span two lines.
+const MOVE: usize = 32;
+
+/// The runs of a block along the walk's `x` and `y`, from its first in the source and destination.
+type Code = unsafe fn(&ShortRuns, *const u8, *mut u8, [usize; 2]);
+
+#[derive(Debug)]
+struct ShortRuns {
+    width: usize,
+    /// Along the walk's `x`, which is the inner loop, and its `y`.
+    loops: [Loop; 2],
+    is_zeros: bool,
+    code: Code,
+}
+
+fn applies(piece: &Piece) -> bool {
+    (piece.is_zeros || piece.moves() && !piece.is_padded())
+        && !piece.loops.is_empty()
+        && piece.width <= LONGEST
+}
+
+/// The loop that is nearest in the destination, the nearest other, and the rest.
+fn split(piece: &Piece) -> ([Loop; 2], Vec<Loop>) {
+    let mut outer = piece.loops.clone();
+    let first = outer.remove(0);
+    let nearest = (0..outer.len()).min_by_key(|&index| outer[index].distance());
+    (
+        [
+            first,
+            nearest.map_or(Loop::ONCE, |index| outer.remove(index)),
+        ],
+        outer,
+    )
+}
+
+fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
+    if !applies(piece) {
+        return Vec::new();
+    }
+    let ([first, second], _) = split(piece);
+    // The destination is written in order, unless that makes the inner loop too short to pay.
+    let swaps = first.count < 4 && second.count > first.count;
+    let recipe = Recipe {
+        block: Some(Blocking {
+            bytes: [1024, 1024, 16 << 10],
+            order: Order::Destination,
+        }),
+        order: Some([Order::Destination, Order::Source][usize::from(swaps)]),
+        ..Recipe::new(FAMILY.name, ("moves", 0), Stores::Cached)
+    };
+    let inner = if swaps { second.count } else { first.count } as f32;
+    let moves = match piece.width {
+        width @ ..=MOVE if width.is_power_of_two() => 1.0,
+        width => 1.45 + 0.05 * width.div_ceil(MOVE).saturating_sub(2) as f32,
+    };
+    let per_run = moves + 1.5 / inner + 20.0 / (first.count * second.count) as f32;
+    // It neither streams nor prefetches, but nothing streams runs that are shorter than a line
+    // and lie apart.
+    let could_stream = piece.width >= LINE || first.dst == piece.width;
+    let penalty = if target.in_memory && could_stream {
+        3.0
+    } else {
+        1.0
+    };
+    vec![(recipe, penalty * per_run * LINE as f32 / piece.width as f32)]
+}
+
+fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
+    let blocking = recipe
+        .block
+        .filter(|_| applies(piece) && recipe.stores == Stores::Cached)?;
+    let ([first, second], outer) = split(piece);
+    let [source_row, destination_row, all] = blocking.bytes.map(|bytes| bytes / piece.width);
+    // Only where the second loop is the source's row must the first be cut short for its sake.
+    let longest = if second.src < first.src {
+        destination_row.max(all / second.count)
+    } else {
+        all
+    };
+    let along = Extent::new(first.count, longest, 1);
+    let across = Extent::new(
+        second.count,
+        source_row.min(all).max(all / along.longest()),
+        1,
+    );
+    let rank = |extent: Extent, each: Loop| extent.longest() * each.distance();
+    let mut ranked = [(along, rank(along, first)), (across, rank(across, second))];
+    if blocking.order == Order::Destination {
+        ranked[1].1 = ranked[1].1.max(ranked[0].1 + 1);
+    }
+    let mut loops = [first, second];
+    if recipe.order? == Order::Source {
+        loops.reverse();
+        ranked.reverse();
+    }
+    let kernel = Arc::new(ShortRuns {
+        width: piece.width,
+        loops: loops.map(|each| Loop {
+            src: if piece.is_zeros { 0 } else { each.src },
+            ..each
+        }),
+        is_zeros: piece.is_zeros,
+        code: with_vector!(target.machine.isa, code_for(piece.width)),
+    });
+    Some((Walk::new(piece, &outer, &ranked), kernel))
+}
+
+fn code_for<V: Vector>(width: usize) -> Code {
+    match width {
+        1 => copy_runs::<V, 1, 0, 1>,
+        2 => copy_runs::<V, 2, 0, 2>,
+        3 => copy_runs::<V, 2, 1, 2>,
+        4 => copy_runs::<V, 4, 0, 4>,
+        5..8 => copy_runs::<V, 4, 1, 4>,
+        8 => copy_runs::<V, 8, 0, 8>,
+        9..=12 => copy_runs::<V, 8, 1, 4>,
+        13..16 => copy_runs::<V, 8, 1, 8>,
+        16 => copy_runs::<V, 16, 0, 16>,
+        17..=24 => copy_runs::<V, 16, 1, 8>,
+        25..32 => copy_runs::<V, 16, 1, 16>,
+        32 => copy_runs::<V, MOVE, 0, MOVE>,
+        33..=40 => copy_runs::<V, MOVE, 1, 8>,
+        41..=48 => copy_runs::<V, MOVE, 1, 16>,
+        49..=64 => copy_runs::<V, MOVE, 1, MOVE>,
+        65..=80 => copy_runs::<V, MOVE, 2, 16>,
+        81..=96 => copy_runs::<V, MOVE, 2, MOVE>,
+        97..=128 => copy_runs::<V, MOVE, 3, MOVE>,
+        129..=160 => copy_runs::<V, MOVE, 4, MOVE>,
+        161..=192 => copy_runs::<V, MOVE, 5, MOVE>,
+        193..=224 => copy_runs::<V, MOVE, 6, MOVE>,
+        _ => copy_runs::<V, MOVE, 7, MOVE>,
+    }
+}
+
+/// Each run is `COUNT` moves of `SIZE` bytes, and one of `LAST` that ends with it.
+unsafe fn copy_runs<V: Vector, const SIZE: usize, const COUNT: usize, const LAST: usize>(
+    plan: &ShortRuns,
+    src: *const u8,
+    dst: *mut u8,
+    [inner, outer]: [usize; 2],
+) {
+    let (last, [x, y]) = (plan.width - LAST, plan.loops);
+    debug_assert!((last..=plan.width).contains(&(COUNT * SIZE)));
+    // SAFETY: the caller gives runs of the piece, and the moves stay within `width`.
+    unsafe {
+        kernel!(V, {
+            for row in 0..outer {
+                let (mut from, mut to) = (src.add(row * y.src), dst.add(row * y.dst));
+                for _ in 0..inner {
+                    // One at a time, or the compiler joins them into moves of its own choice.
+                    unrolled!(COUNT, |i| {
+                        let at = i * SIZE;
+                        to.add(at)
+                            .copy_from_nonoverlapping(opaque(from).add(at), SIZE);
+                    });
+                    to.add(last).copy_from_nonoverlapping(from.add(last), LAST);
+                    (from, to) = (from.wrapping_add(x.src), to.wrapping_add(x.dst));
+                }
+            }
+        });
+    }
+}
+
+impl Kernel for ShortRuns {
+    unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
+        let [along_x, along_y] = self.loops;
+        walk.for_each(blocks, |Block { src, dst, x, y, .. }, _| {
+            let at = |x: usize, y: usize| {
+                let from = buffers
+                    .src
+                    .wrapping_add(src + x * along_x.src + y * along_y.src);
+                (
+                    from,
+                    buffers
+                        .dst
+                        .wrapping_add(dst + x * along_x.dst + y * along_y.dst),
+                )
+            };
+            let ((from, to), last) = (at(x.start, y.start), at(x.end - 1, y.end - 1));
+            debug_assert!(self.is_zeros || buffers.src_holds(last.0, self.width));
+            debug_assert!(buffers.dst_holds(last.1, self.width));
+            let from = if self.is_zeros { ZEROS.as_ptr() } else { from };
+            // SAFETY: the code was chosen for this width and CPU, and the runs are the block's.
+            unsafe { (self.code)(self, from, to, [x.len(), y.len()]) }
+        });
+    }
+}
+
+impl fmt::Display for ShortRuns {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (width, [x, y]) = (self.width, self.loops.map(|each| each.count));
+        let verb = if self.is_zeros { "fill" } else { "copy" };
+        write!(f, "{verb} {width} bytes, {x} by {y} times")
+    }
+}
