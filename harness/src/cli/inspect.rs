@@ -4,9 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use anyhow::Result;
-use layoutbench_kernels::Isa;
+use layoutbench_kernels::{Isa, Wisdom};
 
 use super::Outcome;
+use crate::cli::args::PlanningArgs;
 use crate::cli::output;
 use crate::engines::Setup;
 use crate::input;
@@ -34,6 +35,8 @@ pub(crate) struct Args {
     /// The instruction set to plan a case for [default: the best here]
     #[arg(long)]
     isa: Option<Isa>,
+    #[command(flatten)]
+    planning: PlanningArgs,
 }
 
 pub(crate) fn run(args: Args) -> Result<Outcome> {
@@ -50,8 +53,11 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
         threads: args.threads.get(),
         cpus: None,
         isa: args.isa,
+        planning: args.planning.planning(),
         read_next: false,
     };
+    let wisdom = setup.planning.wisdom.iter();
+    wisdom.filter_map(Wisdom::note).for_each(output::note);
     let plan_for = (!is_file).then_some(&setup);
     if args.json {
         output::print(inspect::json(&workload, plan_for)?)?;

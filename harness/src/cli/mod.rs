@@ -19,6 +19,7 @@ mod replay;
 mod report;
 mod run;
 mod session;
+mod tune;
 mod why;
 
 use std::process::ExitCode;
@@ -54,6 +55,7 @@ enum Command {
     Replay(replay::Args),
     Why(why::Args),
     Profile(profile::Args),
+    Tune(tune::Args),
     Init(init::Args),
     Gate(gate::Args),
     Compare(compare::Args),
@@ -70,6 +72,7 @@ impl Command {
             Self::Numa(args) => numa::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Why(args) => why::run(args),
+            Self::Tune(args) => tune::run(args),
             Self::Profile(args) => profile::run(args),
             Self::Init(args) => init::run(args),
             Self::Gate(args) => gate::run(args),

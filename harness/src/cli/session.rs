@@ -53,14 +53,16 @@ fn open(
         time_seconds: args.seconds(),
         ..Invocation::default()
     };
-    Session::start(
+    let mut session = Session::start(
         invocation,
         args.out.as_deref(),
         conditions,
         args.isa,
         args.timeout(),
         load,
-    )
+    )?;
+    session.plan_by(args.planning.planning());
+    Ok(session)
 }
 
 /// Measures every case under every condition.

@@ -24,7 +24,11 @@ impl Engine for BuiltIn {
 pub(crate) fn kernel_plan(case: &Case, setup: &Setup) -> Result<Plan, layoutbench_kernels::Error> {
     let mut options = Options::default()
         .with_threads(setup.threads)
+        .with_effort(setup.planning.effort)
         .with_read_next(setup.read_next);
+    if let Some(wisdom) = &setup.planning.wisdom {
+        options = options.with_wisdom(wisdom);
+    }
     if let Some(isa) = setup.isa {
         options = options.with_isa(isa);
     }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
 
 use anyhow::{Context, ensure};
+use layoutbench_kernels::Effort;
 use layoutbench_layouts::{Descriptor, ffi};
 
 use super::idle::{self, Watch};
@@ -245,7 +246,10 @@ fn describe<T>(case: &Case, setup: &Setup, use_it: impl FnOnce(&ffi::Case) -> T)
         scale_dims: or_null(&scale_dims),
         shift_dims: or_null(&shift_dims),
         flipped_dims: conversion.flips().bits(),
-        effort: ffi::ESTIMATE,
+        effort: match setup.planning.effort {
+            Effort::Measure => ffi::MEASURE,
+            _ => ffi::ESTIMATE,
+        },
         read_next: setup.read_next.into(),
     })
 }

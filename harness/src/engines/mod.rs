@@ -16,7 +16,7 @@ mod terms;
 use std::path::Path;
 
 use anyhow::{bail, ensure};
-use layoutbench_kernels::Isa;
+use layoutbench_kernels::{Effort, Isa, Wisdom};
 
 pub(crate) use self::built_in::kernel_plan;
 use self::foreign::Foreign;
@@ -42,6 +42,15 @@ pub(crate) struct Setup {
     pub isa: Option<Isa>,
     /// The destination is read right after each call.
     pub read_next: bool,
+    pub planning: Planning,
+}
+
+/// How plans are chosen.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Planning {
+    pub effort: Effort,
+    /// For the project's own kernels.
+    pub wisdom: Option<Wisdom>,
 }
 
 /// Why an engine does not take a case.

@@ -12,6 +12,7 @@ mod runner;
 mod session;
 mod supervisor;
 mod timing;
+mod tune;
 
 pub(crate) use condition::{ALL_THREADS, Condition, ConditionGrid};
 pub(crate) use fixture::{Fixture, TimedPlan};
@@ -20,3 +21,4 @@ pub(crate) use runner::Runner;
 pub(crate) use session::Session;
 pub(crate) use supervisor::{Ended, announce_exit};
 pub(crate) use timing::{Budget, Clock, Failure, Monotonic, Pace};
+pub(crate) use tune::{Tuned, Tuner};

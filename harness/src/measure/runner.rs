@@ -11,7 +11,7 @@ use super::timing::{Clock, Lockstep, Monotonic};
 use super::{Budget, Condition, Failure};
 use crate::cases::Case;
 use crate::engines::activity::EngineCall;
-use crate::engines::{Engine, Setup};
+use crate::engines::{Engine, Planning, Setup};
 use crate::machine::{HardwareCounters, Placement, Pool, Pools, Topology};
 use crate::record::{Cache, Key, Node, Row, Timing};
 
@@ -28,6 +28,7 @@ pub(crate) struct Runner {
     pub(super) has_random_offsets: bool,
     /// The system has refused to pin a thread.
     pub(super) is_unpinned: bool,
+    pub(super) planning: Planning,
     isa: Option<Isa>,
     pools: Pools,
     /// Those of the last measurement.
@@ -170,6 +171,7 @@ impl Runner {
                     cpus: pinned(pool),
                     isa: self.isa,
                     read_next: condition.cache == Cache::Consumed,
+                    planning: self.planning.clone(),
                 },
                 engines: &self.engines,
                 crashes: &self.crashes,

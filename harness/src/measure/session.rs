@@ -8,11 +8,11 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::Result;
-use layoutbench_kernels::Isa;
+use layoutbench_kernels::{Effort, Isa};
 
 use super::{Budget, Condition, Failure, Fixture, Runner, supervisor};
 use crate::cases::Case;
-use crate::engines::{Engine, limit};
+use crate::engines::{BUILT_IN, Engine, Planning, limit};
 use crate::machine::{self, HardwareCounters, Host};
 use crate::record::{Invocation, Key, Row, Run, RunFolder, Status};
 use crate::units;
@@ -140,6 +140,22 @@ impl Session {
         if host.huge_pages.as_deref() == Some("never") {
             self.note("transparent huge pages are turned off, so all buffers are on small pages");
         }
+    }
+
+    /// Has the engines plan this way, and records what a reader must know of it.
+    pub fn plan_by(&mut self, planning: Planning) {
+        if planning.effort == Effort::Measure {
+            self.note("engines that can are asked to choose their plans by timing them");
+        }
+        if let Some(wisdom) = &planning.wisdom {
+            let choices = units::count(wisdom.usable(), "saved choice");
+            self.note(format_args!(
+                "the engine {BUILT_IN} has {choices} for this CPU; a library takes its own from \
+                 LAYOUTBENCH_WISDOM"
+            ));
+            wisdom.note().into_iter().for_each(|note| self.note(note));
+        }
+        self.runner.planning = planning;
     }
 
     /// Leaves room for [`Fixture::move_buffers`] to take the buffers to other pages.

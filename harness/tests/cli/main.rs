@@ -18,4 +18,5 @@ mod numa;
 mod report;
 mod run;
 mod shell;
+mod tune;
 mod why;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use layoutbench_kernels::Isa;
 
+use super::PlanningArgs;
 use crate::machine::{Node, NodeChoice, Placement, Topology};
 use crate::measure::{ALL_THREADS, Condition, ConditionGrid};
 use crate::record::{Cache, Pages};
@@ -57,6 +58,8 @@ pub(crate) struct MeasureArgs {
     /// The folder for the results [default: a new one under ./results]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub planning: PlanningArgs,
     #[command(flatten)]
     pub placement: PlacementArgs,
 }
@@ -123,7 +126,7 @@ impl MeasureArgs {
     }
 }
 
-fn threads(text: &str) -> Result<usize, String> {
+pub(crate) fn threads(text: &str) -> Result<usize, String> {
     match text.trim().parse() {
         Ok(count @ 1..=MOST_THREADS) => Ok(count),
         _ if text.trim().eq_ignore_ascii_case("all") => Ok(ALL_THREADS),
@@ -149,7 +152,7 @@ fn seconds_up_to(most: f64, text: &str) -> Result<f64, String> {
     }
 }
 
-fn isa(text: &str) -> Result<Isa, String> {
+pub(crate) fn isa(text: &str) -> Result<Isa, String> {
     let isa = text.parse::<Isa>().map_err(|error| error.to_string())?;
     let available = Isa::available();
     if available.contains(&isa) {

@@ -3,7 +3,9 @@
 mod build;
 mod cases;
 mod measure;
+mod planning;
 
 pub(crate) use build::BuildArgs;
 pub(crate) use cases::{CaseArgs, Selection};
-pub(crate) use measure::{MeasureArgs, seconds};
+pub(crate) use measure::{MeasureArgs, isa, seconds, threads};
+pub(crate) use planning::PlanningArgs;

@@ -19,7 +19,7 @@ fn plan(case: &Case, setup: &Setup) -> String {
         return format!("none: only oneDNN runs a {}", case.op);
     }
     match engines::kernel_plan(case, setup) {
-        Ok(plan) => plan.to_string(),
+        Ok(plan) => format!("{plan:#}"),
         Err(error) => format!("none: {error}"),
     }
 }
