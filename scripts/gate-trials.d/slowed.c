@@ -1,5 +1,6 @@
-/* Passes every call on to the library in $REAL_ENGINE. Built with -DPERCENT=6, it makes the case
- * that is planned $SLOWED_CASE-th, counting distinct cases from 1, that much slower. */
+/* Passes every call on to the library in $REAL_ENGINE. The case that is planned $FAULTY_CASE-th,
+ * counting distinct cases from 1, is PERCENT slower, and every 40th call of each of its plans stalls
+ * for STALL call-times. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,8 +12,11 @@
 typedef struct {
     void *real;
     double share, calls_owed;
-    int is_short;
+    int is_short, stall, calls;
 } plan;
+
+/* Volatile, so that the two sides differ in their data and not in their code. */
+static volatile struct { int percent, stall, never_zero; } fault = {PERCENT, STALL, 1};
 
 static void *(*real_plan)(const layoutbench_case *);
 static int (*real_run)(void *, const void *, void *);
@@ -46,13 +50,16 @@ void *layoutbench_plan(const layoutbench_case *c) {
     void *real = real_plan(c);
     if (!real) return NULL;
     plan *p = malloc(sizeof *p);
-    *p = (plan){real, number_of(c) == atoi(getenv("SLOWED_CASE")) ? PERCENT / 100.0 : 0, 0, 0};
+    int is_faulty = number_of(c) == atoi(getenv("FAULTY_CASE"));
+    *p = (plan){.real = real, .share = is_faulty * fault.percent / 100.0, .stall = is_faulty * fault.stall};
     return p;
 }
 
 /* A long call is drawn out. One too short to time is now and then made twice. */
 int layoutbench_run(void *handle, const void *src, void *dst) {
     plan *p = handle;
+    if (++p->calls % 40 == 0)
+        for (int again = 0; again < p->stall; again++) real_run(p->real, src, dst);
     if (p->is_short) {
         for (p->calls_owed += p->share; p->calls_owed >= 1; p->calls_owed--) real_run(p->real, src, dst);
         return real_run(p->real, src, dst);

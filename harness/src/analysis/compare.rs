@@ -19,10 +19,18 @@ struct Margins {
     parallel_percent: f64,
     /// The median over all rows of the limit's time in head over that in base.
     drift: f64,
+    /// The runs are from different CPUs, and no verdict across them was asked for.
+    is_incomparable: bool,
 }
 
 /// The verdict on every row of either run, under the threshold and the flags in `rules`.
-pub fn judge(base: &Run, head: &Run, rules: Verdicts, noise_percent: f64) -> Verdicts {
+pub fn judge(
+    base: &Run,
+    head: &Run,
+    rules: Verdicts,
+    noise_percent: f64,
+    across_cpus: bool,
+) -> Verdicts {
     let pairs = pairs(base, head);
     let drifts = pairs
         .iter()
@@ -32,13 +40,15 @@ pub fn judge(base: &Run, head: &Run, rules: Verdicts, noise_percent: f64) -> Ver
         percent: rules.threshold_percent.max(noise_percent),
         parallel_percent: rules.threshold_percent.max(noise_twice),
         drift: median(&drifts.collect::<Vec<_>>()).unwrap_or(1.0),
+        is_incomparable: base.host.cpu != head.host.cpu && !across_cpus,
     };
     let cases = pairs
         .into_iter()
         .filter_map(|(base, head)| judge_pair(base, head, &margins));
     let cases: Vec<Judged> = cases.collect();
     let method = format!(
-        "The change is that of each row's share of its own limit, stated as time, so that what slows the whole machine cancels. \
+        "The change is that of each row's share of its own limit, stated as time, so that what slows the whole machine cancels: \
+         head's time is scaled to base's limit. \
          It counts beyond the threshold ({}%) and the noise between runs ({}%), whichever is greater.",
         units::short_number(rules.threshold_percent),
         units::short_number(noise_percent)
@@ -47,7 +57,7 @@ pub fn judge(base: &Run, head: &Run, rules: Verdicts, noise_percent: f64) -> Ver
         threshold_percent: margins.percent,
         method,
         by_share: true,
-        warnings: warnings(base, head, &cases),
+        warnings: warnings(base, head, &cases, margins.is_incomparable),
         cases,
         ..rules
     }
@@ -56,10 +66,7 @@ pub fn judge(base: &Run, head: &Run, rules: Verdicts, noise_percent: f64) -> Ver
 /// Rows with the same parameters. The instruction set is the engine's own choice, and a commit
 /// may change it, so rows that differ in nothing else match too.
 fn pairs<'a>(base: &'a Run, head: &'a Run) -> Vec<(Option<&'a Row>, Option<&'a Row>)> {
-    let any_isa = |row: &Row| Key {
-        isa: String::new(),
-        ..row.key.clone()
-    };
+    let any_isa = |row: &Row| row.key.without_isa();
     let head_keys: HashSet<&Key> = head.rows.iter().map(|row| &row.key).collect();
     let (exact, others): (Vec<&Row>, Vec<&Row>) = base
         .rows
@@ -94,13 +101,10 @@ fn pairs<'a>(base: &'a Run, head: &'a Run) -> Vec<(Option<&'a Row>, Option<&'a R
 fn judge_pair(base: Option<&Row>, head: Option<&Row>, margins: &Margins) -> Option<Judged> {
     let ns = |row: Option<&Row>| Some(row?.ns()?.value);
     let mut judged = Judged {
-        key: head.or(base)?.key.clone(),
-        verdict: Verdict::Unchanged,
-        ratio: None,
         base_ns: ns(base),
         head_ns: ns(head),
-        allowed: false,
-        note: String::new(),
+        unsupported: (base.into_iter().chain(head)).all(|row| row.status == Status::Skipped),
+        ..Judged::new(head.or(base)?.key.clone(), Verdict::Unchanged, "")
     };
     (judged.verdict, judged.note) = match (base, head) {
         (_, None) => (Verdict::Missing, String::new()),
@@ -109,6 +113,7 @@ fn judge_pair(base: Option<&Row>, head: Option<&Row>, margins: &Margins) -> Opti
         (None, Some(_)) => (Verdict::Added, String::new()),
         (_, Some(head)) if head.status == Status::Skipped => (Verdict::Skipped, head.note.clone()),
         (Some(base), _) if base.status != Status::Ok => (Verdict::BaseFailed, base.note.clone()),
+        _ if margins.is_incomparable => (Verdict::Skipped, "another CPU".into()),
         (Some(base), Some(head)) => {
             let by_time = head.ns()?.over(base.ns()?);
             let by_share = base
@@ -169,7 +174,7 @@ impl Margins {
     }
 }
 
-fn warnings(base: &Run, head: &Run, cases: &[Judged]) -> Vec<String> {
+fn warnings(base: &Run, head: &Run, cases: &[Judged], is_incomparable: bool) -> Vec<String> {
     type Fact = (&'static str, fn(&Run) -> String);
     let facts: [Fact; 7] = [
         ("name", |run| run.host.name.clone()),
@@ -197,7 +202,13 @@ fn warnings(base: &Run, head: &Run, cases: &[Judged]) -> Vec<String> {
         .collect();
 
     let mut warnings = Vec::new();
-    if !differences.is_empty() {
+    if is_incomparable {
+        warnings.push(format!(
+            "The runs are from different CPUs ({} and {}), and a kernel's share of the limit changes \
+             with the CPU, so times get no verdict. Measure both on one, or give --across-cpus.",
+            base.host.cpu, head.host.cpu
+        ));
+    } else if !differences.is_empty() {
         warnings.push(format!(
             "The hosts differ, so a change may be the machine's and not the code's: {}.",
             differences.join("; ")
@@ -225,7 +236,7 @@ fn warnings(base: &Run, head: &Run, cases: &[Judged]) -> Vec<String> {
             units::count(lost, "row")
         ));
     }
-    if cases.iter().all(|case| case.ratio.is_none()) {
+    if !is_incomparable && cases.iter().all(|case| case.ratio.is_none()) {
         warnings.push("No row was timed in both runs with the same case, engine, threads, cache, pages and nodes. `layoutbench report` sets unlike runs side by side.".into());
     }
     warnings
@@ -246,7 +257,7 @@ mod tests {
             threshold_percent: 5.0,
             ..Verdicts::default()
         };
-        judge(base, head, rules, 10.0)
+        judge(base, head, rules, 10.0, true)
     }
 
     #[test]

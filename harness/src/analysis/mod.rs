@@ -5,6 +5,7 @@ mod conditions;
 mod data;
 pub(crate) mod doubts;
 pub(crate) mod drift;
+pub(crate) mod history;
 pub(crate) mod layouts;
 pub(crate) mod numa;
 pub(crate) mod ratios;

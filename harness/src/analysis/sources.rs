@@ -78,6 +78,7 @@ fn belong_together(a: &Run, b: &Run) -> bool {
         && same_place
         // Remedies are worked out over a whole model.
         && a.replay.is_none()
+        && a.history.is_none()
         && measured(a).is_disjoint(&measured(b))
 }
 
@@ -129,6 +130,9 @@ fn merge(mut pieces: Vec<Source>) -> Source {
         let present = text::listed(present.iter().map(usize::to_string), 16);
         run.notes
             .push(format!("Of {expected} shards, only {present} are here."));
+    }
+    if let Some(verdicts) = &mut run.verdicts {
+        verdicts.unfinished |= !run.complete;
     }
     whole
 }

@@ -33,6 +33,9 @@ pub(crate) struct Args {
     /// How far runs of the same code differ on this machine; no smaller change counts
     #[arg(long, value_name = "PERCENT", default_value_t = compare::NOISE_PERCENT, value_parser = percent)]
     noise: f64,
+    /// Judge times from different CPUs too, although a change may then be the CPU's
+    #[arg(long)]
+    across_cpus: bool,
     /// Where to write the report [default: a new folder under ./results/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -45,9 +48,9 @@ pub(crate) struct Rules {
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     pub(super) threshold: Option<f64>,
     /// Accept a slowdown in the cases that match; may be repeated
-    #[arg(long, value_name = "REGEX")]
+    #[arg(long, value_name = "REGEX", value_parser = allowance)]
     allow: Vec<Regex>,
-    /// Exit 3 if a case stays undecided
+    /// Exit 3 if there is no evidence on a case: it is undecided, or missing on one side
     #[arg(long)]
     strict: bool,
     /// Fail on wrong outputs and crashes alone
@@ -81,9 +84,16 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
     let sides = [side("base", &args.base)?, side("head", &args.head)?];
     let [base, head] = [&args.base, &args.head].map(|path| path.display().to_string());
     let rules = args.rules.verdicts(&base, &head);
-    let mut verdicts = compare::judge(&sides[0].run, &sides[1].run, rules, args.noise);
+    let mut verdicts = compare::judge(
+        &sides[0].run,
+        &sides[1].run,
+        rules,
+        args.noise,
+        args.across_cpus,
+    );
     for Judged { key, allowed, .. } in &mut verdicts.cases {
-        *allowed = args.rules.allows(&key.case);
+        *allowed =
+            args.rules.allows(&key.case) || args.rules.allows(&sides[1].run.case_name(&key.case));
     }
     verdicts.warnings.iter().for_each(output::warn);
     let folder = record::folder_without_a_run(args.out.as_deref(), "compare")?;
@@ -113,12 +123,22 @@ pub(super) fn percent(text: &str) -> Result<f64, &'static str> {
         .ok_or("write a percentage of 0 or more, such as 5 or 2.5")
 }
 
+/// Refuses what an unset shell variable leaves of a pattern, such as `` or `copy|`. `.*` is meant.
+fn allowance(text: &str) -> Result<Regex> {
+    let pattern = Regex::new(text)?;
+    let has_empty_part = pattern.is_match("") && pattern.is_match("\0") && !text.contains(".*");
+    if text.trim().is_empty() || has_empty_part {
+        bail!("a blank pattern or alternative matches every case; if that is meant, write `.`");
+    }
+    Ok(pattern)
+}
+
 impl From<&Verdicts> for Outcome {
     fn from(verdicts: &Verdicts) -> Self {
         match verdicts.conclusion() {
-            Conclusion::Passed => Self::Success,
+            Conclusion::Passed | Conclusion::PassedInPart => Self::Success,
             Conclusion::Undecided => Self::Undecided,
-            Conclusion::NothingCompared => Self::Unusable,
+            Conclusion::NothingCompared | Conclusion::Unfinished => Self::Unusable,
             Conclusion::Failed => Self::Failed,
         }
     }

@@ -2,15 +2,16 @@
 
 use anyhow::{Result, ensure};
 
-use super::Outcome;
+use super::args::{BuildArgs, CaseArgs, MeasureArgs};
 use super::compare::Rules;
 use super::project::Project;
+use super::{Outcome, output, session};
 use crate::cases::{Case, Suite};
-use crate::cli::args::{BuildArgs, CaseArgs, MeasureArgs};
-use crate::cli::output;
-use crate::cli::session;
 use crate::engines::{self, BUILT_IN, Engine};
-use crate::gate::{self, Build, Gate, SIDES, Slowdown};
+use crate::gate::{self, Build, Gate, GateOptions, Goal, SIDES, Slowdown};
+use crate::machine;
+use crate::measure::Session;
+use crate::record::Verdicts;
 
 const AFTER_HELP: &str = "\
 With no cases it takes the suite `ci`. A layoutbench.toml, as `init` writes it, gives defaults for
@@ -23,16 +24,12 @@ Examples:
   layoutbench gate --calibrate";
 
 const TIME_HELP: &str = "Seconds per case on average: clear cases stop early, and doubtful ones get \
-                         the rest [default: 0.9, and at least 5 in all]";
+                         the rest. Cases that look slower may triple it [default: 0.9, and at least \
+                         5 in all]";
 
 /// Fail if one build of an engine is slower than another, or wrong
 #[derive(clap::Args)]
-#[command(
-    after_help = AFTER_HELP,
-    mut_arg("engines", |arg| arg.hide(true)),
-    mut_arg("threads", |arg| arg.help("Thread counts; `all` is every usable CPU [default: 1]")),
-    mut_arg("time", |arg| arg.help(TIME_HELP)),
-)]
+#[command(after_help = AFTER_HELP)]
 pub(crate) struct Args {
     /// What to compare with: a git revision to build, or a library that exports engine.h
     #[arg(long, value_name = "REV|LIB", required_unless_present_any = ["calibrate", "list"])]
@@ -40,8 +37,6 @@ pub(crate) struct Args {
     /// What to judge [default: the working tree, built like the base]
     #[arg(long, value_name = "REV|LIB", conflicts_with = "calibrate")]
     head: Option<String>,
-    #[command(flatten)]
-    rules: Rules,
     /// Find this machine's false-alarm rate and the smallest slowdown it catches, on two copies of
     /// --base or on the built-in engine
     #[arg(long)]
@@ -50,80 +45,146 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value = "20", requires = "calibrate")]
     runs: std::num::NonZeroUsize,
     #[command(flatten)]
+    gate: GateArgs,
+}
+
+/// What `gate` and `history` share.
+#[derive(clap::Args)]
+#[command(
+    mut_arg("engines", |arg| arg.hide(true)),
+    mut_arg("threads", |arg| arg.help("Thread counts; `all` is every usable CPU [default: 1]")),
+    mut_arg("time", |arg| arg.help(TIME_HELP)),
+)]
+pub(super) struct GateArgs {
+    #[command(flatten)]
+    pub rules: Rules,
+    #[command(flatten)]
     cases: CaseArgs,
     #[command(flatten)]
-    measure: MeasureArgs,
+    pub measure: MeasureArgs,
     #[command(flatten)]
-    build: BuildArgs,
+    pub build: BuildArgs,
+    #[arg(skip)]
+    has_default_threads: bool,
 }
 
 pub(crate) fn run(mut args: Args) -> Result<Outcome> {
-    ensure!(
-        args.measure.engines.is_empty(),
-        "the gate takes its engines from --base and --head, and not from --engine"
-    );
-    Project::find()?.fill(&mut args.build, &mut args.cases, &mut args.rules)?;
-    let Some(cases) = args.cases.cases(|| Suite::Ci.cases())? else {
+    let Some(cases) = args.gate.resolve()? else {
         return Ok(Outcome::Success);
     };
-    if args.measure.threads.is_empty() {
-        args.measure.threads = vec![1];
+    if args.calibrate {
+        return calibrate(&args, &cases);
     }
-    let options = args.build.options()?;
-    let is_built_in = args.calibrate && args.base.is_none() && options.command.is_none();
-    let base = (!is_built_in)
+    let options = args.gate.build.options()?;
+    let base = options.build(args.base.as_deref())?;
+    let head = options.build(args.head.as_deref())?;
+    session::finish(args.gate.judge(&cases, [&base, &head], None)?)
+}
+
+fn calibrate(args: &Args, cases: &[Case]) -> Result<Outcome> {
+    let options = args.gate.build.options()?;
+    let has_library = args.base.is_some() || options.command.is_some();
+    let build = has_library
         .then(|| options.build(args.base.as_deref()))
         .transpose()?;
-    let head = (!args.calibrate)
-        .then(|| options.build(args.head.as_deref()))
-        .transpose()?;
-    let sides = base
-        .as_ref()
-        .map(|base| [base, head.as_ref().unwrap_or(base)]);
-    let slowdown = args.calibrate.then(Slowdown::default);
-
-    let mut session =
-        session::start_with("gate", &args.measure, || load(sides, slowdown.as_ref()))?;
-    session.run_mut().settings.shard = args.cases.selection.shard.map(|shard| shard.to_string());
-    let bar = output::progress(cases.len() * session.conditions().len());
-    let progress = |index: usize, case: &Case| {
-        bar.set_position(bar.position().max(index as u64));
-        bar.set_message(case.to_string());
-    };
-    let (threshold, time) = (args.rules.threshold(), args.measure.time);
-    let gate = Gate::new(&mut session, &cases, threshold, time, &progress);
-    let [base, head] = sides.map_or(["the built-in engine"; 2], |sides| {
-        sides.map(|side| &*side.title)
-    });
-    let mut rules = args.rules.verdicts(base, head);
-    // A calibration stores one run, which shows whether there is anything sound to calibrate on.
-    rules.report_only |= args.calibrate;
-    gate.run(&mut session, rules, |case| {
-        args.rules.allows(&case.to_string())
+    let slowdown = Slowdown::default();
+    let built_in = || engines::load_all(&[BUILT_IN.into()]);
+    let mut session = args.gate.start(|| {
+        Ok(slowdown.plant_in_head(match &build {
+            Some(build) => load([build, build])?,
+            None => built_in()?.into_iter().chain(built_in()?).collect(),
+        }))
     })?;
-
-    let is_sound = session.run().verdicts.as_ref().map(Outcome::from) == Some(Outcome::Success);
-    let calibrate = |slowdown| gate::calibrate(&gate, &mut session, &slowdown, args.runs.get());
-    let findings = slowdown.filter(|_| is_sound).map(calibrate).transpose()?;
-    bar.finish_and_clear();
-    let lines = findings.iter().flat_map(|findings| findings.lines());
-    (session.run_mut().notes).extend(lines.map(|line| line.trim().to_owned()));
+    let gate = Gate::new(&mut session, cases, &args.gate.options(None), &|_, _, _| ());
+    let title = build
+        .as_ref()
+        .map_or("the built-in engine", |build| &build.title);
+    // One run is stored, and shows whether there is anything sound to calibrate on.
+    let rules = Verdicts {
+        report_only: true,
+        ..args.gate.rules.verdicts(title, title)
+    };
+    gate.run(&mut session, rules, |_| false)?;
+    if session.run().verdicts.as_ref().map(Outcome::from) != Some(Outcome::Success) {
+        return session::finish(session);
+    }
+    let findings = gate::calibrate(&gate, &mut session, &slowdown, args.runs.get())?;
+    let lines = findings.lines().map(|line| line.trim().to_owned());
+    session.run_mut().notes.extend(lines);
     let outcome = session::finish(session)?;
-    findings.map_or(Ok(()), |text| output::print(format_args!("\n{text}")))?;
+    output::print(format_args!("\n{findings}"))?;
     Ok(outcome)
 }
 
-/// The engines of base and head, or twice the built-in one.
-fn load(sides: Option<[&Build; 2]>, slowdown: Option<&Slowdown>) -> Result<Vec<Box<dyn Engine>>> {
-    let built_in = || engines::load_all(&[BUILT_IN.into()]).map(|mut all| all.remove(0));
-    let pair = match sides {
-        Some([base, head]) => {
-            engines::load_pair([(SIDES[0], &base.library), (SIDES[1], &head.library)])?
+impl GateArgs {
+    /// Fills in the defaults, and gives the cases; `None` if they were only to be listed.
+    pub fn resolve(&mut self) -> Result<Option<Vec<Case>>> {
+        ensure!(
+            self.measure.engines.is_empty(),
+            "the engines are the builds that are compared, so --engine does not apply"
+        );
+        Project::find()?.fill(&mut self.build, &mut self.cases, &mut self.rules)?;
+        self.has_default_threads = self.measure.threads.is_empty();
+        if self.has_default_threads {
+            self.measure.threads = vec![1];
         }
-        None => [built_in()?, built_in()?],
-    };
-    Ok(match slowdown {
-        Some(slowdown) => slowdown.plant_in_head(pair).into(),
-        None => pair.into(),
-    })
+        self.cases.cases(|| Suite::Ci.cases())
+    }
+
+    /// Runs the gate on base and head, in a child process (see [`Session::start`]).
+    pub fn judge(
+        &self,
+        cases: &[Case],
+        builds: [&Build; 2],
+        precision: Option<f64>,
+    ) -> Result<Session> {
+        let [base, head] = builds;
+        let mut session = self.start(|| load(builds))?;
+        if head.commit.is_some() {
+            session
+                .run_mut()
+                .settings
+                .user_commit
+                .clone_from(&head.commit);
+        }
+        let mut options = self.options(precision);
+        // The rayon path takes two threads to show, and a gate of a commit must not overlook it.
+        if self.has_default_threads && head.commit.is_some() {
+            options.rayon_threads = Some(machine::usable_cpus().min(2));
+        }
+        let bar = output::progress(0);
+        let progress = |index: usize, count: usize, case: &Case| {
+            bar.set_length(count as u64);
+            bar.set_position(bar.position().max(index as u64));
+            bar.set_message(case.name());
+        };
+        let gate = Gate::new(&mut session, cases, &options, &progress);
+        let rules = self.rules.verdicts(&base.title, &head.title);
+        gate.run(&mut session, rules, |case| {
+            self.rules.allows(&case.to_string()) || self.rules.allows(&case.name())
+        })?;
+        Ok(session)
+    }
+
+    fn start(&self, load: impl FnOnce() -> Result<Vec<Box<dyn Engine>>>) -> Result<Session> {
+        let mut session = session::start_with("gate", &self.measure, load)?;
+        let shard = self.cases.selection.shard;
+        session.run_mut().settings.shard = shard.map(|shard| shard.to_string());
+        Ok(session)
+    }
+
+    fn options(&self, precision_percent: Option<f64>) -> GateOptions {
+        GateOptions {
+            goal: Goal {
+                threshold_percent: self.rules.threshold(),
+                precision_percent,
+            },
+            seconds_per_case: self.measure.time,
+            rayon_threads: None,
+        }
+    }
+}
+
+fn load([base, head]: [&Build; 2]) -> Result<Vec<Box<dyn Engine>>> {
+    engines::load_pair([(SIDES[0], &base.library), (SIDES[1], &head.library)])
 }

@@ -6,6 +6,7 @@ mod compare;
 mod completions;
 pub mod embed;
 mod gate;
+mod history;
 mod init;
 mod inspect;
 mod invocation;
@@ -36,7 +37,7 @@ Example:
 Exit status, the first that applies:
   1  a regression, a wrong output or a crashed engine
   2  bad input, a failed build, or nothing could be measured
-  3  under `gate --strict`, a case stayed undecided";
+  3  under --strict, a case stayed undecided or is missing";
 
 /// Measures what tensor memory layouts cost to copy, convert and pad
 #[derive(Parser)]
@@ -58,6 +59,7 @@ enum Command {
     Tune(tune::Args),
     Init(init::Args),
     Gate(gate::Args),
+    History(history::Args),
     Compare(compare::Args),
     Report(report::Args),
     Completions(completions::Args),
@@ -76,6 +78,7 @@ impl Command {
             Self::Profile(args) => profile::run(args),
             Self::Init(args) => init::run(args),
             Self::Gate(args) => gate::run(args),
+            Self::History(args) => history::run(args),
             Self::Compare(args) => compare::run(args),
             Self::Report(args) => report::run(args),
             Self::Completions(args) => completions::run(args),

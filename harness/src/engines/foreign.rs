@@ -6,6 +6,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use layoutbench_kernels::Effort;
@@ -19,7 +20,7 @@ use crate::cases::{Case, Op};
 pub(super) struct Foreign {
     name: String,
     path: PathBuf,
-    library: Library,
+    library: Arc<Library>,
     exports: Exports,
     watch: Watch,
 }
@@ -63,7 +64,7 @@ impl Foreign {
             Ok(Self {
                 name: name.to_owned(),
                 path,
-                library,
+                library: Arc::new(library),
                 exports,
                 watch: Watch::default(),
             })
@@ -75,6 +76,22 @@ impl Foreign {
         activity::while_loading(&library, load).with_context(|| {
             let path = path.display();
             format!("cannot load {path} as a shared library that exports engine.h")
+        })
+    }
+
+    /// The same library as the users of its Rust API run it, if it offers that.
+    pub(super) fn through_rayon(&self) -> Option<Self> {
+        // SAFETY: engine.h gives it the signature of `layoutbench_plan`.
+        let plan = unsafe { self.library.function("layoutbench_plan_rayon") }.ok()?;
+        Some(Self {
+            name: format!("{}-rayon", self.name),
+            path: self.path.clone(),
+            library: self.library.clone(),
+            exports: Exports {
+                plan,
+                ..self.exports
+            },
+            watch: Watch::default(),
         })
     }
 

@@ -181,8 +181,8 @@ pub(crate) fn load_all(specs: &[String]) -> anyhow::Result<Vec<Box<dyn Engine>>>
 }
 
 /// Loads two builds of one engine under the given names. They share nothing, even if they are one
-/// file.
-pub(crate) fn load_pair(builds: [(&str, &Path); 2]) -> anyhow::Result<[Box<dyn Engine>; 2]> {
+/// file. If both offer a rayon path, those follow as two more engines.
+pub(crate) fn load_pair(builds: [(&str, &Path); 2]) -> anyhow::Result<Vec<Box<dyn Engine>>> {
     ensure!(
         library::CAN_ISOLATE,
         "only glibc can keep two builds of a library apart in one process, and this system has \
@@ -200,7 +200,18 @@ pub(crate) fn load_pair(builds: [(&str, &Path); 2]) -> anyhow::Result<[Box<dyn E
             shared.display()
         );
     }
-    Ok([Box::new(first), Box::new(second)])
+    let rayon = match [&first, &second].map(Foreign::through_rayon) {
+        [Some(first), Some(second)] => vec![first, second],
+        [None, None] => Vec::new(),
+        _ => {
+            log::warn!(
+                "only one side exports `layoutbench_plan_rayon`, so that path is not compared"
+            );
+            Vec::new()
+        }
+    };
+    let all = [first, second].into_iter().chain(rayon);
+    Ok(all.map(|engine| Box::new(engine) as _).collect())
 }
 
 /// Weight number `index` of every conv and depthwise, in row-major order: an eighth to 1, of either

@@ -4,13 +4,15 @@ use std::env::{self, consts::DLL_PREFIX, consts::DLL_SUFFIX};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Component, Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::cache::Cache;
-use super::git::{HOOK_VARIABLES, Repository};
+use super::git::Repository;
+use super::process::run;
 use super::snapshot::Snapshot;
 
 /// The variables that start like this change what a compiler makes, and so are part of the key.
@@ -23,6 +25,7 @@ pub(crate) struct BuildOptions {
     /// The folder of the checkout, in whose copy the command runs.
     pub folder: PathBuf,
     pub cache: Option<PathBuf>,
+    pub timeout: Duration,
 }
 
 #[derive(Hash)]
@@ -37,6 +40,8 @@ pub(crate) struct Build {
     /// What the user would call it.
     pub title: String,
     pub library: PathBuf,
+    /// The abbreviated commit that it was built from, with `-dirty` for uncommitted changes.
+    pub commit: Option<String>,
     /// Holds a build that is not kept.
     _folder: Option<TempDir>,
 }
@@ -48,6 +53,7 @@ impl BuildOptions {
             return Ok(Build {
                 title: file.into(),
                 library: file.into(),
+                commit: None,
                 _folder: None,
             });
         }
@@ -94,7 +100,7 @@ impl<'a> Builder<'a> {
         };
         let snapshot = Snapshot::of_commit(&self.repository, &commit)?;
         let cache = Cache::lock(self.options.cache.as_deref())?;
-        self.build(&cache, &snapshot, title, None)
+        self.build(&cache, &snapshot, (title, Some(commit[..10].into())), None)
     }
 
     fn working_tree(&self) -> Result<Build> {
@@ -114,7 +120,7 @@ impl<'a> Builder<'a> {
         self.build(
             &cache,
             &snapshot,
-            "the working tree".into(),
+            ("the working tree".into(), self.repository.describe()),
             temporary.transpose()?,
         )
     }
@@ -123,7 +129,7 @@ impl<'a> Builder<'a> {
         &self,
         cache: &Cache,
         snapshot: &Snapshot,
-        title: String,
+        (title, commit): (String, Option<String>),
         temporary: Option<TempDir>,
     ) -> Result<Build> {
         let entry = match &temporary {
@@ -139,16 +145,22 @@ impl<'a> Builder<'a> {
         Ok(Build {
             title,
             library,
+            commit,
             _folder: temporary,
         })
     }
 
     fn make(&self, tree: &Path, cache: &Cache) -> Result<()> {
+        let timeout = self.options.timeout;
         if let Some(command) = &self.options.command {
             let mut shell = Command::new("sh");
             // Both sides would build into that one folder.
             shell.env_remove("CARGO_TARGET_DIR");
-            return run(shell.args(["-c", &command.shell]), &tree.join(&self.folder));
+            return run(
+                shell.args(["-c", &command.shell]),
+                &tree.join(&self.folder),
+                timeout,
+            );
         }
         ensure!(
             tree.join("kernels/engine/Cargo.toml").exists(),
@@ -159,7 +171,7 @@ impl<'a> Builder<'a> {
         let target = cache.folder.join("cargo");
         let mut cargo = Command::new("cargo");
         cargo.args(["build", "--release", "--package", "layoutbench-engine"]);
-        run(cargo.arg("--target-dir").arg(&target), tree)?;
+        run(cargo.arg("--target-dir").arg(&target), tree, timeout)?;
         let made = target.join("release").join(&self.product);
         fs::copy(&made, tree.join(&self.product))
             .with_context(|| format!("the build left no {}", made.display()))?;
@@ -198,18 +210,4 @@ fn inside_tree(path: &Path) -> Option<PathBuf> {
         }
     }
     Some(plain)
-}
-
-/// The build's output goes to stderr, as stdout is for the verdicts.
-fn run(command: &mut Command, folder: &Path) -> Result<()> {
-    ensure!(folder.is_dir(), "it does not have the current folder");
-    command.current_dir(folder).env("PWD", folder);
-    command.stdin(Stdio::null()).stdout(std::io::stderr());
-    for variable in HOOK_VARIABLES {
-        command.env_remove(variable);
-    }
-    let program = command.get_program().display().to_string();
-    let status = (command.status()).with_context(|| format!("cannot run {program}"))?;
-    ensure!(status.success(), "the build failed ({status})");
-    Ok(())
 }

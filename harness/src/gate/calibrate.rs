@@ -33,13 +33,13 @@ pub(crate) fn calibrate(
          False alarms: {alarms} of {}, so a rate below {} with 95% confidence\n  \
          Runs with an undecided case: {}\n\
          With a slowdown planted in every case:\n",
-        gate.threshold_percent,
+        gate.goal.threshold_percent,
         units::count(runs, "run"),
         units::percent(highest_rate(alarms, runs)),
         runs_with(Verdict::Undecided),
     );
     let runs = COMPARISONS.div_ceil(identical[0].len().max(1));
-    for percent in MARGINS.map(|margin| gate.threshold_percent + margin) {
+    for percent in MARGINS.map(|margin| gate.goal.threshold_percent + margin) {
         let shown = units::short_number(percent);
         log::info!("Planting a slowdown of {shown}%");
         slowdown.set(percent / 100.0);

@@ -5,11 +5,10 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::rounds::Rounds;
-use super::schedule::Trial;
+use super::trial::{Measured, Round, Trial};
 use crate::cases::Case;
 use crate::measure::{Condition, Failure, Fixture, Monotonic, Session};
-use crate::record::{Judged, Row, Status, Verdict};
-use crate::units;
+use crate::record::{Judged, Row, Status, Verdict, median};
 
 /// A shared machine changes speed within a millisecond, so the shorter the turns, the more of its
 /// noise a pair cancels. This is still a thousand times what reading the clock costs.
@@ -21,64 +20,94 @@ const TURN_WITH_WORKERS: Duration = Duration::from_micros(500);
 /// The turns that set the pace, and that give a side a time if the other has failed.
 const FIRST_TURNS: usize = 3;
 
-/// One case under one condition, and what lasts from one visit to it to the next.
-pub(super) struct Comparison<'a> {
+/// A mean call this many times the median one is more than a change of the machine's speed.
+const STALLED: f64 = 1.5;
+
+/// One case under one condition, on two of the session's engines.
+#[derive(Clone, Copy)]
+pub(super) struct Measurement<'a> {
     pub case: &'a Case,
-    condition: Condition,
+    pub condition: Condition,
+    /// The indices of base and head.
+    pub engines: [usize; 2],
+}
+
+impl Measurement<'_> {
+    pub fn untimed(&self, session: &Session, side: usize, failure: Failure) -> Row {
+        session.untimed(self.case, &self.condition, self.engines[side], failure)
+    }
+}
+
+/// What lasts from one visit to a measurement to the next.
+pub(super) struct Comparison<'a> {
+    measurement: Measurement<'a>,
+    time_per_case: Duration,
     rounds: Option<Rounds>,
     samples: [Vec<f64>; 2],
+    /// Base's mean time of a call in each long turn.
+    base_means: Vec<f64>,
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(case: &'a Case, condition: Condition) -> Self {
+    pub fn new(measurement: Measurement<'a>, time_per_case: Duration) -> Self {
         Self {
-            case,
-            condition,
+            measurement,
+            time_per_case,
             rounds: None,
             samples: Default::default(),
+            base_means: Vec::new(),
         }
     }
 
     /// Gives the verdict so far, and the rows of base and head.
     pub fn visit(&mut self, session: &mut Session, trial: &mut Trial) -> (Judged, [Row; 2]) {
-        let (case, condition) = (self.case, self.condition);
-        let measured =
-            session.with_fixture(case, &condition, |fixture| self.measure(fixture, trial));
+        let measurement = self.measurement;
+        let measure = |fixture: &mut Fixture| self.measure(fixture, trial);
+        let measured = session.with_fixture(measurement.case, &measurement.condition, measure);
         let is_set_up = measured.is_ok();
         let [base, head] = measured.unwrap_or_else(|failure| [Err(failure.clone()), Err(failure)]);
-        let [base, head] = [(0, base), (1, head)].map(|(engine, side)| {
-            side.unwrap_or_else(|failure| session.untimed(case, &condition, engine, failure))
+        // A side that has planned the case, and has no time all the same, is the harness's doing.
+        let declines = [&base, &head].map(|side| {
+            is_set_up && matches!(side, Err(failure) if failure.status == Status::Skipped)
+        });
+        let [base, head] = [(0, base), (1, head)].map(|(side, row)| {
+            row.unwrap_or_else(|failure| measurement.untimed(session, side, failure))
         });
         let (verdict, note) = match (base.status, head.status) {
-            _ if !is_set_up => (Verdict::Skipped, head.note.clone()),
-            (Status::Ok, Status::Ok) => (trial.verdict(), units::count(trial.rounds(), "round")),
-            (status, Status::Ok) => (Verdict::BaseFailed, format!("{status}: {}", base.note)),
-            (_, Status::Skipped) => (Verdict::Declined, head.note.clone()),
+            (Status::Ok, Status::Ok) => (trial.verdict(), trial.note()),
             (_, Status::Wrong) => (Verdict::Wrong, head.note.clone()),
             (_, Status::Crashed) => (Verdict::Crashed, head.note.clone()),
+            _ if declines == [true; 2] => (Verdict::Skipped, "both sides decline it".into()),
+            (Status::Skipped, Status::Skipped) if !declines[1] => {
+                (Verdict::Skipped, head.note.clone())
+            }
+            (_, Status::Skipped) => (Verdict::Declined, head.note.clone()),
+            (status, Status::Ok) => (Verdict::BaseFailed, format!("{status}: {}", base.note)),
         };
-        let is_compared = base.status == Status::Ok && head.status == Status::Ok;
-        trial.is_abandoned = !is_compared;
-        let judged = Judged {
-            key: head.key.clone(),
-            verdict,
-            ratio: trial.ratio().filter(|_| is_compared),
+        let mut judged = Judged {
             base_ns: base.ns().map(|ns| ns.value),
             head_ns: head.ns().map(|ns| ns.value),
-            allowed: false,
-            note,
+            unsupported: declines == [true; 2],
+            ..Judged::new(head.key.clone(), verdict, note)
         };
+        trial.is_abandoned = base.status != Status::Ok || head.status != Status::Ok;
+        if !trial.is_abandoned {
+            (judged.ratio, judged.by_total_time) = (trial.ratio(), trial.is_total_slower());
+            if judged.by_total_time {
+                judged.base_ns = median(&self.base_means);
+            }
+            // The medians of the two rows may come from different moments; the pairs do not.
+            judged.head_ns = judged.judged_head_ns();
+        }
         (judged, [base, head])
     }
 
     fn measure(&mut self, fixture: &mut Fixture, trial: &mut Trial) -> [Result<Row, Failure>; 2] {
         let mut rng = Rng::new();
-        let turn = match self.condition.threads {
-            1 => TURN,
-            _ => TURN_WITH_WORKERS,
-        };
+        let has_workers = self.measurement.condition.threads > 1;
+        let turn = if has_workers { TURN_WITH_WORKERS } else { TURN };
         let mut plans = [0, 1].map(|side| {
-            let mut plan = fixture.plan(side)?;
+            let mut plan = fixture.plan(self.measurement.engines[side])?;
             plan.samples = std::mem::take(&mut self.samples[side]);
             if plan.samples.is_empty() {
                 fixture.verify(&mut plan)?;
@@ -89,9 +118,26 @@ impl<'a> Comparison<'a> {
         });
         if let [Ok(base), Ok(head)] = plans {
             let mut pair = [base, head];
-            let rounds = *self.rounds.get_or_insert_with(|| Rounds::new(&pair, turn));
+            let new = || Rounds::new(&pair, has_workers, turn, self.time_per_case);
+            let rounds = *self.rounds.get_or_insert_with(new);
             pair.iter_mut().for_each(|side| side.pace = rounds.pace);
-            trial.add_rounds(&Monotonic, || rounds.run(fixture, &mut pair, &mut rng));
+            trial.add_rounds(&Monotonic, |round| {
+                let (ratios, has_stalled) = match round {
+                    Round::Short => (rounds.short(fixture, &mut pair, &mut rng)?, false),
+                    Round::Long => {
+                        let [base, head] = rounds.long(fixture, &mut pair, &mut rng)?;
+                        self.base_means.push(base);
+                        (
+                            vec![head / base],
+                            head > STALLED * median(&pair[1].samples)?,
+                        )
+                    }
+                };
+                Some(Measured {
+                    ratios,
+                    has_stalled,
+                })
+            });
             self.samples = pair.each_ref().map(|side| side.samples.clone());
             plans = pair.map(Ok);
         }

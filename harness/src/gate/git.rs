@@ -36,6 +36,52 @@ impl Repository {
         bail!("`{revision}` is neither a file nor a commit of this repository{remedy}")
     }
 
+    /// The abbreviated commit of the checkout, with `-dirty` if tracked files differ from it.
+    pub(super) fn describe(&self) -> Option<String> {
+        let commit = self.ask(&["rev-parse", "--short=10", "HEAD"]).ok()?;
+        let changes = [
+            "--no-optional-locks",
+            "status",
+            "--porcelain",
+            "--untracked-files=no",
+        ];
+        let is_clean = self.ask(&changes).ok()?.is_empty();
+        Some(if is_clean { commit } else { commit + "-dirty" })
+    }
+
+    /// The hashes of `first`, and of the first-parent commits after it up to `last`.
+    pub fn first_parents(&self, first: &str, last: &str) -> Result<Vec<String>> {
+        let [from, to] = [self.commit(first)?, self.commit(last)?];
+        ensure!(from != to, "`{first}` and `{last}` are the same commit");
+        let is_ancestor = self
+            .ask(&["merge-base", "--is-ancestor", &from, &to])
+            .is_ok();
+        ensure!(
+            is_ancestor,
+            "`{first}` is not an ancestor of `{last}`: write OLDER..NEWER"
+        );
+        let range = format!("{from}..{to}");
+        let later = self.ask(&["rev-list", "--first-parent", "--reverse", &range, "--"])?;
+        Ok([from]
+            .into_iter()
+            .chain(later.lines().map(String::from))
+            .collect())
+    }
+
+    /// The commit's abbreviated hash, and its subject.
+    pub fn summary(&self, commit: &str) -> Result<(String, String)> {
+        let line = self.ask(&[
+            "log",
+            "-1",
+            "--no-show-signature",
+            "--format=%h %s",
+            commit,
+            "--",
+        ])?;
+        let (hash, subject) = line.split_once(' ').unwrap_or((&line, ""));
+        Ok((hash.into(), subject.into()))
+    }
+
     pub(super) fn ask(&self, arguments: &[&str]) -> Result<String> {
         text(git(&self.root).args(arguments))
     }

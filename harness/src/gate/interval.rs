@@ -1,118 +1,146 @@
 //! An interval for the median of a growing sample that holds however often it is looked at.
 //!
-//! Each round falls above the true median like a fair coin, whatever the noise looks like. A bet on
-//! the coin being unfair, averaged over all biases with a beta prior, is a martingale, so by
-//! Ville's inequality it ever multiplies its stake by `1 / risk` with probability at most `risk`.
-//! The interval holds every value against which that bet has not won.
+//! A ratio is as likely to fall above the true median as below it, whatever the noise looks like.
+//! So a bet on each round, which pays by the share of its ratios above that median less the share
+//! below, is fair, even if the ratios of one round go together. By Ville's inequality such bets
+//! ever multiply their capital by `1 / risk` with probability at most `risk`. The interval holds
+//! every value against which neither the bets on "above" nor those on "below" have won.
 
-use statrs::function::beta::ln_beta;
+use crate::record::Estimate;
 
-use crate::record::{Estimate, median};
+/// The interval is worked out anew whenever the rounds have grown by this share.
+const GROWTH: f64 = 0.05;
 
-/// Both parameters of the prior. Above 1 it favours small biases, which are those that take long.
-const PRIOR: f64 = 4.0;
-
-/// The ratios of head's time to base's, one per round.
+/// The ratios of head's time to base's.
 #[derive(Clone, Debug)]
 pub(super) struct Ratios {
-    sorted: Vec<f64>,
+    /// Each is sorted.
+    rounds: Vec<Vec<f64>>,
     /// The chance that the interval ever misses.
     risk: f64,
-    /// The interval leaves out this many rounds at each end; `None` while there are too few.
-    left_out: Option<usize>,
+    /// The capital is split evenly among bets that stake these shares of theirs on every round.
+    /// High stakes win soonest against a value that is far off, and low ones against a near one.
+    stakes: &'static [f64],
+    estimate: Option<Estimate>,
+    next_look: usize,
 }
 
 impl Ratios {
-    pub fn new(risk: f64) -> Self {
-        Self {
-            sorted: Vec::new(),
+    pub fn new(risk: f64, stakes: &'static [f64]) -> Self {
+        let mut ratios = Self {
+            rounds: Vec::new(),
             risk,
-            left_out: None,
+            stakes,
+            estimate: None,
+            next_look: 0,
+        };
+        ratios.next_look = ratios.fewest();
+        ratios
+    }
+
+    pub fn push(&mut self, mut round: Vec<f64>) {
+        round.sort_by(f64::total_cmp);
+        self.rounds.push(round);
+        if self.len() >= self.next_look {
+            self.estimate = self.look();
+            self.next_look += 1 + (self.len() as f64 * GROWTH) as usize;
         }
     }
 
-    pub fn push(&mut self, ratio: f64) {
-        let place = self.sorted.partition_point(|&other| other < ratio);
-        self.sorted.insert(place, ratio);
-        let next = self.left_out.map_or(0, |count| count + 1);
-        if self.refutes(next, self.len()) {
-            self.left_out = Some(next);
-        }
-    }
-
+    /// The count of rounds.
     pub fn len(&self) -> usize {
-        self.sorted.len()
+        self.rounds.len()
+    }
+
+    pub fn count_above(&self, limit: f64) -> usize {
+        let ratios = self.rounds.iter().flatten();
+        ratios.filter(|&&ratio| ratio > limit).count()
     }
 
     /// The rounds that it takes to have an interval at all.
     pub fn fewest(&self) -> usize {
+        let is_enough = |&rounds: &usize| self.wins(std::iter::repeat_n(1.0, rounds));
         (1..)
-            .find(|&rounds| self.refutes(0, rounds))
-            .expect("the bet grows without bound")
+            .find(is_enough)
+            .expect("the capital grows without bound")
     }
 
     pub fn estimate(&self) -> Option<Estimate> {
-        let left_out = self.left_out?;
+        self.estimate
+    }
+
+    fn look(&self) -> Option<Estimate> {
+        let mut all = self.rounds.concat();
+        all.sort_by(f64::total_cmp);
+        // The share of each round's ratios that are not `is_low`, less the share that are.
+        let excess = |is_low: &dyn Fn(&f64) -> bool| {
+            let low_share =
+                |round: &Vec<f64>| round.partition_point(is_low) as f64 / round.len() as f64;
+            Vec::from_iter(self.rounds.iter().map(|round| 1.0 - 2.0 * low_share(round)))
+        };
+        let (lower, upper) = (&all[..all.len().div_ceil(2)], &all[all.len() / 2..]);
+        let at_most_median = |&value: &f64| self.wins(excess(&|&ratio| ratio < value).into_iter());
+        let at_least_median = |&value: &f64| {
+            self.wins(
+                excess(&|&ratio| ratio <= value)
+                    .iter()
+                    .map(|excess| -excess),
+            )
+        };
         Some(Estimate {
-            value: median(&self.sorted)?,
-            low: self.sorted[left_out],
-            high: self.sorted[self.len() - 1 - left_out],
+            value: lower.last()?.midpoint(*upper.first()?),
+            low: *lower[..lower.partition_point(at_most_median)].last()?,
+            high: *upper.get(upper.partition_point(|value| !at_least_median(value)))?,
         })
     }
 
-    /// Whether a value with only `beyond` of the `rounds` on one side cannot be the median.
-    fn refutes(&self, beyond: usize, rounds: usize) -> bool {
-        let (few, many) = (beyond as f64, rounds as f64 - beyond as f64);
-        let winnings = || {
-            ln_beta(few + PRIOR, many + PRIOR) - ln_beta(PRIOR, PRIOR) + rounds as f64 * 2_f64.ln()
+    /// Whether bets with these payoffs, from -1 to 1, have won. Each direction has half of the risk.
+    fn wins(&self, payoffs: impl Iterator<Item = f64> + Clone) -> bool {
+        let capital = |stake: &f64| {
+            payoffs
+                .clone()
+                .map(|payoff| 1.0 + stake * payoff)
+                .product::<f64>()
         };
-        few < many && winnings() >= -self.risk.ln()
+        let total: f64 = self.stakes.iter().map(capital).sum();
+        total / self.stakes.len() as f64 >= 2.0 / self.risk
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use fastrand::Rng;
+
     use super::*;
 
-    /// The exact chance that a fair coin ever leaves the bounds within `rounds` tosses.
-    fn chance_of_ever_missing(risk: f64, rounds: usize) -> f64 {
-        let mut ratios = Ratios::new(risk);
-        let mut chance_of_heads = vec![1.0];
-        for tosses in 1..=rounds {
-            ratios.push(1.0);
-            let before = |heads: usize| chance_of_heads.get(heads).unwrap_or(&0.0) / 2.0;
-            let inside = |heads: usize| ratios.left_out < Some(heads.min(tosses - heads));
-            let after = |heads: usize| before(heads) + before(heads.wrapping_sub(1));
-            chance_of_heads = (0..=tosses)
-                .map(|h| if inside(h) { after(h) } else { 0.0 })
-                .collect();
-        }
-        1.0 - chance_of_heads.iter().sum::<f64>()
-    }
+    const STAKES: [f64; 3] = [0.98, 0.5, 0.15];
 
     #[test]
-    fn the_risk_bounds_all_looks_together_and_is_not_wasted() {
-        for risk in [0.05, 0.01, 0.0005] {
-            let missed = chance_of_ever_missing(risk, 1500);
-            assert!(missed <= risk && missed > risk / 4.0, "{missed} for {risk}");
-        }
+    fn the_risk_bounds_all_looks_together_even_if_a_rounds_ratios_go_together() {
+        let mut rng = Rng::with_seed(1);
+        let mut ever_misses = || {
+            let mut ratios = Ratios::new(0.2, &STAKES);
+            (0..30).any(|_| {
+                let placement = rng.f64() - 0.5;
+                let ratio = |_| (placement + 0.3 * (rng.f64() - 0.5)).exp();
+                ratios.push((0..4).map(ratio).collect());
+                (ratios.estimate()).is_some_and(|ratio| ratio.low > 1.0 || ratio.high < 1.0)
+            })
+        };
+        // Nor is the risk wasted.
+        let misses = (0..150).filter(|_| ever_misses()).count();
+        assert!((5..=30).contains(&misses), "{misses}");
     }
 
     #[test]
     fn the_first_interval_is_the_whole_range() {
-        let mut ratios = Ratios::new(0.05 / 8.0);
-        assert_eq!(ratios.fewest(), 16);
-        for round in (1..=16).rev() {
+        let mut ratios = Ratios::new(0.05 / 8.0, &STAKES);
+        assert_eq!(ratios.fewest(), 10);
+        for round in (1..=10).rev() {
             assert_eq!(ratios.estimate(), None);
-            ratios.push(round.into());
+            ratios.push(vec![round.into()]);
         }
-        assert_eq!(
-            ratios.estimate(),
-            Some(Estimate {
-                value: 8.5,
-                low: 1.0,
-                high: 16.0
-            })
-        );
+        let Estimate { low, value, high } = ratios.estimate().unwrap();
+        assert_eq!([low, value, high], [1.0, 5.5, 10.0]);
     }
 }

@@ -6,91 +6,134 @@ mod calibrate;
 mod comparison;
 mod git;
 mod interval;
+mod process;
 mod rounds;
 mod schedule;
 mod slowdown;
 mod snapshot;
+mod trial;
 
 use std::time::Duration;
 
+use anyhow::Result;
+
 pub(crate) use self::build::{Build, BuildCommand, BuildOptions};
 pub(crate) use self::calibrate::calibrate;
-use self::comparison::Comparison;
+use self::comparison::{Comparison, Measurement};
+pub(crate) use self::git::Repository;
 pub(crate) use self::slowdown::Slowdown;
+pub(crate) use self::trial::Goal;
+use self::trial::{LEAST_TOTAL_PERCENT, Trial};
 use crate::cases::Case;
-use crate::measure::{Condition, Monotonic, Session};
-use crate::record::{CONFIDENCE, Judged, Row, Verdict, Verdicts};
+use crate::measure::{Condition, Failure, Monotonic, Session};
+use crate::record::{CONFIDENCE, Judged, Row, Status, Verdict, Verdicts};
 use crate::units;
 
-/// The engines' names, in the order that the session holds them.
+/// The engines' names, in the order that the session holds them. Where both libraries offer their
+/// rayon path, it follows as two more engines.
 pub(crate) const SIDES: [&str; 2] = ["base", "head"];
 
-/// Eight cases, set-up included, then end within 8 s even if none can be decided.
+/// Eight cases, set-up included, then end within 8 s unless one looks slower.
 const TIME_PER_CASE: Duration = Duration::from_millis(900);
 
 /// A few cases leave each other little time, and so get more.
 const LEAST_TIME: Duration = Duration::from_secs(5);
 
+pub(crate) struct GateOptions {
+    pub goal: Goal,
+    pub seconds_per_case: Option<f64>,
+    /// The threads for the rayon path, in place of each condition's own.
+    pub rayon_threads: Option<usize>,
+}
+
 /// What a gate is asked to decide.
 pub(crate) struct Gate<'a> {
-    measurements: Vec<(&'a Case, Condition)>,
-    threshold_percent: f64,
+    measurements: Vec<Measurement<'a>>,
+    goal: Goal,
     time_per_case: Duration,
-    /// Is told of each visit to a measurement, and its index.
-    progress: &'a dyn Fn(usize, &Case),
+    /// Is told of each visit to a measurement, with its index and their count.
+    progress: &'a dyn Fn(usize, usize, &Case),
 }
 
 impl<'a> Gate<'a> {
-    pub(crate) fn new(
+    pub fn new(
         session: &mut Session,
         cases: &'a [Case],
-        threshold_percent: f64,
-        seconds_per_case: Option<f64>,
-        progress: &'a dyn Fn(usize, &Case),
+        options: &GateOptions,
+        progress: &'a dyn Fn(usize, usize, &Case),
     ) -> Self {
         session.randomize_offsets();
-        let conditions = session.conditions();
-        let each_condition = |case| conditions.iter().map(move |condition| (case, *condition));
-        let measurements = Vec::from_iter(cases.iter().flat_map(each_condition));
+        let has_rayon = session.run().settings.engines.len() > SIDES.len();
+        let mut variants = Vec::new();
+        for condition in session.conditions() {
+            variants.push((condition, [0, 1]));
+            // On one thread, both paths are the same code.
+            let threads = options.rayon_threads.unwrap_or(condition.threads);
+            if has_rayon && threads > 1 {
+                variants.push((
+                    Condition {
+                        threads,
+                        ..condition
+                    },
+                    [2, 3],
+                ));
+            }
+        }
+        let each_variant = |case| {
+            (variants.iter()).map(move |&(condition, engines)| Measurement {
+                case,
+                condition,
+                engines,
+            })
+        };
+        let measurements = Vec::from_iter(cases.iter().flat_map(each_variant));
         let default = TIME_PER_CASE.max(LEAST_TIME / measurements.len().max(1) as u32);
-        let time_per_case = seconds_per_case.map_or(default, Duration::from_secs_f64);
+        let time_per_case = (options.seconds_per_case).map_or(default, Duration::from_secs_f64);
         session.run_mut().settings.time_seconds = time_per_case.as_secs_f64();
         Self {
             measurements,
-            threshold_percent,
+            goal: options.goal,
             time_per_case,
             progress,
         }
     }
 
-    /// Judges every case, and stores each verdict as it is reached, beside its two rows.
+    /// Judges every case, and stores each verdict as it is reached, beside its two rows. Until the
+    /// end, what is stored is an unfinished gate.
     ///
     /// After an engine's crash this is called again, and takes up the cases still to be decided.
-    pub(crate) fn run(
+    pub fn run(
         &self,
         session: &mut Session,
         rules: Verdicts,
         is_allowed: impl Fn(&Case) -> bool,
-    ) -> anyhow::Result<()> {
-        let rules = Verdicts {
-            method: method(),
-            ..rules
+    ) -> Result<()> {
+        let not_reached = |measurement: &Measurement| {
+            let row = measurement.untimed(session, 1, Failure::skipped(""));
+            Judged::new(row.key, Verdict::NotReached, "")
         };
-        let earlier = session.run_mut().verdicts.get_or_insert(rules).cases.iter();
-        let settled = Vec::from_iter(earlier.map(|judged| judged.verdict != Verdict::Undecided));
-        let is_settled = |index: usize| settled.get(index) == Some(&true);
-        self.judge(session, is_settled, |session, index, mut judged, rows| {
-            judged.allowed = is_allowed(self.measurements[index].0);
-            if let Some(verdicts) = &mut session.run_mut().verdicts {
-                match verdicts.cases.get_mut(index) {
-                    Some(earlier) => *earlier = judged,
-                    None => verdicts.cases.push(judged),
-                }
-            }
-            rows.into_iter().try_for_each(|row| session.record(row))?;
+        let mut verdicts = session.run().verdicts.clone().unwrap_or_else(|| Verdicts {
+            method: self.method(),
+            unfinished: true,
+            cases: self.measurements.iter().map(not_reached).collect(),
+            ..rules
+        });
+        let rows = &session.run().rows;
+        let settled = Vec::from_iter(verdicts.cases.iter().map(|case| is_settled(case, rows)));
+        let store = |session: &mut Session, verdicts: &Verdicts| {
+            session.run_mut().verdicts = Some(verdicts.clone());
             session.save()
-        })?;
-        let cases = session.run().verdicts.iter().flat_map(|all| &all.cases);
+        };
+        store(session, &verdicts)?;
+        let found = |session: &mut Session, index: usize, judged, rows: [Row; 2]| {
+            let allowed = is_allowed(self.measurements[index].case);
+            verdicts.cases[index] = Judged { allowed, ..judged };
+            rows.into_iter().try_for_each(|row| session.record(row))?;
+            store(session, &verdicts)
+        };
+        self.judge(session, |index| settled[index], found)?;
+
+        let cases = verdicts.cases.iter();
         let undecided = cases
             .filter(|case| case.verdict == Verdict::Undecided)
             .count();
@@ -100,7 +143,8 @@ impl<'a> Gate<'a> {
                 units::count(undecided, "case")
             ));
         }
-        Ok(())
+        verdicts.unfinished = false;
+        store(session, &verdicts)
     }
 
     /// Hands `found` the state of a measurement after each visit to it. First visits come in order.
@@ -108,30 +152,40 @@ impl<'a> Gate<'a> {
         &self,
         session: &mut Session,
         is_settled: impl Fn(usize) -> bool,
-        mut found: impl FnMut(&mut Session, usize, Judged, [Row; 2]) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        let new = |&(case, condition)| Comparison::new(case, condition);
-        let mut comparisons = Vec::from_iter(self.measurements.iter().map(new));
-        let bytes = Vec::from_iter(self.measurements.iter().map(|(case, _)| case.bytes()));
-        let time = self.time_per_case * bytes.len() as u32;
-        let visit = |index, trial: &mut schedule::Trial| {
+        mut found: impl FnMut(&mut Session, usize, Judged, [Row; 2]) -> Result<()>,
+    ) -> Result<()> {
+        let all = &self.measurements;
+        let new = |&measurement| Comparison::new(measurement, self.time_per_case);
+        let mut comparisons = Vec::from_iter(all.iter().map(new));
+        let bytes = Vec::from_iter(all.iter().map(|measurement| measurement.case.bytes()));
+        let visit = |index, trial: &mut Trial| {
             trial.is_abandoned = is_settled(index);
             if trial.is_abandoned {
                 return Ok(());
             }
-            (self.progress)(index, comparisons[index].case);
+            (self.progress)(index, all.len(), all[index].case);
             let (judged, rows) = comparisons[index].visit(session, trial);
             found(session, index, judged, rows)
         };
-        schedule::share_time(&bytes, self.threshold_percent, time, &Monotonic, visit)
+        let time = self.time_per_case * all.len() as u32;
+        schedule::share_time(&bytes, self.goal, time, &Monotonic, visit)
+    }
+
+    fn method(&self) -> String {
+        format!(
+            "Base and head took turns in random order on the same buffers, in rounds with fresh \
+             plans and offsets. Each change is the median over their turns, and head's time is \
+             base's with that change. The total time of many calls in a row was held to {}%. The \
+             intervals hold together, over all cases and all looks, with {} confidence.",
+            units::short_number(self.goal.threshold_percent.max(LEAST_TOTAL_PERCENT)),
+            units::percent(CONFIDENCE)
+        )
     }
 }
 
-fn method() -> String {
-    format!(
-        "Base and head took turns in random order on the same buffers, in rounds with fresh plans \
-         and offsets. Each change is the median over the rounds; the intervals hold together, over \
-         all cases and all looks, with {} confidence.",
-        units::percent(CONFIDENCE)
-    )
+/// Whether a verdict from before a crash stands. The crash may have come in a later visit.
+fn is_settled(case: &Judged, rows: &[Row]) -> bool {
+    let has_crashed = |row: &Row| row.status == Status::Crashed && row.key.case == case.key.case;
+    let is_outdated = case.ratio.is_some() && rows.iter().any(has_crashed);
+    !is_outdated && !matches!(case.verdict, Verdict::NotReached | Verdict::Undecided)
 }

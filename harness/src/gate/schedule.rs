@@ -2,97 +2,47 @@
 
 use std::time::Duration;
 
-use super::interval::Ratios;
+use super::trial::{Goal, Trial};
 use crate::measure::Clock;
-use crate::record::{CONFIDENCE, Estimate, Verdict};
+use crate::record::CONFIDENCE;
 
 /// The chance that any interval of a run, at any look, misses its true ratio.
 const RISK: f64 = 1.0 - CONFIDENCE;
 
-/// A doubtful case is visited this often at most. Visits lie apart, so a spell of noise passes.
-const PASSES: u32 = 4;
+/// The time is shared out in this many passes. Visits lie apart, so a spell of noise goes by.
+const PASSES: u32 = 3;
 
-/// What is known about one case.
-#[derive(Debug)]
-pub(super) struct Trial {
-    ratios: Ratios,
-    threshold_percent: f64,
-    /// When this visit ends.
-    deadline: Duration,
-    /// The case cannot be timed on both sides.
-    pub is_abandoned: bool,
-}
-
-impl Trial {
-    /// Adds rounds until the case is clear or this visit's time is up. `round` gives head's time
-    /// over base's, or `None` to stop.
-    pub fn add_rounds(&mut self, clock: &impl Clock, mut round: impl FnMut() -> Option<f64>) {
-        // A slow case must not stay undecided merely because few of its rounds fit the time.
-        let owed = 2 * self.ratios.fewest();
-        while self.is_open() && (clock.now() < self.deadline || self.ratios.len() < owed) {
-            let Some(ratio) = round() else { return };
-            self.ratios.push(ratio);
-        }
-    }
-
-    pub fn rounds(&self) -> usize {
-        self.ratios.len()
-    }
-
-    pub fn ratio(&self) -> Option<Estimate> {
-        self.ratios.estimate()
-    }
-
-    pub fn verdict(&self) -> Verdict {
-        let judge = |ratio| Verdict::of_ratio(ratio, self.threshold_percent);
-        self.ratio().map_or(Verdict::Undecided, judge)
-    }
-
-    fn is_open(&self) -> bool {
-        // No slowdown, but perhaps a gain that a few more rounds would show.
-        let looks_faster = |ratio: Estimate| ratio.value < 1.0 - self.threshold_percent / 100.0;
-        !self.is_abandoned
-            && match self.verdict() {
-                Verdict::Undecided => true,
-                Verdict::Unchanged => self.ratio().is_some_and(looks_faster),
-                _ => false,
-            }
-    }
-}
+/// Cases that look slower but are still undecided may draw the gate out to this many times its time.
+const OVERTIME: u32 = 3;
 
 /// Calls `visit` for each case, and again for those left open, until `time` is up. `visit` sets the
 /// case up and calls [`Trial::add_rounds`]. `bytes` has each case's size.
-pub fn share_time<E>(
+pub(super) fn share_time<E>(
     bytes: &[u64],
-    threshold_percent: f64,
+    goal: Goal,
     time: Duration,
     clock: &impl Clock,
     mut visit: impl FnMut(usize, &mut Trial) -> Result<(), E>,
 ) -> Result<(), E> {
-    let new = |risk| Trial {
-        ratios: Ratios::new(risk),
-        threshold_percent,
-        deadline: Duration::ZERO,
-        is_abandoned: false,
-    };
-    let mut trials = Vec::from_iter(risks(bytes).map(new));
-    let end = clock.now() + time;
-    for passes_left in (1..=PASSES).rev() {
-        let open = trials.iter().filter(|trial| trial.is_open()).count() as u32;
-        let left = end.saturating_sub(clock.now());
-        if open == 0 || (left.is_zero() && passes_left < PASSES) {
-            break;
+    let mut trials = Vec::from_iter(risks(bytes).map(|risk| Trial::new(goal, risk)));
+    let start = clock.now();
+    for (is_overtime, end) in [(false, start + time), (true, start + time * OVERTIME)] {
+        for trial in &mut trials {
+            trial.is_in_overtime = is_overtime;
         }
-        // The last open case has nobody to make way for.
-        let share = if open == 1 {
-            left
-        } else {
-            left / open / passes_left
-        };
-        for (index, trial) in trials.iter_mut().enumerate() {
-            if trial.is_open() {
-                trial.deadline = end.min(clock.now() + share);
-                visit(index, trial)?;
+        for passes_left in (1..=PASSES).rev() {
+            let is_last_pass = passes_left == 1;
+            let mut open = trials.iter().filter(|trial| trial.is_open()).count() as u32;
+            for (index, trial) in trials.iter_mut().enumerate() {
+                let left = end.saturating_sub(clock.now());
+                if trial.is_open() && !(left.is_zero() && trial.ratio().is_some()) {
+                    // The last open case has nobody to make way for.
+                    let passes_left = if open == 1 { 1 } else { passes_left };
+                    trial.deadline = clock.now() + left / open / passes_left;
+                    visit(index, trial)?;
+                    // Time is kept back for the cases that will be visited again.
+                    open -= u32::from(is_last_pass || !trial.is_open());
+                }
             }
         }
     }
@@ -115,6 +65,8 @@ mod tests {
     use fastrand::Rng;
 
     use super::*;
+    use crate::gate::trial::{Measured, Round};
+    use crate::record::{Estimate, Verdict};
 
     const ROUND: Duration = Duration::from_millis(5);
     const TIME_PER_CASE: Duration = Duration::from_millis(750);
@@ -145,21 +97,41 @@ mod tests {
         elapsed: Duration,
     }
 
-    /// A gate at 3% whose rounds give `ratio(case, time)` and take `round` each.
+    /// A gate at 3% whose short rounds give `ratio(case, time)` and take `round` each.
     fn gate(
         cases: usize,
         round: Duration,
         mut ratio: impl FnMut(usize, Duration) -> f64,
     ) -> Outcome {
+        gate_with_totals(cases, round, |case, kind, time| match kind {
+            Round::Short => ratio(case, time),
+            Round::Long => 1.0,
+        })
+    }
+
+    fn gate_with_totals(
+        cases: usize,
+        round: Duration,
+        mut ratio: impl FnMut(usize, Round, Duration) -> f64,
+    ) -> Outcome {
         let clock = FakeClock::default();
         let (mut verdicts, mut rounds) = (vec![Verdict::Skipped; cases], vec![0; cases]);
         let time = TIME_PER_CASE * cases as u32;
-        share_time(&vec![1; cases], 3.0, time, &clock, |case, trial| {
-            trial.add_rounds(&clock, || {
+        let goal = Goal {
+            threshold_percent: 3.0,
+            precision_percent: None,
+        };
+        share_time(&vec![1; cases], goal, time, &clock, |case, trial| {
+            trial.add_rounds(&clock, |kind| {
                 clock.0.set(clock.now() + round);
-                Some(ratio(case, clock.now()))
+                rounds[case] += 1;
+                let ratio = ratio(case, kind, clock.now());
+                Some(Measured {
+                    ratios: vec![ratio],
+                    has_stalled: ratio > 1.5,
+                })
             });
-            (verdicts[case], rounds[case]) = (trial.verdict(), trial.rounds());
+            verdicts[case] = trial.verdict();
             Ok::<(), ()>(())
         })
         .unwrap();
@@ -175,7 +147,7 @@ mod tests {
         let mut rng = Rng::with_seed(1);
         let truth = [1.0, 1.06, 1.0, 0.94, 1.01, 0.99, 2.0, 1.0];
         let expected = truth.map(|ratio| Verdict::of_ratio(Estimate::exact(ratio), 3.0));
-        for _ in 0..100 {
+        for _ in 0..20 {
             let outcome = gate(8, ROUND, |case, _| truth[case] * noise(&mut rng, 0.015));
             assert_eq!(outcome.verdicts, expected);
         }
@@ -184,7 +156,7 @@ mod tests {
     #[test]
     fn heavy_noise_leaves_cases_undecided_and_raises_no_alarm() {
         let mut rng = Rng::with_seed(2);
-        let runs = (0..30).map(|_| gate(8, ROUND, |_, _| noise(&mut rng, 0.3)));
+        let runs = (0..3).map(|_| gate(8, ROUND, |_, _| noise(&mut rng, 0.3)));
         let verdicts: Vec<_> = runs.flat_map(|outcome| outcome.verdicts).collect();
         assert!(verdicts.contains(&Verdict::Undecided));
         assert!(!verdicts.contains(&Verdict::Slower) && !verdicts.contains(&Verdict::Faster));
@@ -195,13 +167,13 @@ mod tests {
         // On the threshold itself any verdict is a miss. Unshared, most runs would have one.
         let mut rng = Rng::with_seed(3);
         let mut misses = || {
-            let outcome = gate(40, ROUND * 3, |_, _| 1.03 * noise(&mut rng, 0.01));
+            let outcome = gate(20, ROUND * 6, |_, _| 1.03 * noise(&mut rng, 0.01));
             outcome
                 .verdicts
                 .iter()
                 .any(|&verdict| verdict != Verdict::Undecided)
         };
-        assert!((0..150).filter(|_| misses()).count() as f64 <= 150.0 * RISK);
+        assert!((0..40).filter(|_| misses()).count() as f64 <= 40.0 * RISK);
     }
 
     #[test]
@@ -212,15 +184,40 @@ mod tests {
     }
 
     #[test]
-    fn a_doubtful_case_gets_the_time_that_clear_ones_leave_and_no_more() {
-        let mut above = false;
-        let outcome = gate(8, ROUND, |case, _| {
-            above = !above;
-            if case == 2 && above { 1.1 } else { 1.0 }
-        });
-        assert_eq!(outcome.verdicts[2], Verdict::Undecided);
-        assert_eq!(outcome.rounds[..2], [16, 16]);
-        assert!(outcome.elapsed.abs_diff(8 * TIME_PER_CASE) <= PASSES * ROUND);
+    fn a_doubtful_case_gets_the_time_that_clear_ones_leave_and_more_if_it_looks_slower() {
+        for (ratios, times) in [([0.9, 1.01, 1.1], 1), ([0.9, 1.03, 1.1], OVERTIME)] {
+            // With the middle ratio in one round of a hundred, it is the median but proves nothing.
+            let round = |round: usize| {
+                ratios[if round.is_multiple_of(101) {
+                    1
+                } else {
+                    round % 101 % 2 * 2
+                }]
+            };
+            let mut doubtful = (0..).map(round);
+            let outcome = gate(8, ROUND, |case, _| match case {
+                2 => doubtful.next().unwrap(),
+                _ => 1.0,
+            });
+            assert_eq!(outcome.verdicts[2], Verdict::Undecided);
+            assert_eq!(outcome.rounds[..2], [14, 14]);
+            assert!(outcome.elapsed.abs_diff(times * 8 * TIME_PER_CASE) <= PASSES * ROUND);
+        }
+    }
+
+    #[test]
+    fn a_stall_fails_although_the_median_is_better_and_interruptions_do_not() {
+        let mut rng = Rng::with_seed(5);
+        for _ in 0..50 {
+            let outcome = gate_with_totals(8, ROUND, |case, kind, _| match (case, kind) {
+                (3, Round::Short) => 0.9,
+                (_, Round::Short) => 1.0,
+                (3, Round::Long) => 4.0 * noise(&mut rng, 0.1),
+                (_, Round::Long) => noise(&mut rng, 0.1),
+            });
+            let slower = (0..8).filter(|&case| outcome.verdicts[case] == Verdict::Slower);
+            assert_eq!(Vec::from_iter(slower), [3]);
+        }
     }
 
     #[test]

@@ -20,19 +20,17 @@ impl Slowdown {
         self.0.store(share.to_bits(), Ordering::Relaxed);
     }
 
-    /// Both are wrapped, so that they stay identical.
-    pub(crate) fn plant_in_head(&self, [base, head]: [Box<dyn Engine>; 2]) -> [Box<dyn Engine>; 2] {
-        [
-            (base, Self::default(), SIDES[0]),
-            (head, self.clone(), SIDES[1]),
-        ]
-        .map(|(engine, slowdown, name)| {
+    /// Base is wrapped too, so that the two stay identical. Any further engines are left out.
+    pub(crate) fn plant_in_head(&self, engines: Vec<Box<dyn Engine>>) -> Vec<Box<dyn Engine>> {
+        let sides = SIDES.into_iter().zip([Self::default(), self.clone()]);
+        let wrap = |(engine, (name, slowdown))| {
             Box::new(Slowed {
                 name,
                 engine,
                 slowdown,
             }) as _
-        })
+        };
+        engines.into_iter().zip(sides).map(wrap).collect()
     }
 }
 

@@ -1,13 +1,20 @@
 //! The files of a revision or of the working tree, to be copied out and built.
 
-use std::collections::BTreeSet;
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 
 use super::git::Repository;
+
+/// The extensions of what compilers, archivers and linkers make.
+const COMPILED: [&str; 8] = ["o", "obj", "lo", "a", "so", "dylib", "gch", "pch"];
+
+/// After the epoch, which some tools take for a missing file.
+const LONG_AGO: Duration = Duration::from_secs(20 * 365 * 24 * 60 * 60);
 
 pub(super) enum Snapshot {
     /// The tree of a repository and those of its submodules.
@@ -51,18 +58,57 @@ impl Snapshot {
         }
     }
 
+    /// Writes the files with times that lead `make` and its like to build from these sources.
     pub fn write_to(&self, target: &Path) -> Result<()> {
         match self {
-            Self::Revision(trees) => trees.iter().try_for_each(|tree| {
-                let target = target.join(&tree.folder);
-                fs::create_dir_all(&target)?;
-                tree.repository.check_out(&tree.id, &target)
-            }),
-            Self::Files { root, files } => files.iter().try_for_each(|file| {
-                copy(file, &target.join(file.strip_prefix(root)?))
-                    .with_context(|| format!("cannot copy {}", file.display()))
-            }),
+            Self::Revision(trees) => {
+                for tree in trees {
+                    let target = target.join(&tree.folder);
+                    fs::create_dir_all(&target)?;
+                    tree.repository.check_out(&tree.id, &target)?;
+                }
+            }
+            Self::Files { root, files } => {
+                let mut copies: BTreeMap<SystemTime, Vec<PathBuf>> = BTreeMap::new();
+                for file in files {
+                    let to = target.join(file.strip_prefix(root)?);
+                    copy(file, &to).with_context(|| format!("cannot copy {}", file.display()))?;
+                    let modified = file.symlink_metadata()?.modified()?;
+                    copies.entry(modified).or_default().push(to);
+                }
+                // The order of the times stays. The times themselves must be new, or a cache
+                // outside the tree would take the other side's products for up to date.
+                let mut time = SystemTime::now();
+                for alike in copies.values() {
+                    time += Duration::from_micros(1);
+                    alike.iter().try_for_each(|file| set_modified(file, time))?;
+                }
+            }
         }
+        Ok(backdate_compiled(target)?)
+    }
+}
+
+/// Makes compiled files older than any source, so that whatever has a rule is made again: their own
+/// times do not show a changed header or flag. Those without a rule are used as they are.
+fn backdate_compiled(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let path = entry.path();
+        if entry.file_type()?.is_dir() {
+            backdate_compiled(&path)?;
+        } else if (path.extension()).is_some_and(|end| COMPILED.iter().any(|known| end == *known)) {
+            set_modified(&path, SystemTime::UNIX_EPOCH + LONG_AGO)?;
+        }
+    }
+    Ok(())
+}
+
+/// A link is left alone, since its target may lie in the user's checkout.
+fn set_modified(file: &Path, time: SystemTime) -> io::Result<()> {
+    match file.is_symlink() {
+        true => Ok(()),
+        false => fs::File::open(file)?.set_modified(time),
     }
 }
 
@@ -108,7 +154,7 @@ fn working_files(repository: &Repository, except: &[PathBuf]) -> Result<BTreeSet
     Ok(files)
 }
 
-fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
     to.parent().map_or(Ok(()), fs::create_dir_all)?;
     #[cfg(unix)]
     if let Ok(target) = from.read_link() {

@@ -87,16 +87,23 @@ fn parse(text: &str) -> Result<Run> {
          (up to {NEWEST}); update layoutbench"
     );
     ensure!(format > 0, "{DAMAGED}: there is no format 0");
-    let run: Run = serde_json::from_str(text).context(DAMAGED)?;
+    let mut run: Run = serde_json::from_str(text).context(DAMAGED)?;
     for (index, row) in run.rows.iter().enumerate() {
         let place = || format!("row {} ({})", index + 1, row.key.case);
         check(row).with_context(place).context(DAMAGED)?;
     }
-    let mut ratios = run
-        .verdicts
-        .iter()
-        .flat_map(|v| &v.cases)
-        .filter_map(|case| case.ratio);
+    if let Some(verdicts) = &mut run.verdicts {
+        verdicts.unfinished |= !run.complete;
+    }
+    let commits = Vec::from_iter(run.history.iter().flat_map(|history| &history.commits));
+    let last = run.history.as_ref().map_or(0, |history| history.last);
+    ensure!(
+        commits.is_sorted_by(|a, b| a.position < b.position && b.position <= last),
+        "{DAMAGED}: its commits are out of order"
+    );
+    let judged = run.verdicts.iter().flat_map(|verdicts| &verdicts.cases);
+    let judged = judged.chain(commits.iter().flat_map(|commit| &commit.cases));
+    let mut ratios = judged.filter_map(|case| case.ratio);
     ensure!(
         ratios.all(plausible),
         "{DAMAGED}: a verdict has an impossible ratio"

@@ -6,6 +6,7 @@ mod columns;
 mod estimate;
 mod folder;
 mod format;
+mod history;
 mod key;
 mod load;
 mod replay;
@@ -18,11 +19,12 @@ mod why;
 pub use columns::write_results;
 pub use estimate::{CONFIDENCE, Estimate, median, median_estimate};
 pub use folder::{RunFolder, folder_without_a_run, new_folder, replace};
+pub use history::{Commit, History};
 pub use key::{Cache, Key, Pages};
 pub use load::{load, runs_in};
 pub use replay::{LoggedTimes, Remedy, Replay, ReplayCase, SkippedLine};
 pub use row::{Evidence, Limit, Row, Status, Timing, flag};
-pub use verdict::{Conclusion, Judged, Verdict, Verdicts};
+pub use verdict::{Conclusion, Judged, Standing, Verdict, Verdicts};
 pub use why::Variant;
 
 use std::collections::BTreeMap;
@@ -57,6 +59,8 @@ pub struct Run {
     pub verdicts: Option<Verdicts>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replay: Option<Replay>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<History>,
     /// For `layouts`: how the user spelt each canonical layout.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub layout_names: BTreeMap<String, String>,
@@ -83,6 +87,7 @@ impl Run {
             warnings: Vec::new(),
             verdicts: None,
             replay: None,
+            history: None,
             layout_names: BTreeMap::new(),
             variants: Vec::new(),
             case_names: BTreeMap::new(),

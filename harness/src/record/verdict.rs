@@ -1,11 +1,13 @@
-//! What `gate` and `compare` concluded about a head against its base.
+//! What `gate`, `compare` and `history` concluded about a head against its base.
+//!
+//! [`Verdicts::standing`] and [`Verdicts::conclusion`] are the one rule for passing. The exit status,
+//! the summary, JUnit and the page only put them into words.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Key;
-use crate::record::Estimate;
+use super::{Estimate, Key};
 
 /// The verdicts on all cases, and the rules they were reached by.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,56 +21,98 @@ pub struct Verdicts {
     pub method: String,
     /// The ratios are those of shares of the limit, and not of the times themselves.
     pub by_share: bool,
-    /// Undecided cases fail.
+    /// Cases without evidence fail.
     pub strict: bool,
     /// Only wrong outputs and crashes fail.
     pub report_only: bool,
+    /// The gate was stopped, or some of its shards are missing.
+    pub unfinished: bool,
     pub warnings: Vec<String>,
     pub cases: Vec<Judged>,
 }
 
-impl Verdicts {
-    /// Whether `case` counts as a regression under these rules.
-    pub fn fails(&self, case: &Judged) -> bool {
-        match case.verdict {
-            Verdict::Wrong | Verdict::Crashed => true,
-            Verdict::Declined => !self.report_only,
-            Verdict::Slower => !self.report_only && !case.allowed,
-            _ => false,
-        }
-    }
-
-    /// Whether `case` is undecided and these rules do not let that pass.
-    pub fn fails_strictly(&self, case: &Judged) -> bool {
-        case.verdict == Verdict::Undecided && self.strict && !self.report_only && !case.allowed
-    }
-
-    /// How many cases were timed on both sides.
-    pub fn compared(&self) -> usize {
-        self.cases.iter().filter(|c| c.ratio.is_some()).count()
-    }
-
-    pub fn conclusion(&self) -> Conclusion {
-        if self.cases.iter().any(|case| self.fails(case)) {
-            Conclusion::Failed
-        } else if self.compared() == 0 {
-            Conclusion::NothingCompared
-        } else if self.cases.iter().any(|case| self.fails_strictly(case)) {
-            Conclusion::Undecided
-        } else {
-            Conclusion::Passed
-        }
-    }
+/// What a case's verdict counts as under the rules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It was measured, and head is right and no slower.
+    Passed,
+    /// Base has no time for it, and head no fault, so there is nothing to lose.
+    NotApplicable,
+    /// It would fail, but `--allow` or `--report-only` accepts that.
+    Accepted,
+    /// There is no evidence either way.
+    Unproven,
+    /// The same, and `--strict` refuses that.
+    Refused,
+    /// The gate ended before it was done with the case.
+    Unfinished,
+    Failed,
 }
 
 /// What all verdicts together come to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conclusion {
     Passed,
-    /// The rules are strict, and a case stayed undecided.
+    /// No case failed, but some are unproven.
+    PassedInPart,
+    /// The same, under strict rules.
     Undecided,
     NothingCompared,
+    Unfinished,
     Failed,
+}
+
+impl Verdicts {
+    pub fn standing(&self, case: &Judged) -> Standing {
+        let is_accepted = self.report_only || case.allowed;
+        match case.verdict {
+            Verdict::Unchanged | Verdict::Faster => Standing::Passed,
+            Verdict::BaseFailed => Standing::NotApplicable,
+            Verdict::Skipped | Verdict::Missing | Verdict::Added if case.unsupported => {
+                Standing::NotApplicable
+            }
+            Verdict::Slower if is_accepted => Standing::Accepted,
+            Verdict::Declined if self.report_only => Standing::Accepted,
+            Verdict::Crashed | Verdict::Wrong | Verdict::Declined | Verdict::Slower => {
+                Standing::Failed
+            }
+            Verdict::NotReached => Standing::Unfinished,
+            Verdict::Undecided if self.unfinished => Standing::Unfinished,
+            Verdict::Undecided | Verdict::Skipped | Verdict::Missing | Verdict::Added => {
+                match self.strict && !is_accepted {
+                    true => Standing::Refused,
+                    false => Standing::Unproven,
+                }
+            }
+        }
+    }
+
+    pub fn conclusion(&self) -> Conclusion {
+        let any = |standing| self.count(standing) > 0;
+        if any(Standing::Failed) {
+            Conclusion::Failed
+        } else if self.unfinished || any(Standing::Unfinished) {
+            Conclusion::Unfinished
+        } else if self.compared() == 0 {
+            Conclusion::NothingCompared
+        } else if any(Standing::Refused) {
+            Conclusion::Undecided
+        } else if any(Standing::Unproven) {
+            Conclusion::PassedInPart
+        } else {
+            Conclusion::Passed
+        }
+    }
+
+    pub fn count(&self, standing: Standing) -> usize {
+        let standings = self.cases.iter().map(|case| self.standing(case));
+        standings.filter(|&other| other == standing).count()
+    }
+
+    /// How many cases have a ratio.
+    pub fn compared(&self) -> usize {
+        self.cases.iter().filter(|c| c.ratio.is_some()).count()
+    }
 }
 
 /// The verdict on one measurement.
@@ -82,11 +126,40 @@ pub struct Judged {
     pub ratio: Option<Estimate>,
     pub base_ns: Option<f64>,
     pub head_ns: Option<f64>,
+    /// The ratio and the times are those of many calls in a row, and not of the median call.
+    #[serde(default)]
+    pub by_total_time: bool,
+    /// Each side that has the case declines it.
+    #[serde(default)]
+    pub unsupported: bool,
     /// The slowdown is intended (`--allow`).
     #[serde(default)]
     pub allowed: bool,
     #[serde(default)]
     pub note: String,
+}
+
+impl Judged {
+    /// A verdict without times.
+    pub fn new(key: Key, verdict: Verdict, note: impl Into<String>) -> Self {
+        Self {
+            key,
+            verdict,
+            ratio: None,
+            base_ns: None,
+            head_ns: None,
+            by_total_time: false,
+            unsupported: false,
+            allowed: false,
+            note: note.into(),
+        }
+    }
+
+    /// Head's time as it was judged: with the machine as fast as it was for base's time.
+    pub fn judged_head_ns(&self) -> Option<f64> {
+        let scaled = self.base_ns.zip(self.ratio);
+        scaled.map(|(ns, ratio)| ns * ratio.value).or(self.head_ns)
+    }
 }
 
 /// Ordered from the most alarming to the least.
@@ -100,6 +173,8 @@ pub enum Verdict {
     /// Head declines the case.
     Declined,
     Slower,
+    /// The gate ended before it came to the case.
+    NotReached,
     Undecided,
     Faster,
     /// Only base declines the case or gets it wrong.
@@ -108,7 +183,7 @@ pub enum Verdict {
     Missing,
     /// Only the head run has the row.
     Added,
-    /// The harness could not measure the case.
+    /// Both sides decline the case, or the harness could not measure it.
     Skipped,
     Unchanged,
 }
@@ -131,18 +206,59 @@ impl Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Crashed => "crashed",
-            Self::Wrong => "wrong",
-            Self::Declined => "declined",
-            Self::Slower => "slower",
-            Self::Undecided => "undecided",
-            Self::Faster => "faster",
-            Self::BaseFailed => "base-failed",
-            Self::Missing => "missing",
-            Self::Added => "added",
-            Self::Skipped => "skipped",
-            Self::Unchanged => "unchanged",
-        })
+        self.serialize(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn conclusion(other: Verdict, edit: fn(&mut Verdicts)) -> Conclusion {
+        let judged = |verdict| Judged::new(Key::default(), verdict, "");
+        let mut verdicts = Verdicts {
+            cases: vec![judged(Verdict::Unchanged), judged(other)],
+            ..Verdicts::default()
+        };
+        verdicts.cases[0].ratio = Some(Estimate::exact(1.0));
+        edit(&mut verdicts);
+        verdicts.conclusion()
+    }
+
+    #[test]
+    fn passing_needs_evidence_for_every_case() {
+        use Conclusion::{Failed, Passed, PassedInPart, Undecided, Unfinished};
+        let rules: [fn(&mut Verdicts); 5] = [
+            |_| (),
+            |rules| rules.strict = true,
+            |rules| (rules.strict, rules.cases[1].allowed) = (true, true),
+            |rules| rules.report_only = true,
+            |rules| rules.unfinished = true,
+        ];
+        let unproven = [
+            PassedInPart,
+            Undecided,
+            PassedInPart,
+            PassedInPart,
+            Unfinished,
+        ];
+        for (verdict, expected) in [
+            (
+                Verdict::Faster,
+                [Passed, Passed, Passed, Passed, Unfinished],
+            ),
+            (Verdict::Slower, [Failed, Failed, Passed, Passed, Failed]),
+            (Verdict::Declined, [Failed, Failed, Failed, Passed, Failed]),
+            (Verdict::Wrong, [Failed; 5]),
+            (Verdict::Crashed, [Failed; 5]),
+            (Verdict::NotReached, [Unfinished; 5]),
+            (Verdict::Undecided, unproven),
+            (Verdict::Missing, unproven),
+            (Verdict::Added, unproven),
+            (Verdict::Skipped, unproven),
+        ] {
+            let concluded = rules.map(|rule| conclusion(verdict, rule));
+            assert_eq!(concluded, expected, "{verdict}");
+        }
     }
 }

@@ -1,63 +1,14 @@
-//! Files for other services: JUnit, github-action-benchmark and Bencher.
+//! Files for other services: github-action-benchmark and Bencher.
 
-use anyhow::Result;
-use minijinja::context;
 use serde_json::{Value, json};
 
-use super::markup;
-use crate::analysis::Conditions;
 use crate::analysis::{Data, Point};
-use crate::record::{Conclusion, Estimate, Judged, Verdict, Verdicts};
+use crate::record::Estimate;
 use crate::text;
 use crate::units::{self, seven_digits};
 
 /// The contender that a gate's history is about.
 const GATE_HEAD: &str = "head";
-
-/// A test for each verdict, failing exactly when the exit status is not 0.
-pub fn junit(verdicts: &Verdicts) -> Result<String> {
-    let outcome = |case: &Judged| match case.verdict {
-        _ if verdicts.fails(case) || verdicts.fails_strictly(case) => "failure",
-        Verdict::Unchanged | Verdict::Faster | Verdict::Slower => "passed",
-        _ => "skipped",
-    };
-    let mut tests: Vec<(String, &str, String)> = verdicts
-        .cases
-        .iter()
-        .map(|case| {
-            let change = case.ratio.map(|ratio| {
-                let [value, low, high] = [ratio.value, ratio.low, ratio.high].map(units::change);
-                format!("{value} in time ({low} to {high})")
-            });
-            let message = text::joined(
-                [
-                    case.verdict.to_string(),
-                    change.unwrap_or_default(),
-                    case.note.clone(),
-                ],
-                ": ",
-            );
-            let name = format!(
-                "{} [{}, {}]",
-                case.key.case,
-                case.key.engine,
-                Conditions::of(&case.key).in_full()
-            );
-            (name, outcome(case), message)
-        })
-        .collect();
-    if verdicts.conclusion() == Conclusion::NothingCompared {
-        tests.push((
-            "something was compared".into(),
-            "failure",
-            "no case was timed on both sides".into(),
-        ));
-    }
-    let count = |outcome: &str| tests.iter().filter(|test| test.1 == outcome).count();
-    let values =
-        context! { verdicts, tests, failures => count("failure"), skipped => count("skipped") };
-    markup::render(include_str!("templates/junit.xml"), values)
-}
 
 /// For the tool `customBiggerIsBetter`: throughput and, because it drifts less, share of the limit.
 pub fn github_action_benchmark(data: &Data) -> String {
@@ -88,10 +39,9 @@ pub fn bencher(data: &Data) -> [String; 2] {
 
 /// The points of one run, under names that do not depend on what else was measured.
 fn tracked<'a>(data: &'a Data) -> impl Iterator<Item = (String, &'a Point<'a>)> {
-    let points = data
-        .points
-        .iter()
-        .filter(|point| point.run.verdicts.is_none() || point.row.key.engine == GATE_HEAD);
+    let points = data.points.iter().filter(|point| {
+        point.run.verdicts.is_none() || point.row.key.engine.starts_with(GATE_HEAD)
+    });
     points.map(|point| {
         let contender = &data.contenders[point.contender];
         let parameters = text::joined(

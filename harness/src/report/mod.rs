@@ -5,6 +5,7 @@
 mod document;
 mod export;
 pub(crate) mod inspect;
+mod junit;
 mod markdown;
 mod markup;
 mod plot;
@@ -49,7 +50,7 @@ pub fn write(folder: &Path, sources: &[Source], comparison: Option<&Verdicts>) -
         file("bencher.json", &version_0)?;
         file("bencher-v1.json", &version_1)?;
         if let Some(verdicts) = head.verdicts.first() {
-            file("junit.xml", &export::junit(verdicts)?)?;
+            file("junit.xml", &junit::render(verdicts)?)?;
         }
     }
     Ok(terminal::render(&document))

@@ -20,7 +20,7 @@ fn gate(sandbox: &Sandbox, rest: &str, exit: i32) -> Vec<String> {
     verdicts(sandbox)
 }
 
-fn verdicts(sandbox: &Sandbox) -> Vec<String> {
+pub fn verdicts(sandbox: &Sandbox) -> Vec<String> {
     let run: serde_json::Value = serde_json::from_str(&sandbox.read("run/run.json")).unwrap();
     let cases = run["verdicts"]["cases"].as_array().unwrap().iter();
     cases
@@ -126,7 +126,7 @@ fn a_slowdown_in_a_dependency_of_the_same_soname_is_caught() {
     finished.exits(2).complains("libcore.so");
 }
 
-const COMMIT: &str = "git -c user.name=test -c user.email=test@example.invalid \
+pub const COMMIT: &str = "git -c user.name=test -c user.email=test@example.invalid \
                       -c commit.gpgsign=false commit -qm change";
 
 /// A repository `project` whose build, in `project/src`, takes its flags from a submodule's file

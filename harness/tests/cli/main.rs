@@ -5,11 +5,13 @@ mod support;
 
 mod conversions;
 mod engines;
+mod false_greens;
 #[cfg(target_os = "linux")]
 mod faults;
 mod gate;
 #[cfg(target_os = "linux")]
 mod guest;
+mod history;
 mod init;
 mod inputs;
 mod layouts;

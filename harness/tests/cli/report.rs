@@ -126,7 +126,7 @@ fn compare_exits_by_its_verdicts() {
         run["rows"][0]["threads"] = 9.into();
     });
     let finished = sandbox
-        .run("compare base elsewhere")
+        .run("compare base elsewhere --across-cpus")
         .exits(0)
         .complains("hosts differ");
     finished.prints("1 missing, 1 added and 2 unchanged");

@@ -1,5 +1,6 @@
 //! One module a question. Each gives a section if the runs can answer it.
 
+mod history;
 mod layouts;
 mod limit;
 mod measurements;
@@ -48,6 +49,7 @@ pub fn all(data: &Data) -> Vec<Section> {
         sections.extend(numa::section(data));
         sections.extend(scaling::section(data));
     }
+    sections.extend(history::sections(data));
     sections.extend(verdicts::sections(data));
     sections.sort_by_key(|section| section.role);
     sections

@@ -3,7 +3,7 @@
 use super::{Role, Section, percent_tick};
 use crate::analysis::stats::grouped;
 use crate::analysis::{Conditions, Data, Variation};
-use crate::record::{Conclusion, Judged, Verdict, Verdicts};
+use crate::record::{Conclusion, Judged, Standing, Verdict, Verdicts};
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Scale, Series, palette};
 use crate::report::table::{Cell, Table, Tone};
 use crate::text;
@@ -56,6 +56,7 @@ fn section(data: &Data, verdicts: &Verdicts) -> Section {
             Verdict::Wrong => "Head's output is wrong on",
             Verdict::Declined => "Head declines",
             Verdict::Slower => "Slower:",
+            Verdict::NotReached => "Not reached:",
             Verdict::Undecided => "Undecided:",
             Verdict::Faster => "Faster:",
             _ => continue,
@@ -78,7 +79,10 @@ fn section(data: &Data, verdicts: &Verdicts) -> Section {
     } else {
         "Each case"
     };
-    section.brief.push(table(title, verdicts, &cases));
+    // A history has its own table.
+    if !data.ran("history") {
+        section.brief.push(table(title, verdicts, &cases));
+    }
     section
 }
 
@@ -97,10 +101,18 @@ fn conclusion(verdicts: &Verdicts, cases: &[&Judged]) -> String {
         )
     });
     let start = match verdicts.conclusion() {
-        Conclusion::Passed if verdicts.report_only => "Passed, as only wrong outputs fail",
+        Conclusion::Passed | Conclusion::PassedInPart if verdicts.report_only => {
+            "Passed, as only wrong outputs fail"
+        }
         Conclusion::Passed => "Passed",
-        Conclusion::Undecided => "Not passed, as undecided cases fail",
-        Conclusion::NothingCompared => "Not passed, as no case was timed on both sides",
+        Conclusion::PassedInPart => &format!(
+            "Passed on only {} of {} (--strict would fail)",
+            cases.len() - verdicts.count(Standing::Unproven),
+            units::count(cases.len(), "case")
+        ),
+        Conclusion::Undecided => "Not passed, as cases without evidence fail",
+        Conclusion::NothingCompared => "Not passed, as no case could be compared",
+        Conclusion::Unfinished => "Not passed, as the run is unfinished",
         Conclusion::Failed => "Failed",
     };
     let counts = if cases.is_empty() {
@@ -125,14 +137,12 @@ fn evidence(case: &Judged) -> String {
             units::change(ratio.low),
             units::change(ratio.high)
         ),
+        Some(ratio) if case.by_total_time => {
+            format!("{} in total time", units::change(ratio.value))
+        }
         Some(ratio) => format!("{} in time", units::change(ratio.value)),
         None => text::shortened(&case.note, 120),
     }
-}
-
-/// How the limit's time changed: the part of the change in time that is not the engine's.
-fn drift(case: &Judged) -> Option<f64> {
-    Some(case.head_ns? / case.base_ns? / case.ratio?.value)
 }
 
 fn plot(
@@ -198,9 +208,9 @@ fn plot(
 fn table(title: &str, verdicts: &Verdicts, cases: &[&Judged]) -> Table {
     let verdict = |case: &&Judged| {
         let tone = match case.verdict {
-            _ if verdicts.fails(case) => Tone::Bad,
+            _ if verdicts.standing(case) == Standing::Failed => Tone::Bad,
             Verdict::Faster => Tone::Good,
-            Verdict::Unchanged | Verdict::Added => Tone::Plain,
+            Verdict::Unchanged => Tone::Plain,
             _ => Tone::Doubtful,
         };
         let allowed =
@@ -211,16 +221,15 @@ fn table(title: &str, verdicts: &Verdicts, cases: &[&Judged]) -> Table {
             };
         Cell::from(format!("{}{}", case.verdict, text::aside(allowed))).toned(tone)
     };
+    let is_scaled = verdicts.by_share && verdicts.compared() > 0;
+    let head = if is_scaled { "head, scaled" } else { "head" };
     Table::of(title, cases)
         .column("verdict", verdict)
         .column("case", |case| case.key.case.as_str())
         .if_varied("engine", |case| case.key.engine.as_str())
         .conditions(|case| Conditions::of(&case.key))
-        .column("base", |case| Cell::number(case.base_ns, units::time))
-        .column("head", |case| Cell::number(case.head_ns, units::time))
-        .column("limit's drift", |case| {
-            Cell::number(drift(case).filter(|_| verdicts.by_share), units::change)
-        })
+        .time("base", |case| case.base_ns)
+        .time(head, |case| case.judged_head_ns())
         .column("change", |case| Cell::number(case.ratio, units::change))
         .column("interval", |case| Cell::interval(case.ratio, units::change))
         .column("note", |case| case.note.as_str())

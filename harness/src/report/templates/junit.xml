@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="layoutbench" tests="{{ tests|length }}" failures="{{ failures }}" errors="0">
-  <testsuite name="layoutbench" tests="{{ tests|length }}" failures="{{ failures }}" errors="0" skipped="{{ skipped }}" time="0">
+<testsuites name="layoutbench" tests="{{ tests|length }}" failures="{{ failures }}" errors="{{ errors }}">
+  <testsuite name="layoutbench" tests="{{ tests|length }}" failures="{{ failures }}" errors="{{ errors }}" skipped="{{ skipped }}" time="0">
     <properties>
       <property name="base" value="{{ verdicts.base }}"/>
       <property name="head" value="{{ verdicts.head }}"/>
@@ -10,6 +10,8 @@
     <testcase classname="layoutbench" name="{{ name }}" time="0">
 {% if outcome == "failure" %}
       <failure type="regression" message="{{ message }}">{{ message }}</failure>
+{% elif outcome == "error" %}
+      <error type="unfinished" message="{{ message }}">{{ message }}</error>
 {% elif outcome == "skipped" %}
       <skipped message="{{ message }}"/>
 {% else %}

@@ -211,7 +211,9 @@ pub fn gate(head: &str) -> Run {
         threshold_percent: 5.0,
         ..Verdicts::default()
     };
-    run.verdicts = Some(crate::analysis::compare::judge(&base, &run, rules, 0.0));
+    run.verdicts = Some(crate::analysis::compare::judge(
+        &base, &run, rules, 0.0, false,
+    ));
     run
 }
 

@@ -258,7 +258,7 @@ fn junit_fails_the_cases_that_fail_the_gate() {
     let failing = verdicts
         .cases
         .iter()
-        .filter(|case| verdicts.fails(case))
+        .filter(|case| verdicts.standing(case) == crate::record::Standing::Failed)
         .count();
     assert!(failing > 1 && failing < verdicts.cases.len());
     assert_eq!(

@@ -1,0 +1,158 @@
+//! Steps and creeps along a range of commits, and which commit to measure next to find them.
+
+#[cfg(test)]
+mod tests;
+
+use crate::analysis::stats::distinct;
+use crate::record::{Commit, Estimate, History, Key};
+
+/// A range is first sampled in this many stretches.
+const STRETCHES: usize = 8;
+
+/// A commit that makes this share of what would be a creep is a step, although a small one.
+const DOMINANT: f64 = 2.0 / 3.0;
+
+/// A creep is placed in the shortest stretch that holds this share of it.
+const MOST: f64 = 0.9;
+
+/// One case over the commits.
+pub struct Trend<'a> {
+    pub key: Key,
+    /// The commits at which it was timed, with their time over the first one's.
+    pub points: Vec<(&'a Commit, Estimate)>,
+    /// Changes at one commit, or at one of a few that could not be told apart.
+    pub steps: Vec<Change<'a>>,
+    /// What the other commits add up to, if that is beyond the threshold.
+    pub creep: Option<Change<'a>>,
+    /// Where more commits should be measured.
+    doubts: Vec<Change<'a>>,
+}
+
+/// How the time changed from one measured commit to a later one.
+#[derive(Clone, Copy)]
+pub struct Change<'a> {
+    pub from: &'a Commit,
+    pub to: &'a Commit,
+    pub ratio: Estimate,
+}
+
+impl Change<'_> {
+    pub fn commits(&self) -> usize {
+        self.to.position - self.from.position
+    }
+
+    fn size(&self) -> f64 {
+        self.ratio.value.ln()
+    }
+
+    fn per_commit(&self) -> f64 {
+        self.size() / self.commits() as f64
+    }
+
+    /// Whether it is beyond `limit`, a logarithm, and clear of the noise.
+    fn exceeds(&self, limit: f64) -> bool {
+        self.size().abs() > limit && (self.ratio.low > 1.0 || self.ratio.high < 1.0)
+    }
+}
+
+pub fn trends(history: &History) -> Vec<Trend<'_>> {
+    let cases = history.commits.iter().flat_map(|commit| &commit.cases);
+    let timed = cases.filter(|case| case.ratio.is_some());
+    let keys = distinct(timed.map(|case| case.key.without_isa()));
+    Vec::from_iter(keys.into_iter().map(|key| Trend::new(history, key)))
+}
+
+/// The position of the commit that would tell most; `None` once nothing is in doubt.
+pub fn next_position(history: &History) -> Option<usize> {
+    if history.commits.last()?.position < history.last {
+        return Some(history.last);
+    }
+    let spacing = history.last.div_ceil(STRETCHES);
+    let sample = widest_untried(history, 0, history.last).filter(|(from, to)| to - from > spacing);
+    let (from, to) = sample.or_else(|| {
+        let mut doubts = Vec::from_iter(trends(history).into_iter().flat_map(|trend| trend.doubts));
+        doubts.sort_by(|a, b| b.size().abs().total_cmp(&a.size().abs()));
+        let untried = |gap: &Change| widest_untried(history, gap.from.position, gap.to.position);
+        doubts.iter().find_map(untried)
+    })?;
+    Some(from.midpoint(to))
+}
+
+/// Within these positions, the two neighbouring tried commits with the most untried ones between.
+fn widest_untried(history: &History, first: usize, last: usize) -> Option<(usize, usize)> {
+    let neighbours = history.commits.windows(2);
+    let gaps = neighbours.map(|pair| (pair[0].position, pair[1].position));
+    gaps.filter(|&(from, to)| first <= from && to <= last && to - from > 1)
+        .max_by_key(|(from, to)| to - from)
+}
+
+impl<'a> Trend<'a> {
+    fn new(history: &'a History, key: Key) -> Self {
+        let point = |commit: &'a Commit| {
+            let case = (commit.cases.iter()).find(|case| case.key.without_isa() == key);
+            let first = (commit.position == 0).then_some(Estimate::exact(1.0));
+            Some((commit, first.or_else(|| case?.ratio)?))
+        };
+        let points = Vec::from_iter(history.commits.iter().filter_map(point));
+        let gaps = Vec::from_iter(points.windows(2).map(|pair| Change {
+            from: pair[0].0,
+            to: pair[1].0,
+            ratio: pair[1].1.over(pair[0].1),
+        }));
+        let limit = (history.threshold_percent / 100.0).ln_1p();
+        let (mut steps, mut rest) = (Vec::new(), Vec::new());
+        for (index, gap) in gaps.iter().enumerate() {
+            let is_step = gap.exceeds(limit) && !is_gradual(&gaps, index, limit);
+            if is_step { &mut steps } else { &mut rest }.push(*gap);
+        }
+        let mut doubts = steps.clone();
+
+        let total = points.last().map_or(Estimate::exact(1.0), |last| last.1);
+        let remainder = steps.iter().fold(total, |left, step| left.over(step.ratio));
+        let mut creep = shortest_stretch(&rest, remainder).filter(|creep| creep.exceeds(limit));
+        // Evenly spaced steps look like a creep, until one stretch is followed down to a commit.
+        let slope = |gap: &Change| gap.per_commit() / remainder.value.ln();
+        let steepest = rest.iter().max_by(|a, b| slope(a).total_cmp(&slope(b)));
+        if let Some((&steepest, whole)) = steepest.zip(creep) {
+            doubts.push(steepest);
+            if steepest.size() / whole.size() > DOMINANT {
+                steps.push(steepest);
+                creep = None;
+            }
+        }
+        Self {
+            key,
+            points,
+            steps,
+            creep,
+            doubts,
+        }
+    }
+}
+
+/// Whether the slope on both sides of a gap accounts for it, leaving no room for a step.
+fn is_gradual(gaps: &[Change], index: usize, limit: f64) -> bool {
+    let gap = gaps[index];
+    let neighbours = [index.wrapping_sub(1), index + 1].map(|index| gaps.get(index));
+    let slopes = (neighbours.iter().flatten()).map(|next| next.per_commit() * gap.size().signum());
+    slopes.reduce(f64::min).is_some_and(|slope| {
+        let unexplained = gap.size().abs() - slope * gap.commits() as f64;
+        gap.commits() > 1 && slope < limit && unexplained < limit
+    })
+}
+
+/// The change `ratio`, placed among the `gaps` that add up to it.
+fn shortest_stretch<'a>(gaps: &[Change<'a>], ratio: Estimate) -> Option<Change<'a>> {
+    let starting_at = |first: usize| {
+        let mut share = 0.0;
+        let last = gaps[first..].iter().find(|gap| {
+            share += gap.size() / ratio.value.ln();
+            share >= MOST
+        })?;
+        let (from, to) = (gaps[first].from, last.to);
+        Some(Change { from, to, ratio })
+    };
+    (0..gaps.len())
+        .filter_map(starting_at)
+        .min_by_key(Change::commits)
+}

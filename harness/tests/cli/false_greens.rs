@@ -1,0 +1,305 @@
+//! Faults that `gate` and `compare` must not pass, and harmless oddities that they must not fail.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::gate::{COMMIT, verdicts};
+use crate::libraries::cc;
+use crate::support::{Finished, Sandbox};
+
+/// The fixture tells these cases apart by `p->rows`.
+const GATE: &str = "gate --case 'copy u8 {2,3,4}x8 ab' --threshold 50 --out run";
+
+/// A shell command that builds `fixtures/gated.c` into `library`.
+pub fn cc_gated(library: &str, flags: &str) -> String {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/fixtures/gated.c");
+    cc(&source, library, flags)
+}
+
+fn gate(base: &str, head: &str, flags: &str) -> (Sandbox, Finished) {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&[cc_gated("a.so", base), cc_gated("b.so", head)].join(";"));
+    let finished = sandbox.run(&format!("{GATE} --base a.so --head b.so {flags}"));
+    (sandbox, finished)
+}
+
+/// Checks that the summary, the page and JUnit agree on whether the run in `run` passed.
+#[track_caller]
+fn assert_reported(sandbox: &Sandbox, has_passed: bool, [failures, errors]: [usize; 2]) {
+    for file in ["run/summary.md", "run/report.html"] {
+        assert_eq!(sandbox.read(file).contains("Passed"), has_passed, "{file}");
+    }
+    let junit = sandbox.read("run/junit.xml");
+    let counts = ["<failure", "<error"].map(|tag| junit.matches(tag).count());
+    assert_eq!(counts, [failures, errors], "{junit}");
+    assert!(junit.contains(&format!("failures=\"{failures}\" errors=\"{errors}\"")));
+}
+
+/// A repository in which make builds `libmine.so` from `mine.c`, by way of `mine.o`.
+fn project() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let link = cc_gated(
+        "libmine.so",
+        "mine.o '-DON_RUN=void spoil(void *); spoil(dst)'",
+    );
+    let rules = format!("libmine.so: mine.o\n\t{link}\nmine.o: mine.c\n\tcc -fPIC -c mine.c\n");
+    sandbox.write("project/Makefile", rules);
+    sandbox.write(
+        "project/mine.c",
+        "#include \"mine.h\"\nvoid spoil(char *dst) { *dst ^= BITS; }",
+    );
+    sandbox.write("project/mine.h", "#define BITS 0");
+    sandbox.shell(&format!("cd project; git init -q; git add .; {COMMIT}"));
+    sandbox
+}
+
+fn gate_project(sandbox: &Sandbox, build: &str, flags: &str) -> std::process::Command {
+    sandbox.shell("rm -rf run");
+    let gate = GATE.replace("--out run", "--out ../run --build-dir ../cache --base HEAD");
+    let mut command = sandbox.command(&format!(
+        "{gate} --build '{build}' --lib libmine.so {flags}"
+    ));
+    command.current_dir(sandbox.path("project"));
+    command
+}
+
+#[test]
+fn a_stale_object_does_not_stand_in_for_an_edited_source() {
+    // The Makefile does not know of the header.
+    for edit in [
+        "sed -i.bak s/BITS/1/ mine.c",
+        "echo '#define BITS 1' >mine.h",
+    ] {
+        let sandbox = project();
+        sandbox.shell(&format!(
+            "cd project; touch -t 202001010000 mine.c; make mine.o; {edit}"
+        ));
+        Finished::of(&mut gate_project(&sandbox, "make", "")).exits(1);
+        assert_eq!(verdicts(&sandbox), ["wrong"; 3]);
+    }
+}
+
+#[test]
+fn a_stale_generated_source_is_made_again() {
+    let sandbox = project();
+    sandbox.shell(&format!(
+        "cd project; git mv mine.h bits.txt; printf 'mine.o: mine.h\\nmine.h: bits.txt\\n\\tcp $< $@\\n' >>Makefile
+         {COMMIT} -a; make mine.h; touch -t 202001010000 mine.h; echo '#define BITS 1' >bits.txt"
+    ));
+    Finished::of(&mut gate_project(&sandbox, "make", "")).exits(1);
+    assert_eq!(verdicts(&sandbox), ["wrong"; 3]);
+}
+
+#[test]
+fn nested_repositories_without_a_commit_are_built_as_they_are() {
+    let sandbox = project();
+    sandbox
+        .shell("cd project; git init -q empty; git init -q new; git mv mine.h new.h; mv new.h new");
+    sandbox.write("project/mine.h", "#include \"new/new.h\"");
+    Finished::of(&mut gate_project(&sandbox, "make", "")).exits(0);
+    let commit = sandbox.shell("git -C project rev-parse --short=10 HEAD");
+    assert_eq!(
+        sandbox.rows("run")[0]["user_commit"],
+        format!("{}-dirty", commit.trim())
+    );
+}
+
+/// Starts a child that outlives the build's shell, and holds the gate's stderr open while it lives.
+const ENDLESS_BUILD: &str = "sleep 40 & echo started; wait";
+
+#[test]
+fn a_build_ends_with_its_time_limit() {
+    let (sandbox, start) = (project(), Instant::now());
+    let finished = Finished::of(&mut gate_project(
+        &sandbox,
+        ENDLESS_BUILD,
+        "--build-timeout 0.2",
+    ));
+    finished.exits(2).complains("stopped after 0.2 s");
+    assert!(start.elapsed() < Duration::from_secs(35));
+}
+
+#[test]
+fn a_build_ends_with_the_gate() {
+    use std::io::{BufRead, BufReader};
+    let sandbox = project();
+    let mut command = gate_project(&sandbox, ENDLESS_BUILD, "");
+    let mut gate = command.stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(gate.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap() == "started"));
+    let start = Instant::now();
+    sandbox.shell(&format!("kill -TERM {}", gate.id()));
+    assert!(!gate.wait().unwrap().success());
+    lines.for_each(drop);
+    assert!(start.elapsed() < Duration::from_secs(35));
+}
+
+#[test]
+fn an_interrupted_gate_does_not_pass() {
+    let interrupt = "'-DON_RUN=if (p->rows == 3) { kill(getppid(), SIGINT); pause(); }'";
+    let (sandbox, finished) = gate("", interrupt, "--report-only");
+    finished.exits(130).prints("Not passed");
+    assert_eq!(verdicts(&sandbox)[1..], ["not-reached"; 2]);
+    assert_reported(&sandbox, false, [0, 2]);
+}
+
+#[test]
+fn a_gate_that_lacks_a_shard_does_not_pass() {
+    let (sandbox, finished) = gate("", "", "--shard 1/3");
+    finished.exits(0);
+    sandbox.shell("mv run first");
+    sandbox
+        .run(&format!("{GATE} --base a.so --head b.so --shard 2/3"))
+        .exits(0);
+    sandbox.shell("mv run second");
+    sandbox.run("report first second --out run").exits(0);
+    assert_reported(&sandbox, false, [0, 1]);
+}
+
+#[test]
+fn a_call_that_hangs_is_a_crash_and_the_gate_goes_on() {
+    // Long after the first calls, which verify it.
+    let hang = "'-DON_RUN=if (p->rows == 3 && p->calls == 30) sleep(40)'";
+    let (sandbox, finished) = gate("", hang, "--timeout 1");
+    finished.exits(1).prints("timed out");
+    assert_eq!(verdicts(&sandbox), ["unchanged", "crashed", "unchanged"]);
+    assert_reported(&sandbox, false, [1, 0]);
+}
+
+#[test]
+fn a_stall_in_every_fortieth_call_is_a_slowdown() {
+    let stall = "'-DMICROSECONDS=p->rows == 3 && p->calls % 40 == 0 ? 121 * 400 : 400'";
+    let (sandbox, finished) = gate("-DMICROSECONDS=400", stall, "");
+    finished.exits(1).prints("in total time");
+    assert_eq!(verdicts(&sandbox)[1], "slower");
+    for case in sandbox.run_json("run")["verdicts"]["cases"]
+        .as_array()
+        .unwrap()
+    {
+        let [base, head, ratio] = [&case["base_ns"], &case["head_ns"], &case["ratio"]["value"]]
+            .map(|number| number.as_f64().unwrap());
+        assert!((head / base / ratio - 1.0).abs() < 1e-9, "{case}");
+    }
+}
+
+#[test]
+fn a_library_that_ends_the_process_while_loading_fails_and_is_named() {
+    let (_, finished) = gate("", "'-DON_LOAD=exit(0)'", "");
+    assert_ne!(finished.complains("head (b.so)").code, Some(0));
+    let (_, finished) = gate("'-DON_LOAD=raise(SIGSEGV)'", "", "");
+    assert_ne!(finished.complains("base (a.so)").code, Some(0));
+}
+
+#[test]
+fn an_allowance_that_is_blank_is_refused() {
+    // What an unset shell variable leaves, alone or in a list.
+    for pattern in ["''", "' '", "'zero-pad|'"] {
+        let (_, finished) = gate("", "-DMICROSECONDS=500", &format!("--allow {pattern}"));
+        finished.exits(2).complains("every case");
+    }
+}
+
+#[test]
+fn a_case_that_both_sides_decline_is_skipped() {
+    let one_kernel = "'-DDECLINES=c->dims[0] != 3'";
+    let (sandbox, finished) = gate(one_kernel, one_kernel, "--strict");
+    finished.exits(0);
+    assert_eq!(verdicts(&sandbox), ["skipped", "unchanged", "skipped"]);
+    assert_reported(&sandbox, true, [0, 0]);
+}
+
+#[test]
+fn an_engine_may_change_the_working_directory() {
+    let leave =
+        "'-DON_LOAD=if (mkdir(\"away\", 0700), chdir(\"away\")) abort()' -include sys/stat.h";
+    let (sandbox, finished) = gate(&format!("{leave} -Wno-error -w"), "", "");
+    finished.exits(0);
+    assert_reported(&sandbox, true, [0, 0]);
+}
+
+#[test]
+fn names_do_not_become_commands_in_a_ci_log() {
+    let (sandbox, name) = (Sandbox::new(), "'b\n::error::x.so'");
+    sandbox.shell(&format!("{}; cp a.so {name}", cc_gated("a.so", "")));
+    let flags = format!("--base a.so --head {name} --label '##[error]x' --out 'r\n::error::y'");
+    let gate = GATE.replace("--out run", &flags);
+    for finished in [sandbox.run(&gate).exits(0), sandbox.run(&gate).exits(2)] {
+        for line in finished.stdout.lines().chain(finished.stderr.lines()) {
+            assert!(
+                !line.trim_start().starts_with("::") && !line.contains("##["),
+                "{line}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_slowdown_on_the_rayon_path_alone_is_caught() {
+    let slow = "-DRAYON '-DMICROSECONDS=p->is_rayon ? 500 : 50'";
+    let (sandbox, finished) = gate("-DRAYON", slow, "--threads 2 --filter 3x8");
+    finished.exits(1).prints("head-rayon");
+    assert_eq!(verdicts(&sandbox)[1], "slower");
+}
+
+/// Stores a run of six rows, each of `ns` against a limit of `limit_ns`.
+fn store(sandbox: &Sandbox, name: &str, [ns, limit_ns]: [f64; 2], edit: impl FnOnce(&mut Value)) {
+    if !sandbox.path("real").exists() {
+        let run = "run --case 'copy u8 {1..6}x8 ab' --threads 1 --time 0.002 --out real";
+        sandbox.run(run).exits(0);
+    }
+    let mut run = sandbox.run_json("real");
+    let exactly = |ns| json!({"value": ns, "low": ns, "high": ns});
+    for row in run["rows"].as_array_mut().unwrap() {
+        row["timing"]["ns"] = exactly(ns);
+        row["limit"]["timing"]["ns"] = exactly(limit_ns);
+    }
+    edit(&mut run);
+    sandbox.write(&format!("{name}/run.json"), run.to_string());
+}
+
+#[test]
+fn rows_that_one_run_lacks_are_no_evidence() {
+    let sandbox = Sandbox::new();
+    store(&sandbox, "all", [100.0, 50.0], |_| ());
+    store(&sandbox, "one", [100.0, 50.0], |run| {
+        run["rows"].as_array_mut().unwrap().truncate(1)
+    });
+    sandbox.run("compare all one --strict --out run").exits(3);
+    assert_reported(&sandbox, false, [5, 0]);
+    sandbox.run("compare one all --strict").exits(3);
+    sandbox
+        .run("compare all one")
+        .exits(0)
+        .prints("only 1 of 6 cases");
+}
+
+#[test]
+fn another_cpu_gets_a_verdict_only_on_request_and_its_numbers_agree() {
+    let sandbox = Sandbox::new();
+    store(&sandbox, "here", [200.0, 100.0], |_| ());
+    store(&sandbox, "there", [150.0, 50.0], |run| {
+        run["host"]["cpu"] = "another".into()
+    });
+    let refused = sandbox
+        .run("compare here there")
+        .exits(2)
+        .complains("--across-cpus");
+    assert!(!refused.stdout.to_lowercase().contains("slower"));
+    let stdout = sandbox
+        .run("compare here there --across-cpus")
+        .exits(1)
+        .stdout;
+    let line = stdout
+        .lines()
+        .find(|line| line.trim_start().starts_with("slower"))
+        .unwrap();
+    assert!(
+        ["200 ns", "300 ns", "+50.0%"]
+            .iter()
+            .all(|part| line.contains(part)),
+        "{line}"
+    );
+}
