@@ -52,6 +52,15 @@ pub fn percent(fraction: f64) -> String {
     format!("{:.decimals$}%", fraction * 100.0)
 }
 
+/// [`percent`] for a part that must not read as nothing, or as all, unless it is.
+pub fn share(fraction: f64) -> String {
+    match fraction {
+        _ if fraction > 0.0 && fraction < 0.0005 => "under 0.1%".to_owned(),
+        0.995..1.0 => "over 99%".to_owned(),
+        _ => percent(fraction),
+    }
+}
+
 /// `+6.0%` for a ratio of 1.06.
 pub fn change(ratio: f64) -> String {
     // Adding zero turns -0.0 into 0.0.

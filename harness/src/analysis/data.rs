@@ -111,6 +111,13 @@ impl<'a> Data<'a> {
         self.comparison.is_some() || self.verdicts.len() == self.sources.len()
     }
 
+    /// Whether the sources only compare logs, and were never meant to measure.
+    pub fn only_logs(&self) -> bool {
+        self.sources
+            .iter()
+            .all(|source| source.run.log_pair.is_some())
+    }
+
     /// Whether a source comes from this subcommand.
     pub fn ran(&self, kind: &str) -> bool {
         let mut runs = self.sources.iter().map(|source| &source.run);

@@ -79,6 +79,7 @@ fn belong_together(a: &Run, b: &Run) -> bool {
         // Remedies are worked out over a whole model.
         && a.replay.is_none()
         && a.history.is_none()
+        && [a, b].iter().all(|run| run.log_pair.is_none())
         && measured(a).is_disjoint(&measured(b))
 }
 

@@ -14,6 +14,7 @@ mod variants;
 mod window;
 
 pub(crate) use case::{Case, Op};
+pub(crate) use high_rank::{Axis, dense_strides, descriptors, merge_axes};
 pub(crate) use kind::Kind;
 pub(crate) use line::{dim_order_warning, parse_line};
 pub(crate) use suite::Suite;

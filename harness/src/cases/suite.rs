@@ -57,13 +57,13 @@ mod tests {
 
     #[test]
     fn every_suite_holds_distinct_cases() {
-        let counts = [17, 20, 51, 64, 130, 18, 20, 192];
+        let counts = [20, 23, 51, 64, 130, 18, 20, 192];
         assert_eq!(Suite::value_variants().len(), counts.len());
         for (suite, count) in Suite::value_variants().iter().zip(counts) {
             let cases = suite.cases();
             assert_eq!(cases.len(), count, "{suite:?}");
             assert_eq!(cases.iter().collect::<HashSet<_>>().len(), count);
-            assert!(cases.iter().all(|case| case.bytes() > 0));
+            assert!(cases.iter().all(|case| case.skip_reason().is_none()));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::Outcome;
 use crate::analysis::replay;
@@ -11,15 +11,18 @@ use crate::cli::output;
 use crate::cli::session;
 use crate::input;
 use crate::machine;
-use crate::record::Cache;
+use crate::record::{Cache, Host, Invocation, Run, RunFolder};
 
 const AFTER_HELP: &str = "\
 Unless flags say otherwise, each case is measured warm and fresh for 0.1 s, on the log's thread
 count where this machine has it. Cases are ranked by the first engine's time.
 
-Example:
+Two logs of one model are set side by side instead, and nothing is measured.
+
+Examples:
   ONEDNN_VERBOSE=1 python model.py > verbose.log
-  layoutbench replay verbose.log --engine onednn --engine layoutbench";
+  layoutbench replay verbose.log --engine onednn --engine layoutbench
+  layoutbench replay before.log after.log";
 
 /// Measure a model's layout changes, rank them by what they cost it, and name the remedies
 #[derive(clap::Args)]
@@ -27,6 +30,8 @@ Example:
 pub(crate) struct Args {
     /// A oneDNN verbose log, XLA HLO text, benchdnn batch file or case list; `-` reads a pipe
     file: PathBuf,
+    /// A second log of the same model, to compare with the first
+    other_log: Option<PathBuf>,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -34,6 +39,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(mut args: Args) -> Result<Outcome> {
+    if let Some(other) = &args.other_log {
+        return compare_logs([&args.file, other], &args);
+    }
     let workload = input::read(&args.file)?;
     workload.warn();
     let Some(cases) = args.selection.apply(replay::costliest_first(&workload))? else {
@@ -65,8 +73,36 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
         ));
     }
     // Recorded first as well, so that an interrupted run keeps the log's side.
-    session.run_mut().replay = Some(replay::record(&workload, &cases, &[]));
+    let record =
+        |run: &mut Run| run.replay = Some(replay::record(&workload, &cases, &run.rows, &run.host));
+    record(session.run_mut());
     session::measure_all(&mut session, &cases)?;
-    session.run_mut().replay = Some(replay::record(&workload, &cases, &session.run().rows));
+    record(session.run_mut());
     session::finish(session)
+}
+
+fn compare_logs([first, second]: [&PathBuf; 2], args: &Args) -> Result<Outcome> {
+    let Selection {
+        filter,
+        shard,
+        list,
+    } = &args.selection;
+    ensure!(
+        args.measure.engines.is_empty() && filter.is_none() && shard.is_none() && !list,
+        "two logs are compared whole, and nothing is measured; give one log with `--engine`, \
+         `--filter`, `--shard` or `--list`"
+    );
+    let workloads = [input::read(first)?, input::read(second)?];
+    let pair = replay::record_pair(workloads.each_ref())?;
+    workloads.iter().for_each(input::Workload::warn);
+    let invocation = Invocation {
+        kind: "replay".into(),
+        command: session::command_line(),
+        label: args.measure.label.clone(),
+        ..Invocation::default()
+    };
+    let mut run = Run::new(Host::detect(), invocation);
+    (run.log_pair, run.complete) = (Some(pair), true);
+    super::report::publish(&mut RunFolder::create(args.measure.out.as_deref(), run)?)?;
+    Ok(Outcome::Success)
 }

@@ -141,7 +141,7 @@ fn publish(folder: &mut RunFolder) -> Result<()> {
 }
 
 /// This process's command, but for `--out`, with which it could not be repeated.
-fn command_line() -> Vec<String> {
+pub(super) fn command_line() -> Vec<String> {
     let mut command = vec!["layoutbench".to_owned()];
     let mut words = super::invocation::arguments().iter();
     while let Some(word) = words.next() {

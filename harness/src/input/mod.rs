@@ -1,31 +1,34 @@
 //! Files that hold cases: our own lists, and the logs, batch files and modules that users have.
 
+mod attributes;
 mod benchdnn;
 mod format;
 mod hlo;
 mod list;
 mod onednn;
-mod plain;
+mod skipped;
 mod tally;
 #[cfg(test)]
 pub(crate) mod tests;
 mod text;
 
 pub(crate) use hlo::{LiveRange, Memory};
-pub(crate) use onednn::LogSummary;
+pub(crate) use onednn::{LogSummary, SLOW, Steady};
 pub(crate) use tally::Entry;
 pub(crate) use text::read_text;
 
 use std::io;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use self::format::Format;
-use self::tally::{Skipped, Tally};
+use self::skipped::Skipped;
+use self::tally::Tally;
 use self::text::Lines;
 use crate::cases::Case;
 use crate::cli::output;
+use crate::record::Passes;
 use crate::units;
 
 /// Everything that one file says.
@@ -45,7 +48,10 @@ pub(crate) struct Workload {
 /// Reads a file of any format; `-` is standard input.
 pub(crate) fn read(path: &Path) -> Result<Workload> {
     if path == Path::new("-") {
-        format::read(Path::new("<stdin>"), Lines::new(io::stdin().lock()))
+        format::read(
+            Path::new("<stdin>"),
+            Lines::new(io::stdin().lock()).context("cannot read <stdin>")?,
+        )
     } else {
         format::read(path, Lines::open(path)?)
     }
@@ -74,17 +80,23 @@ impl Workload {
         self.entries.iter().map(|entry| &entry.case)
     }
 
+    /// `None` unless it is a log that repeats.
+    pub(crate) fn passes(&self) -> Option<Passes> {
+        self.log.as_ref()?.passes
+    }
+
     /// The logged time of the cases.
     pub(crate) fn logged_ms(&self) -> f64 {
         let logged = self.entries.iter().filter_map(|entry| entry.logged);
         logged.fold(0.0, |total, logged| total + logged.total_ms)
     }
 
-    /// The fraction of the layout changes' logged time that is in skipped lines.
+    /// The fraction of the layout changes' logged time that is in skipped lines; `None` if the
+    /// time of one cannot be read.
     pub(crate) fn skipped_share(&self) -> Option<f64> {
         let skipped = self.skipped.logged_ms();
         let all = skipped + self.logged_ms();
-        (all > 0.0).then(|| skipped / all)
+        (all > 0.0 && !self.skipped.has_unknown_time).then(|| skipped / all)
     }
 
     /// How much was skipped, in a sentence; `None` if nothing was.
@@ -97,16 +109,40 @@ impl Workload {
         let is_batch = self.format == benchdnn::FORMAT.name;
         let noun = if is_batch { "problem group" } else { "line" };
         let mut summary = format!("skipped {}", units::count(count as usize, noun));
-        if let (Some(share), Some(log)) = (self.skipped_share(), &self.log) {
-            let ms = self.skipped.logged_ms();
+        let ms = self.skipped.logged_ms();
+        if self.skipped.has_unknown_time {
+            summary +=
+                ": their share of the logged time is unknown, as not all their times can be read";
+            if ms > 0.0 {
+                summary += &format!("; the others take {} ms", units::short_number(ms));
+            }
+        } else if let (Some(share), Some(log)) = (self.skipped_share(), &self.log) {
             summary += &format!(
                 ": {} ms, {} of the logged time of layout changes and {} of all logged time",
                 units::short_number(ms),
-                units::percent(share),
-                units::percent(ms / log.total_ms)
+                units::share(share),
+                units::share(ms / log.total_ms)
             );
         }
         Some(summary)
+    }
+
+    /// Which cases do less than the lines they stand for, in a sentence.
+    pub(crate) fn lower_bound_summary(&self) -> Option<String> {
+        let mut left_out: Vec<_> = self
+            .entries
+            .iter()
+            .filter_map(|entry| entry.left_out)
+            .collect();
+        let cases = units::count(left_out.len(), "case");
+        left_out.sort_unstable();
+        left_out.dedup();
+        (!left_out.is_empty()).then(|| {
+            format!(
+                "a lower bound in {cases}, measured without {}",
+                left_out.join(" or ")
+            )
+        })
     }
 
     /// Says on stderr what looks like a mistake, and what was skipped.
@@ -118,6 +154,9 @@ impl Workload {
             .for_each(|warning| log::warn!("{warning}"));
         if let Some(more @ 1..) = self.warnings.len().checked_sub(SHOWN) {
             log::warn!("and {more} more like these");
+        }
+        if let Some(summary) = self.lower_bound_summary() {
+            log::info!("{}: {summary}", self.name);
         }
         let Some(summary) = self.skipped_summary() else {
             return;

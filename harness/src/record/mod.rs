@@ -22,7 +22,10 @@ pub use folder::{RunFolder, folder_without_a_run, new_folder, replace};
 pub use history::{Commit, History};
 pub use key::{Cache, Key, Pages};
 pub use load::{load, runs_in};
-pub use replay::{LoggedTimes, Remedy, Replay, ReplayCase, SkippedLine};
+pub use replay::{
+    Change, CodeLine, Cost, LogPair, LogSide, LoggedTimes, Passes, Remedy, Replay, ReplayCase,
+    SkippedLine,
+};
 pub use row::{Evidence, Limit, Row, Status, Timing, flag};
 pub use verdict::{Conclusion, Judged, Standing, Verdict, Verdicts};
 pub use why::Variant;
@@ -61,6 +64,8 @@ pub struct Run {
     pub replay: Option<Replay>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history: Option<History>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_pair: Option<LogPair>,
     /// For `layouts`: how the user spelt each canonical layout.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub layout_names: BTreeMap<String, String>,
@@ -88,6 +93,7 @@ impl Run {
             verdicts: None,
             replay: None,
             history: None,
+            log_pair: None,
             layout_names: BTreeMap::new(),
             variants: Vec::new(),
             case_names: BTreeMap::new(),

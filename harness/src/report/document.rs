@@ -31,6 +31,9 @@ pub struct Document {
     /// Whether the summary is meant for a pull request, where files cannot be linked.
     #[serde(skip)]
     pub judges: bool,
+    /// Whether the terminal shows the answer above the tables, which are then short.
+    #[serde(skip)]
+    pub answer_leads: bool,
     /// Each plot, the first screen's first, and the name of its file.
     #[serde(skip)]
     pub files: Vec<(String, Plot)>,
@@ -89,6 +92,7 @@ impl Document {
             provenance: method::provenance(&data),
             brief,
             judges: data.only_verdicts(),
+            answer_leads: data.only_logs(),
             files,
         }
     }
@@ -145,6 +149,9 @@ fn title(data: &Data) -> String {
 }
 
 fn byline(data: &Data) -> String {
+    if data.only_logs() {
+        return "Logged times only; nothing was measured here".into();
+    }
     let of_all = |fact: fn(&Run) -> &str| {
         let facts = data.sources.iter().map(|source| fact(&source.run));
         text::listed(distinct(facts.map(|fact| text::shortened(fact, 60))), 2)

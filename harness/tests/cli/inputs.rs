@@ -11,7 +11,7 @@ onednn_verbose,v1,info,cpu,runtime:OpenMP,nthr:1
 onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0 dst:f32::blocked:ba::f0,,,8x8,9
 onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0 dst:f32::blocked:ba::f0,,,256x256,0.1
 onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0 dst:f32::blocked:ba::f0,,,256x256,0.2
-onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0 dst:s8::blocked:ba::f0,,,8x8,3.1
+onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0 dst:f4_e2m1::blocked:ba::f0,,,8x8,3.1
 ";
 
 fn parsed(text: &str) -> Value {
@@ -37,7 +37,7 @@ fn files_flags_and_suites_mix_into_one_list_of_distinct_cases() {
     );
     listed
         .complains("25% of the logged time")
-        .complains("line 5: a type conversion");
+        .complains("line 5: the type `f4_e2m1`");
     assert!(!sandbox.path("results").exists());
 }
 
@@ -122,9 +122,20 @@ fn inspect_lists_a_file_with_null_where_it_does_not_say() {
     );
     assert_eq!(
         log["skipped"],
-        json!([{"line": 5, "reason": "a type conversion, f32 to s8"}])
+        json!([{"line": 5, "reason": "the type `f4_e2m1` is not supported"}])
     );
-    assert_eq!(log.get("peak_live_bytes"), Some(&Value::Null));
+    for key in ["peak_live_bytes", "passes", "setup_ms", "pass_ms"] {
+        assert_eq!(log.get(key), Some(&Value::Null));
+    }
+    let repeated = inspect(&(LOG.replace(",9\n", ",19\n") + LOG + LOG));
+    assert_eq!(
+        json!([
+            repeated["passes"],
+            repeated["setup_ms"],
+            repeated["pass_ms"]
+        ]),
+        json!([3, 10.0, 12.4])
+    );
     assert_eq!(
         counts(&inspect("--dtag=ba 2x3")["cases"][0]),
         json!(["reorder f32 2x3 ab ba", null, null])
@@ -145,7 +156,15 @@ fn replay_measures_warm_and_fresh_and_ranks_by_what_it_measured() {
     let sandbox = Sandbox::new();
     sandbox.write("log", LOG);
     let shown = sandbox.run("replay log --time 0.01 --out out").exits(0);
-    shown.prints("logged median");
+    let shown = shown
+        .prints("that its logged primitives take")
+        .prints("median");
+    let mut table = shown
+        .stdout
+        .lines()
+        .skip_while(|line| !line.starts_with("Layout changes;"))
+        .take_while(|line| !line.is_empty());
+    assert!(table.clone().count() > 3 && table.all(|line| line.len() <= 100));
     let rows = sandbox.rows("out");
     assert!(
         rows.iter()
@@ -156,4 +175,23 @@ fn replay_measures_warm_and_fresh_and_ranks_by_what_it_measured() {
     let replay = &parsed(&sandbox.read("out/run.json"))["replay"];
     assert_eq!(replay["cases"][0]["case"], "reorder f32 256x256 ab ba");
     assert_eq!(replay["skipped"][0]["line"], 5);
+}
+
+#[test]
+fn two_logs_are_set_side_by_side_with_the_winner_first() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.log", LOG.repeat(3));
+    sandbox.write("b.log", LOG.replace(",9\n", ",2.8\n").repeat(3));
+    let shown = sandbox.run("replay a.log b.log --out out").exits(0);
+    let answer = "A steady pass takes 12.4 ms in a.log and 6.20 ms in b.log: b.log wins";
+    assert!(shown.stdout.starts_with(answer), "{}", shown.stdout);
+    shown.prints("Set-up takes").prints("-6.20 ms");
+    sandbox
+        .run("report out --out again")
+        .exits(0)
+        .prints(answer);
+    sandbox
+        .run("replay a.log b.log --list")
+        .exits(2)
+        .complains("give one log");
 }

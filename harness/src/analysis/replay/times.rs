@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::{Item, ONEDNN};
 use crate::record::{Cache, Estimate, Row};
 
 const MS_PER_NS: f64 = 1e-6;
@@ -11,6 +12,7 @@ pub(super) struct Times<'a> {
     pub(super) engines: Vec<&'a str>,
     /// Warm, unless that was not measured.
     pub(super) cache: Cache,
+    pub(super) threads: usize,
     rows: HashMap<(&'a str, &'a str, Cache), &'a Row>,
 }
 
@@ -22,6 +24,7 @@ impl<'a> Times<'a> {
         let mut times = Self {
             engines: Vec::new(),
             cache: timed().map(|row| row.key.cache).min()?,
+            threads,
             rows: HashMap::new(),
         };
         for row in timed().filter(|row| row.key.threads == threads) {
@@ -35,6 +38,18 @@ impl<'a> Times<'a> {
                 .or_insert(row);
         }
         Some(times)
+    }
+
+    /// The engine that stands for the model's kernels today.
+    pub(super) fn base(&self) -> &'a str {
+        let onednn = self.engines.iter().find(|&&engine| engine == ONEDNN);
+        onednn.unwrap_or(&self.engines[0])
+    }
+
+    /// Whether oneDNN ran its reference loop here where the log names a JIT kernel.
+    pub(super) fn lacks_logged_kernel(&self, item: &Item) -> bool {
+        let row = self.rows.get(&(&item.case, ONEDNN, self.cache));
+        item.entry.was_tuned && row.is_some_and(|row| row.is_fallback)
     }
 
     /// Milliseconds per call.
@@ -57,9 +72,5 @@ impl<'a> Times<'a> {
 }
 
 fn in_ms(ns: Estimate) -> Estimate {
-    Estimate {
-        value: ns.value * MS_PER_NS,
-        low: ns.low * MS_PER_NS,
-        high: ns.high * MS_PER_NS,
-    }
+    ns.map(|ns| ns * MS_PER_NS)
 }

@@ -1,5 +1,6 @@
 //! benchdnn batch files for its reorder and zeropad drivers.
 
+mod command;
 mod options;
 mod tokens;
 
@@ -13,7 +14,8 @@ use self::options::Options;
 use self::tokens::{Token, tokens};
 use super::Workload;
 use super::format::{Confidence, Format, MAX_LIST_BYTES, Source};
-use super::tally::{Skipped, Tally};
+use super::skipped::Skipped;
+use super::tally::Tally;
 use super::text::Lines;
 use crate::units;
 
@@ -25,8 +27,13 @@ const MAX_MOVES: usize = 300_000;
 pub(super) static FORMAT: Format = Format {
     name: "benchdnn batch file",
     recognize: |line, is_first| {
-        (is_first && starts_batch(String::from_utf8_lossy(line).trim()))
-            .then_some(Confidence::Likely)
+        let line = String::from_utf8_lossy(line);
+        match command::arguments(&line).is_some() {
+            is_command if is_first && (is_command || starts_batch(line.trim())) => {
+                Some(Confidence::Likely)
+            }
+            is_command => is_command.then_some(Confidence::Possible),
+        }
     },
     read,
 };
@@ -37,7 +44,7 @@ fn starts_batch(line: &str) -> bool {
     let is_dims = dims.split('x').all(|extent| extent.parse::<u128>().is_ok());
     let is_option =
         (word.strip_prefix("--")).is_some_and(|name| name.starts_with(char::is_alphabetic));
-    is_option || (is_dims && (word.contains('x') || word == line)) || word.ends_with("benchdnn")
+    is_option || (is_dims && (word.contains('x') || word == line))
 }
 
 fn read(mut source: Source) -> Result<Workload> {
@@ -46,15 +53,20 @@ fn read(mut source: Source) -> Result<Workload> {
         open: vec![path.canonicalize().unwrap_or_else(|_| path.to_owned())],
         ..Batch::default()
     };
-    batch.read(path, &text)?;
+    batch.read(path, &command::as_batch(text))?;
     ensure!(
         batch.moves > 0,
         "{name} has options but no dims to apply them to, such as `2x16x3x4`"
     );
-    Ok(Workload {
-        skipped: batch.skipped,
-        ..Workload::new(&name, &FORMAT, batch.tally)
-    })
+    let mut workload = Workload::new(&name, &FORMAT, batch.tally);
+    workload.skipped = batch.skipped;
+    if !batch.has_counts {
+        workload
+            .entries
+            .iter_mut()
+            .for_each(|entry| entry.calls = None);
+    }
+    Ok(workload)
 }
 
 #[derive(Default)]
@@ -67,6 +79,8 @@ struct Batch {
     includes: usize,
     bytes: usize,
     moves: usize,
+    /// Whether any name says how often its problem runs. One that does not then runs once.
+    has_counts: bool,
 }
 
 impl Batch {
@@ -80,8 +94,10 @@ impl Batch {
                 self.open.pop();
             } else if let Some(option) = token.text.strip_prefix("--") {
                 let (name, value) = option.split_once('=').unwrap_or((option, ""));
-                self.options.set(name, value).with_context(place)?;
-            } else if !(token.text.starts_with("-v") || token.text.ends_with("benchdnn")) {
+                self.options
+                    .set(name, value.trim_matches(['"', '\'']))
+                    .with_context(place)?;
+            } else if !token.text.starts_with("-v") {
                 self.problems(path, &token).with_context(place)?;
             }
         }
@@ -123,13 +139,17 @@ impl Batch {
     }
 
     fn problems(&mut self, path: &Path, token: &Token) -> Result<()> {
-        // A name may follow the dims: `2x16x3_n"name"`.
+        // A name may follow the dims, and end with a count of calls: `2x16x3_n"name*12"`.
         let named = token
             .text
             .split_once('n')
             .filter(|(dims, _)| dims.starts_with(char::is_numeric));
         let dims = named.map_or(&*token.text, |(dims, _)| dims.trim_end_matches('_'));
         let dims = parse_dims(dims)?;
+        let count =
+            named.and_then(|(_, name)| name.trim_end_matches(['"', '\'', '\\']).rsplit_once('*'));
+        let calls = count.and_then(|(_, count)| count.parse().ok());
+        self.has_counts |= calls.is_some();
         self.options.check_product()?;
         let origin = match self.open.len() {
             1 => String::new(),
@@ -140,10 +160,10 @@ impl Batch {
             self.moves += 1;
             ensure!(
                 self.moves <= MAX_MOVES,
-                "the types and layouts multiply to more than {MAX_MOVES} problems in all, the limit"
+                "the types, layouts and attributes multiply to more than {MAX_MOVES} problems in all, the limit"
             );
             match found {
-                Ok(case) => self.tally.add(case, token.line, None)?,
+                Ok(found) => self.tally.add(found, token.line, calls.or(Some(1)))?,
                 Err(reason) => {
                     let reason = format!("{reason}{origin}");
                     if reasons.insert(reason.clone()) {

@@ -1,12 +1,13 @@
 //! The options in force, and the cases they make of a dims token.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use layoutbench_layouts::{DType, Descriptor};
 
 use crate::cases::{Case, Op};
-use crate::input::plain;
+use crate::input::attributes::{self, Attributes};
+use crate::input::tally::Move;
 
 /// The most problems that one dims token may stand for.
 const MAX_PRODUCT: usize = 1_000_000;
@@ -28,7 +29,7 @@ const IGNORED: &str = "allow-enum-tags-only attr-same-pd-check buffer-prefix can
     check-ref-impl cold-cache cpu-isa-hints ctx-exe ctx-init execution-mode fast-ref \
     fast-ref-gpu fix-times-per-prb global-impl global-skip-impl impl match max-ms-per-prb \
     mem-check memory-kind mode mode-modifier num-streams perf-template repeats-per-prb \
-    runtime-dim-mask skip-impl start stream-kind summary verbose alg def-scales";
+    runtime-dim-mask skip-impl start stream-kind summary verbose def-scales";
 
 #[derive(Default)]
 pub(super) struct Options {
@@ -45,13 +46,22 @@ impl Options {
             "reset" => self.lists.clear(),
             "reorder" | "zeropad" => self.is_zero_pad = name == "zeropad",
             "engine" => self.on_gpu = value.starts_with("gpu"),
+            // Early versions of the reorder driver have it, with these values.
+            "alg"
+                if value
+                    .split(',')
+                    .all(|alg| alg.starts_with("ref") || alg.starts_with("boot")) => {}
+            // Only the drivers with several sources list them with colons.
+            _ if name == "alg" || (matches!(name, "sdt" | "stag") && value.contains(':')) => bail!(
+                "`--{name}={value:.40}` belongs to another driver of benchdnn; only reorder and zeropad are read"
+            ),
             _ if IGNORED.split(' ').any(|ignored| ignored == name) => {}
-            _ if plain::is_harmless(name) => {}
+            _ if attributes::is_harmless(name) => {}
             _ => {
                 // Files do not name their driver, but no option belongs to both.
                 if REORDER.contains(&name) || ZERO_PAD.contains(&name) {
                     self.is_zero_pad = ZERO_PAD.contains(&name);
-                } else if !name.starts_with("attr-") {
+                } else if !is_attribute(name) {
                     bail!(unknown(name));
                 }
                 ensure!(
@@ -78,84 +88,110 @@ impl Options {
         Ok(())
     }
 
-    /// Passes `found` each plain move, and a reason for each group of problems that are none.
-    /// Options that rule a problem out are not multiplied with the others.
+    /// Passes `found` each move, and a reason for each group of problems that are none. Options
+    /// that rule a problem out are not multiplied with the others.
     pub(super) fn expand(
         &self,
         dims: &[usize],
-        mut found: impl FnMut(Result<Case>) -> Result<()>,
+        mut found: impl FnMut(Result<Move>) -> Result<()>,
     ) -> Result<()> {
-        let mut plain_remains = !self.on_gpu;
         if self.on_gpu {
-            found(Err(anyhow::Error::msg(plain::on_gpu("--engine=gpu"))))?;
+            return found(Err(attributes::on_gpu("--engine=gpu")));
         }
-        for (name, items) in &self.lists {
-            let reason = match name.as_str() {
-                "cross-engine" => plain::on_gpu("--cross-engine"),
-                "oflag" => plain::arithmetic("--oflag"),
-                _ if name.starts_with("attr-") => plain::arithmetic(&format!("--{name}")),
-                _ => continue,
-            };
-            let is_default = |item: &String| matches!(item.as_str(), "" | "none");
-            plain_remains &= items.iter().any(is_default);
-            if !items.iter().all(is_default) {
-                found(Err(anyhow::Error::msg(reason)))?;
-            }
+        let crossings = || self.items("cross-engine", "none");
+        if crossings().any(|engines| engines != "none") {
+            found(Err(attributes::on_gpu("--cross-engine")))?;
         }
-        if !plain_remains {
+        let attributes = self.attributes(&mut found)?;
+        if crossings().all(|engines| engines != "none") || attributes.is_empty() {
             return Ok(());
         }
-        for dtype in self.types() {
-            match dtype {
-                Ok(dtype) => self.moves(dtype, dims).try_for_each(&mut found)?,
-                Err(reason) => found(Err(reason))?,
+        if self.is_zero_pad {
+            if attributes.iter().any(|set| *set != Attributes::default()) {
+                found(Err(anyhow!("a zero-pad takes no attributes")))?;
+            }
+            for dtype in self
+                .items("dt", "f32")
+                .filter(|_| attributes.contains(&Attributes::default()))
+            {
+                for tag in self.items("tag", "abx") {
+                    let layout =
+                        attributes::dtype(dtype).and_then(|dtype| layout(dtype, dims, tag, ""));
+                    found(layout.and_then(|layout| Ok(Case::on(Op::ZeroPad, layout)?.into())))?;
+                }
+            }
+            return Ok(());
+        }
+        for (from, to) in self.pairs(["sdt", "ddt"], "f32") {
+            match (attributes::dtype(from), attributes::dtype(to)) {
+                (Ok(from), Ok(to)) => self.reorders([from, to], dims, &attributes, &mut found)?,
+                (Err(reason), _) | (_, Err(reason)) => found(Err(reason))?,
             }
         }
         Ok(())
     }
 
-    fn types(&self) -> Box<dyn Iterator<Item = Result<DType>> + '_> {
-        if self.is_zero_pad {
-            return Box::new(self.items("dt", "f32").map(|t| plain::same_type(t, t)));
+    /// Every distinct combination of the attributes' lists that a case can express.
+    fn attributes(
+        &self,
+        found: &mut impl FnMut(Result<Move>) -> Result<()>,
+    ) -> Result<Vec<Attributes>> {
+        let mut sets = vec![Attributes::default()];
+        for (name, values) in self.lists.iter().filter(|(name, _)| is_attribute(name)) {
+            let mut extended = Vec::new();
+            for value in values {
+                let with_value = |set: &Attributes| {
+                    let mut set = set.clone();
+                    set.add(name, value).map(|()| set)
+                };
+                match sets.iter().map(with_value).collect::<Result<Vec<_>>>() {
+                    Ok(more) => extended.extend(more),
+                    Err(reason) => found(Err(reason))?,
+                }
+            }
+            let mut seen = HashSet::new();
+            extended.retain(|set| seen.insert(set.clone()));
+            sets = extended;
         }
-        let pairs = |from| {
-            self.items("ddt", "f32")
-                .map(move |to| plain::same_type(from, to))
-        };
-        Box::new(self.items("sdt", "f32").flat_map(pairs))
+        Ok(sets)
     }
 
-    fn moves<'a>(
-        &'a self,
-        dtype: DType,
-        dims: &'a [usize],
-    ) -> Box<dyn Iterator<Item = Result<Case>> + 'a> {
-        let layout = move |tag: &str, strides: &str| -> Result<Descriptor> {
-            ensure!(
-                !matches!(tag, "any" | "undef"),
-                "a hidden layout: `{tag}` leaves it to the library"
-            );
-            Ok(match strides {
-                "" => Descriptor::new(dtype, dims, tag)?,
-                _ => Descriptor::new(dtype, dims, &format!("strides:{strides}"))?,
-            })
-        };
-        if self.is_zero_pad {
-            let case = move |tag| Ok(Case::on(Op::ZeroPad, layout(tag, "")?)?);
-            return Box::new(self.items("tag", "abx").map(case));
+    fn reorders(
+        &self,
+        types: [DType; 2],
+        dims: &[usize],
+        attributes: &[Attributes],
+        found: &mut impl FnMut(Result<Move>) -> Result<()>,
+    ) -> Result<()> {
+        for (from, to) in self.pairs(["stag", "dtag"], "abx") {
+            for strides in self.items("strides", ":") {
+                let layouts = || {
+                    let (src, dst) = strides
+                        .split_once(':')
+                        .context("--strides is not SRC:DST")?;
+                    Ok((
+                        layout(types[0], dims, from, src)?,
+                        layout(types[1], dims, to, dst)?,
+                    ))
+                };
+                match layouts() {
+                    Ok((src, dst)) => attributes
+                        .iter()
+                        .try_for_each(|set| found(set.apply(src.clone(), dst.clone())))?,
+                    Err(reason) => found(Err(reason))?,
+                }
+            }
         }
-        let case = move |from: &str, to: &str, strides: &str| {
-            let (src, dst) = strides
-                .split_once(':')
-                .context("--strides is not SRC:DST")?;
-            Ok(Case::reorder(layout(from, src)?, layout(to, dst)?)?)
-        };
-        Box::new(self.items("stag", "abx").flat_map(move |from| {
-            self.items("dtag", "abx").flat_map(move |to| {
-                let strides = self.items("strides", ":");
-                strides.map(move |strides| case(from, to, strides))
-            })
-        }))
+        Ok(())
+    }
+
+    fn pairs<'a>(
+        &'a self,
+        [from, to]: [&'a str; 2],
+        default: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let with_each = move |from| self.items(to, default).map(move |to| (from, to));
+        self.items(from, default).flat_map(with_each)
     }
 
     fn items<'a>(
@@ -167,6 +203,21 @@ impl Options {
         let items = self.lists.get(name).map_or(UNSET, Vec::as_slice).iter();
         items.map(move |item| if item.is_empty() { default } else { item })
     }
+}
+
+fn is_attribute(name: &str) -> bool {
+    name.starts_with("attr-") || matches!(name, "attr" | "oflag")
+}
+
+fn layout(dtype: DType, dims: &[usize], tag: &str, strides: &str) -> Result<Descriptor> {
+    ensure!(
+        !matches!(tag, "any" | "undef"),
+        "a hidden layout: `{tag}` leaves it to the library"
+    );
+    Ok(match strides {
+        "" => Descriptor::new(dtype, dims, tag)?,
+        _ => Descriptor::new(dtype, dims, &format!("strides:{strides}"))?,
+    })
 }
 
 fn unknown(name: &str) -> String {

@@ -1,25 +1,28 @@
-//! Folds copies, transposes, bitcasts and reshapes into one reorder, in the dims of their source.
+//! Folds a chain of instructions that only move data into one case, in the dims of its source.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use layoutbench_layouts::logical::ArrayShape;
-use layoutbench_layouts::{Block, Descriptor};
+use layoutbench_layouts::{Block, Conversion, DType, Descriptor, Flips, MAX_RANK};
 
-use crate::cases::Case;
+use super::indices::{Factor, Indices, MISMATCH};
+use crate::cases::{Axis, Case, dense_strides, descriptors, merge_axes};
+use crate::input::attributes;
+use crate::input::tally::Move;
 
 /// One instruction of a chain. Of the first, only the result counts.
 pub(super) struct Step<'a> {
     pub(super) opcode: &'a str,
-    pub(super) permutation: &'a [usize],
+    pub(super) dimensions: &'a [usize],
+    /// The `slice` or `padding` attribute.
+    pub(super) bounds: &'a str,
     pub(super) result: &'a ArrayShape,
 }
-
-const MISMATCH: &str = "its shapes do not agree with each other";
 
 /// The chain without the steps at either end that leave every byte where it is.
 pub(super) fn trimmed<'a>(mut chain: &'a [Step<'a>]) -> &'a [Step<'a>] {
     let is_row_major = |shape: &ArrayShape| {
         let order = shape.minor_to_major().iter().rev();
-        order.filter(|&&dim| shape.dims()[dim] > 1).is_sorted() && !shape.to_string().contains("T(")
+        order.filter(|&&dim| shape.dims()[dim] > 1).is_sorted() && !is_tiled(shape)
     };
     let is_free = |operand: &Step, step: &Step| match step.opcode {
         "reshape" => is_row_major(operand.result) && is_row_major(step.result),
@@ -38,152 +41,146 @@ pub(super) fn trimmed<'a>(mut chain: &'a [Step<'a>]) -> &'a [Step<'a>] {
     chain
 }
 
-pub(super) fn case(chain: &[Step]) -> Result<Case> {
-    let regroups = |step: &Step| matches!(step.opcode, "bitcast" | "reshape");
-    if chain[1..].iter().any(regroups) {
-        regrouped(chain)
-    } else {
-        permuted(chain)
-    }
-}
-
-/// Dims keep their identity, so tiles carry over.
-fn permuted(chain: &[Step]) -> Result<Case> {
-    let src = chain[0].result.descriptor()?;
-    let result = chain[chain.len() - 1].result.descriptor()?;
-    // For each dim of the result, the dim of the source that it is.
-    let mut origin: Vec<usize> = (0..src.rank()).collect();
-    for step in &chain[1..] {
-        origin = transposed(origin, step)?;
-    }
-    let extents = origin.iter().map(|&dim| &src.dims()[dim]);
-    ensure!(extents.eq(result.dims()), MISMATCH);
-    let order: Vec<_> = result.order().iter().map(|&dim| origin[dim]).collect();
-    let renamed = |&Block { dim, size }| Block {
-        dim: origin[dim],
-        size,
-    };
-    let blocks: Vec<_> = result.blocks().iter().map(renamed).collect();
-    let dst = Descriptor::from_parts(src.dtype(), src.dims(), &order, &blocks)?;
-    Ok(Case::reorder(src, dst)?)
-}
-
-fn transposed<T: Clone>(dims: Vec<T>, step: &Step) -> Result<Vec<T>> {
-    if step.opcode != "transpose" {
-        return Ok(dims);
-    }
-    let order = step.permutation;
-    let is_permutation = order.len() == dims.len() && (0..dims.len()).all(|d| order.contains(&d));
-    ensure!(
-        is_permutation,
-        "its `dimensions` are not a permutation of its operand's"
-    );
-    Ok(order.iter().map(|&dim| dims[dim].clone()).collect())
-}
-
-/// A part of a source dim: `extent` indices that lie `stride` apart in the source's logical order.
-#[derive(Clone, Copy, PartialEq)]
-struct Factor {
-    stride: usize,
-    extent: usize,
-}
-
-/// Dims are split and merged on the way, so the case is stated in the factors that stay whole.
-fn regrouped(chain: &[Step]) -> Result<Case> {
-    let src = chain[0].result.descriptor()?;
-    ensure!(!src.is_empty(), "an empty array");
-    for step in chain {
-        let layout = step.result.descriptor()?;
-        ensure!(
-            layout.blocks().is_empty(),
-            "a tiled array is reshaped on the way"
-        );
-        let size = |d: &Descriptor| (d.element_count(), d.dtype().size());
-        ensure!(size(&layout) == size(&src), MISMATCH);
-    }
-    let logical = src.row_major();
-    let whole = |(&stride, &extent)| vec![Factor { stride, extent }];
-    let mut dims: Vec<_> = logical
-        .strides()
-        .iter()
-        .zip(src.dims())
-        .map(whole)
-        .collect();
+pub(super) fn fold(chain: &[Step]) -> Result<Move> {
+    let (first, last) = (chain[0].result, chain[chain.len() - 1].result);
+    let types = types(chain)?;
+    let mut indices = Indices::of(first.dims());
+    let mut is_regrouped = false;
     for (operand, step) in chain.iter().zip(&chain[1..]) {
-        dims = match step.opcode {
-            "reshape" => regroup(dims.concat(), step.result, 0..step.result.dims().len())?,
-            "bitcast" => regroup(
-                in_memory(&dims, operand.result),
-                step.result,
-                major_first(step.result),
-            )?,
-            _ => transposed(dims, step)?,
-        };
-        let extents = dims
-            .iter()
-            .map(|dim| dim.iter().map(|f| f.extent).product::<usize>());
-        ensure!(extents.eq(step.result.dims().iter().copied()), MISMATCH);
+        if matches!(step.opcode, "reshape" | "bitcast") {
+            is_regrouped = true;
+            // A reshape in the middle of a fusion is never stored, but a bitcast reads its layout.
+            let is_stored = step.opcode == "bitcast";
+            let is_tiled = is_tiled(first)
+                || is_tiled(last)
+                || (is_stored && (is_tiled(operand.result) || is_tiled(step.result)));
+            ensure!(
+                !is_tiled,
+                "a tiled array is reshaped, which no single reorder does"
+            );
+        }
+        indices.apply(operand.result, step)?;
     }
-
-    let in_result = in_memory(&dims, chain[chain.len() - 1].result);
-    ensure!(
-        !in_result.is_empty(),
-        "a single element, which has no layout"
-    );
-    let mut factors = in_result.clone();
-    factors.sort_by_key(|factor| std::cmp::Reverse(factor.stride));
-    let extents: Vec<_> = factors.iter().map(|factor| factor.extent).collect();
-    let src_stride = |factor: &Factor| {
-        logical
-            .index_at(factor.stride)
-            .map(|index| src.offset(&index))
+    let (src, dst, flips) = match is_regrouped || first.dims().len() > MAX_RANK {
+        true => in_factors(&indices, types, first, last)?,
+        false => in_source_dims(&indices, first, last)?,
     };
-    let src_strides: Option<Vec<_>> = factors.iter().map(src_stride).collect();
-    let position = |factor| factors.iter().position(|other| other == factor);
-    let order: Vec<_> = in_result.iter().filter_map(position).collect();
-    Ok(Case::reorder(
-        Descriptor::strided(src.dtype(), &extents, &src_strides.context(MISMATCH)?)?,
-        Descriptor::from_parts(src.dtype(), &extents, &order, &[])?,
-    )?)
+    let is_padded = chain[1..].iter().any(|step| step.opcode == "pad") && indices.is_part_of_result;
+    Ok(Move {
+        case: Case::convert(src, dst, Conversion::default().with_flips(flips))?,
+        left_out: is_padded.then_some("filling the padding"),
+    })
 }
 
-fn major_first(shape: &ArrayShape) -> impl Iterator<Item = usize> + '_ {
-    shape.minor_to_major().iter().rev().copied()
-}
-
-fn in_memory(dims: &[Vec<Factor>], shape: &ArrayShape) -> Vec<Factor> {
-    let factors = major_first(shape).flat_map(|dim| dims[dim].iter().copied());
-    factors.filter(|factor| factor.extent > 1).collect()
-}
-
-/// Deals `factors`, outermost first, to the dims of `shape` taken in `order`.
-fn regroup(
-    mut factors: Vec<Factor>,
-    shape: &ArrayShape,
-    order: impl Iterator<Item = usize>,
-) -> Result<Vec<Vec<Factor>>> {
-    factors.retain(|factor| factor.extent > 1);
-    factors.reverse();
-    let mut dims = vec![Vec::new(); shape.dims().len()];
-    for dim in order {
-        let mut wanted = shape.dims()[dim];
-        while wanted > 1 {
-            let mut factor = factors.pop().context(MISMATCH)?;
-            if !wanted.is_multiple_of(factor.extent) {
-                ensure!(
-                    factor.extent.is_multiple_of(wanted),
-                    "it reshapes across its transposed dims, which no single reorder does"
-                );
-                let extent = factor.extent / wanted;
-                factors.push(Factor { extent, ..factor });
-                factor = Factor {
-                    stride: factor.stride * extent,
-                    extent: wanted,
-                };
-            }
-            wanted /= factor.extent;
-            dims[dim].push(factor);
+/// The types before and after the chain's one conversion. A bitcast changes no bits.
+fn types(chain: &[Step]) -> Result<[DType; 2]> {
+    let mut converted = None;
+    let dtype = |step: &Step| attributes::dtype(step.result.element_type());
+    for (operand, step) in chain.iter().zip(&chain[1..]) {
+        let (from, to) = (dtype(operand)?, dtype(step)?);
+        match step.opcode {
+            _ if from == to => {}
+            "convert" if converted.is_none() => converted = Some([from, to]),
+            "convert" => bail!("it converts more than once, and rounds each time"),
+            opcode => ensure!(opcode == "bitcast" && from.bits() == to.bits(), MISMATCH),
         }
     }
-    Ok(dims)
+    Ok(converted.unwrap_or([dtype(&chain[0])?; 2]))
+}
+
+/// Dims have kept their identity, so tiles carry over.
+fn in_source_dims(
+    indices: &Indices,
+    first: &ArrayShape,
+    last: &ArrayShape,
+) -> Result<(Descriptor, Descriptor, Flips)> {
+    let (mut src, result) = (first.descriptor()?, last.descriptor()?);
+    let origin: Vec<_> = indices.dims.iter().map(|dim| dim.factors[0].dim).collect();
+    let is_view = indices.is_part_of_result;
+    let placed = indices.placed(&dense(last));
+    let extents: Vec<_> = placed.iter().map(|(factor, _)| factor.extent).collect();
+    ensure!(
+        !((is_tiled(first) && extents != src.dims()) || (is_tiled(last) && is_view)),
+        "a part of a tiled array, which no case expresses"
+    );
+    if extents != src.dims() {
+        let stride =
+            |(factor, _): &(Factor, _)| src.strides()[factor.dim].saturating_mul(factor.step);
+        src = Descriptor::strided(
+            src.dtype(),
+            &extents,
+            &Vec::from_iter(placed.iter().map(stride)),
+        )?;
+    }
+    let dst = if is_view {
+        let strides: Vec<_> = placed.iter().map(|&(_, stride)| stride).collect();
+        Descriptor::strided(result.dtype(), &extents, &strides)?
+    } else {
+        let order: Vec<_> = result.order().iter().map(|&dim| origin[dim]).collect();
+        let renamed = |&Block { dim, size }| Block {
+            dim: origin[dim],
+            size,
+        };
+        let blocks: Vec<_> = result.blocks().iter().map(renamed).collect();
+        Descriptor::from_parts(result.dtype(), &extents, &order, &blocks)?
+    };
+    Ok((src, dst, flips(&placed)))
+}
+
+/// Dims were split and merged on the way, so the case is stated in the factors that stay whole.
+fn in_factors(
+    indices: &Indices,
+    types: [DType; 2],
+    first: &ArrayShape,
+    last: &ArrayShape,
+) -> Result<(Descriptor, Descriptor, Flips)> {
+    for shape in [first, last] {
+        if shape.dims().len() <= MAX_RANK {
+            shape.descriptor()?;
+        } else {
+            let is_plain =
+                !shape.to_string().contains([':', '?', '<']) && types.iter().all(|t| t.bits() >= 8);
+            ensure!(
+                is_plain,
+                "above rank {MAX_RANK}, only static arrays of whole bytes without tiles are read"
+            );
+        }
+    }
+    let mut placed = indices.placed(&dense(last));
+    placed.retain(|(factor, _)| factor.extent != 1);
+    ensure!(!placed.is_empty(), "a single element, which has no layout");
+    let src_strides = dense(first);
+    let axis = |&(factor, dst): &(Factor, usize)| Axis {
+        extent: factor.extent,
+        src: src_strides[factor.dim].saturating_mul(factor.step),
+        dst,
+    };
+    let mut axes: Vec<_> = placed.iter().map(axis).collect();
+    if axes.len() > MAX_RANK || first.dims().len() > MAX_RANK {
+        let is_flipped = placed.iter().any(|(factor, _)| factor.is_flipped);
+        ensure!(
+            !is_flipped,
+            "it reverses an array of more than {MAX_RANK} dims"
+        );
+        axes = merge_axes(axes)?;
+    }
+    let [src, dst] = descriptors(types, &axes)?;
+    Ok((src, dst, flips(&placed)))
+}
+
+fn flips(placed: &[(Factor, usize)]) -> Flips {
+    let flipped = placed
+        .iter()
+        .enumerate()
+        .filter(|(_, (factor, _))| factor.is_flipped && factor.extent > 1);
+    Flips::from_bits(flipped.fold(0, |bits, (dim, _)| bits | 1 << dim))
+}
+
+/// The strides of an array, were it not tiled.
+fn dense(shape: &ArrayShape) -> Vec<usize> {
+    dense_strides(shape.dims(), shape.minor_to_major().iter().copied())
+}
+
+fn is_tiled(shape: &ArrayShape) -> bool {
+    shape.to_string().contains("T(")
 }

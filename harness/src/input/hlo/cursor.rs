@@ -28,6 +28,10 @@ impl<'a> Cursor<'a> {
         self.rest.starts_with(text)
     }
 
+    pub(super) fn rest(&self) -> &'a str {
+        self.rest
+    }
+
     pub(super) fn peek(&self) -> Option<char> {
         self.rest.chars().next()
     }

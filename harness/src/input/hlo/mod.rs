@@ -2,16 +2,19 @@
 
 mod chain;
 mod cursor;
+mod indices;
 mod liveness;
 mod moves;
 mod parse;
+mod paste;
+mod uncompiled;
 
 pub(crate) use liveness::{LiveRange, Memory};
 
 use anyhow::{Result, anyhow};
 
 use super::Workload;
-use super::format::{Confidence, Format, Source};
+use super::format::{Format, Source};
 
 /// A module is held whole, constants included.
 const MAX_BYTES: usize = 512 << 20;
@@ -24,19 +27,24 @@ struct ParseError {
 
 pub(super) static FORMAT: Format = Format {
     name: "XLA HLO module",
-    recognize: |line, _| {
-        let line = line.trim_ascii_start();
-        let is_entry = line.starts_with(b"ENTRY ") && line.contains(&b'{');
-        (is_entry || line.starts_with(b"HloModule")).then_some(Confidence::Certain)
-    },
+    recognize: |line, _| paste::recognize(line),
     read,
 };
 
 fn read(mut source: Source) -> Result<Workload> {
     let (text, name) = (source.text(MAX_BYTES)?, &source.name);
     let read = || {
-        let module = parse::module(&text, source.first_line)?;
-        let found = moves::find(&module)?;
+        let text = paste::without_prefixes(&text);
+        let whole = paste::module(&text);
+        let mut module = match whole {
+            Some((before, text)) => parse::module(text, source.first_line + before)?,
+            None => parse::loose_instructions(&text, source.first_line)?,
+        };
+        let is_uncompiled = uncompiled::is_uncompiled(&module);
+        if is_uncompiled {
+            uncompiled::reset_layouts(&mut module);
+        }
+        let found = moves::find(&module, is_uncompiled)?;
         Ok(Workload {
             skipped: found.skipped,
             warnings: found
@@ -44,7 +52,7 @@ fn read(mut source: Source) -> Result<Workload> {
                 .iter()
                 .map(|w| format!("{name}: {w}"))
                 .collect(),
-            memory: Some(liveness::analyse(&module)?),
+            memory: whole.map(|_| liveness::analyse(&module)).transpose()?,
             ..Workload::new(name, &FORMAT, found.tally)
         })
     };

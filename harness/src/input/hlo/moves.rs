@@ -4,11 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::parse::{Computation, Instruction, Module};
+use super::parse::{Computation, Instruction, Module, UNKNOWN};
 use super::{ParseError, chain};
-use crate::cases::{Case, Op};
-use crate::input::plain;
-use crate::input::tally::{Skipped, Tally};
+use crate::cases::Op;
+use crate::input::skipped::Skipped;
+use crate::input::tally::{Move, Tally};
+
+/// The steps that a fusion's chains may have in all, for each of its instructions and operands.
+/// Concatenations of concatenations multiply them.
+const MAX_STEPS_EACH: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Found {
@@ -17,41 +21,76 @@ pub(super) struct Found {
     pub(super) warnings: BTreeSet<&'static str>,
 }
 
-/// A case and whether it changes memory space, or the reason that there is none.
-type Verdict = Result<(Case, bool), String>;
+/// A move and whether it changes memory space, or the reason that there is none.
+type Reading = Result<(Move, bool), String>;
 
-pub(super) fn find(module: &Module) -> Result<Found, ParseError> {
-    // For each computation, what it is as a fusion; `None` if it holds no copy or transpose.
-    let mut as_fusion: Vec<Option<Verdict>> = Vec::new();
+/// What an instruction does with its operands' elements.
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    Nothing,
+    Moves,
+    /// It only moves them, but for this reason is no case.
+    MovesOtherwise(&'static str),
+    Computes,
+}
+
+fn effect(opcode: &str) -> Effect {
+    match opcode {
+        "parameter" | "constant" | "bitcast" | "tuple" | "get-tuple-element" => Effect::Nothing,
+        "copy" | "copy-start" | "transpose" | "reshape" | "convert" | "reverse" | "slice"
+        | "pad" | "concatenate" => Effect::Moves,
+        _ => Effect::MovesOtherwise(match opcode.trim_end_matches("-start") {
+            "broadcast" => "a broadcast, which repeats its operand",
+            "dynamic-slice" | "dynamic-update-slice" | "dynamic-reshape" | "gather" | "scatter" => {
+                "it moves elements to or from places known only at run time"
+            }
+            "bitcast-convert" => "it reads the same bits as another type",
+            "slice"
+            | "all-gather"
+            | "all-to-all"
+            | "ragged-all-to-all"
+            | "collective-permute"
+            | "collective-broadcast"
+            | "send"
+            | "recv"
+            | "infeed"
+            | "outfeed" => "a transfer between devices or memories",
+            _ => return Effect::Computes,
+        }),
+    }
+}
+
+pub(super) fn find(module: &Module, is_uncompiled: bool) -> Result<Found, ParseError> {
+    let mut as_fusion: Vec<Vec<Reading>> = Vec::new();
     for computation in &module.computations {
-        let has_move = |instruction: &Instruction| {
-            is_move(instruction) || fused(instruction).is_some_and(|id| as_fusion[id].is_some())
-        };
-        let has_moves = computation.instructions.iter().any(has_move);
-        as_fusion.push(has_moves.then(|| verdict(fused_steps(computation))));
+        as_fusion.push(read_fusion(computation, &as_fusion));
     }
 
     let mut found = Found::default();
     for (computation, runs) in module.computations.iter().zip(runs(module)) {
         let Runs::Called(calls) = runs else { continue };
         for instruction in &computation.instructions {
-            let verdict = match fused(instruction) {
-                Some(id) => as_fusion[id].clone(),
-                None => is_move(instruction).then(|| verdict(bare_steps(computation, instruction))),
+            let readings = match (instruction.opcode, instruction.callees.first()) {
+                ("fusion", Some(&(_, callee))) => &as_fusion[callee],
+                ("fusion", None) => &vec![Err("a fusion whose body is not in the text".to_owned())],
+                _ => &read_bare(computation, instruction, is_uncompiled),
             };
-            match verdict {
-                Some(Ok((case, changes_space))) => {
-                    if changes_space {
-                        found.warnings.insert(CHANGES_SPACE);
+            let mut reasons = BTreeSet::new();
+            for reading in readings {
+                match reading {
+                    Ok((each, changes_space)) => {
+                        found
+                            .warnings
+                            .extend(changes_space.then_some(CHANGES_SPACE));
+                        found.warnings.extend(is_uncompiled.then_some(NOT_COMPILED));
+                        let added = found.tally.add(each.clone(), instruction.line, calls);
+                        added.map_err(|error| instruction.error(error))?;
                     }
-                    if !module.is_scheduled {
-                        found.warnings.insert(NOT_COMPILED);
+                    Err(reason) if reasons.insert(reason) => {
+                        found.skipped.add(instruction.line, reason)
                     }
-                    let added = found.tally.add(case, instruction.line, calls);
-                    added.map_err(|error| instruction.error(error))?;
+                    Err(_) => {}
                 }
-                Some(Err(reason)) => found.skipped.add(instruction.line, &reason),
-                None => {}
             }
         }
     }
@@ -60,17 +99,8 @@ pub(super) fn find(module: &Module) -> Result<Found, ParseError> {
 
 const CHANGES_SPACE: &str =
     "some copies also change memory space; their cases are the change of layout alone";
-const NOT_COMPILED: &str = "the module is not scheduled, so its layouts are not final and XLA \
-    may add or remove copies; the compiled module has the real ones";
-
-fn is_move(instruction: &Instruction) -> bool {
-    matches!(instruction.opcode, "copy" | "transpose" | "copy-start")
-}
-
-fn fused(instruction: &Instruction) -> Option<usize> {
-    let &(_, callee) = instruction.callees.first()?;
-    (instruction.opcode == "fusion").then_some(callee)
-}
+const NOT_COMPILED: &str = "the module is not compiled, so its arrays are taken to be row-major \
+    and XLA may add, fuse or remove moves; the compiled module has the real ones";
 
 #[derive(Clone, Copy)]
 enum Runs {
@@ -114,73 +144,134 @@ fn runs(module: &Module) -> Vec<Runs> {
 /// A source, and the instructions that are applied to it in turn.
 type Steps<'a> = Vec<&'a Instruction<'a>>;
 
-fn bare_steps<'a>(computation: &'a Computation, last: &'a Instruction) -> Result<Steps<'a>> {
-    let &operand = last.operands.first().context("it has no operand")?;
-    Ok(vec![&computation.instructions[operand], last])
+fn read_bare(computation: &Computation, last: &Instruction, is_uncompiled: bool) -> Vec<Reading> {
+    match effect(last.opcode) {
+        Effect::Nothing | Effect::Computes => Vec::new(),
+        // Between row-major arrays it will become a bitcast.
+        Effect::Moves
+            if is_uncompiled && last.opcode == "reshape" && is_free(computation, last) =>
+        {
+            Vec::new()
+        }
+        Effect::Moves if last.operands.is_empty() => vec![Err("it has no operand".to_owned())],
+        Effect::Moves => sources(last)
+            .iter()
+            .map(|&id| reading(&[&computation.instructions[id], last]))
+            .collect(),
+        Effect::MovesOtherwise(reason) => vec![Err(format!("{reason} ({})", last.opcode))],
+    }
 }
 
-fn fused_steps<'a>(fusion: &'a Computation) -> Result<Steps<'a>> {
-    let is_plain = |opcode| {
-        matches!(
-            opcode,
-            "parameter" | "bitcast" | "reshape" | "copy" | "transpose"
-        )
+fn is_free(computation: &Computation, last: &Instruction) -> bool {
+    let steps = |&id: &usize| steps(&[&computation.instructions[id], last]).ok();
+    (last.operands.first().and_then(steps)).is_some_and(|steps| chain::trimmed(&steps).len() == 1)
+}
+
+/// Nothing if the fusion holds no move worth naming. `earlier` are the computations before it.
+fn read_fusion(fusion: &Computation, earlier: &[Vec<Reading>]) -> Vec<Reading> {
+    let opcodes: BTreeSet<_> = fusion.instructions.iter().map(|i| i.opcode).collect();
+    let work = opcodes
+        .iter()
+        .copied()
+        .filter(|&opcode| effect(opcode) == Effect::Computes);
+    let work: Vec<_> = work.take(6).collect();
+    let is_move = |opcode: &str| !matches!(effect(opcode), Effect::Nothing | Effect::Computes);
+    if work.is_empty() {
+        return match chains(fusion) {
+            _ if !opcodes.into_iter().any(is_move) => Vec::new(),
+            Ok(chains) => chains.iter().map(|chain| reading(chain)).collect(),
+            Err(reason) => vec![Err(reason.to_string())],
+        };
+    }
+    // Arithmetic reshapes and broadcasts its operands as a matter of course, at no cost.
+    let is_named = |instruction: &Instruction| match instruction.opcode {
+        "reshape" | "broadcast" => false,
+        "fusion" => instruction
+            .callees
+            .iter()
+            .any(|&(_, id)| !earlier[id].is_empty()),
+        opcode => is_move(opcode),
     };
-    let opcodes = fusion
+    let reason = || Err(format!("fused with other work: {}", work.join(", ")));
+    Vec::from_iter(fusion.instructions.iter().any(is_named).then(reason))
+}
+
+/// The operands whose elements end up in the result.
+fn sources<'a>(instruction: &'a Instruction) -> &'a [usize] {
+    match instruction.opcode {
+        "concatenate" | "tuple" => &instruction.operands,
+        _ => instruction.operands.get(..1).unwrap_or_default(),
+    }
+}
+
+/// Every way from a parameter to the root.
+fn chains<'a>(fusion: &'a Computation) -> Result<Vec<Steps<'a>>> {
+    let size: usize = fusion
         .instructions
         .iter()
-        .map(|instruction| instruction.opcode);
-    let others: BTreeSet<_> = opcodes.filter(|&opcode| !is_plain(opcode)).collect();
-    if others.contains("convert") {
-        bail!("fused with a type conversion");
+        .map(|i| 1 + i.operands.len())
+        .sum();
+    let mut steps_left = MAX_STEPS_EACH * size;
+    let mut chains = Vec::new();
+    let mut path: Steps = Vec::new();
+    let mut pending = vec![(fusion.root, 0)];
+    while let Some((id, depth)) = pending.pop() {
+        let instruction = &fusion.instructions[id];
+        path.truncate(depth);
+        // The tuple of a fusion with several results is no step.
+        if !(instruction.opcode == "tuple" && depth == 0) {
+            path.push(instruction);
+        }
+        let sources = sources(instruction);
+        let cost = if sources.is_empty() { path.len() } else { 1 };
+        steps_left = steps_left
+            .checked_sub(cost.max(1))
+            .context("it joins too many pieces to follow")?;
+        pending.extend(sources.iter().rev().map(|&source| (source, path.len())));
+        if sources.is_empty() && !path.is_empty() {
+            chains.push(path.iter().rev().copied().collect());
+        }
     }
-    let others: Vec<_> = others.into_iter().take(6).collect();
-    ensure!(
-        others.is_empty(),
-        "fused with other work: {}",
-        others.join(", ")
-    );
-    let operand = |step: &&Instruction| Some(&fusion.instructions[*step.operands.first()?]);
-    let root = &fusion.instructions[fusion.root];
-    let mut steps: Steps = std::iter::successors(Some(root), operand).collect();
-    steps.reverse();
-    ensure!(
-        steps[1..].iter().any(|step| is_move(step)),
-        "the fusion does not use its copy or transpose"
-    );
-    Ok(steps)
+    Ok(chains)
 }
 
-fn verdict(steps: Result<Steps>) -> Verdict {
-    steps
-        .and_then(|steps| case(&steps))
-        .map_err(|reason| reason.to_string())
-}
-
-fn case(steps: &[&Instruction]) -> Result<(Case, bool)> {
-    let mut chain = Vec::new();
-    for (position, step) in steps.iter().enumerate() {
+fn steps<'a>(instructions: &[&'a Instruction]) -> Result<Vec<chain::Step<'a>>> {
+    let step = |(position, instruction): (usize, &&'a Instruction)| {
+        let opcode = instruction.opcode;
+        if let (1.., Effect::MovesOtherwise(reason)) = (position, effect(opcode)) {
+            bail!("{reason} ({opcode})");
+        }
+        ensure!(
+            opcode != UNKNOWN,
+            "the shape of its operand is not in the text"
+        );
         // An asynchronous copy's result is the first element of its tuple.
-        let is_async = position > 0 && step.opcode == "copy-start";
-        let shape = step.shape.at(if is_async { &[0] } else { &[] });
+        let is_async = position > 0 && opcode == "copy-start";
+        let shape = instruction.shape.at(if is_async { &[0] } else { &[] });
         let array = shape.and_then(|shape| shape.as_array());
-        chain.push(chain::Step {
-            opcode: step.opcode,
-            permutation: &step.dimensions,
+        Ok(chain::Step {
+            opcode,
+            dimensions: &instruction.dimensions,
+            bounds: instruction.bounds,
             result: array.context("a copy of a tuple, which moves only its table")?,
-        });
-    }
-    let chain = chain::trimmed(&chain);
-    let (first, last) = (chain[0].result, chain[chain.len() - 1].result);
-    ensure!(!first.dims().is_empty(), "a scalar, which has no layout");
-    if chain.iter().skip(1).all(|step| step.opcode != "bitcast") {
-        plain::same_type(first.element_type(), last.element_type())?;
-    }
-    let case = chain::case(chain)?;
-    let (from, to) = (first.memory_space(), last.memory_space());
-    ensure!(
-        from == to || case.op != Op::Copy,
-        "a transfer from memory space {from} to {to}, with no change of layout"
-    );
-    Ok((case, from != to))
+        })
+    };
+    instructions.iter().enumerate().map(step).collect()
+}
+
+fn reading(instructions: &[&Instruction]) -> Reading {
+    let read = || {
+        let steps = steps(instructions)?;
+        let steps = chain::trimmed(&steps);
+        let (first, last) = (steps[0].result, steps[steps.len() - 1].result);
+        ensure!(!first.dims().is_empty(), "a scalar, which has no layout");
+        let found = chain::fold(steps)?;
+        let (from, to) = (first.memory_space(), last.memory_space());
+        ensure!(
+            from == to || found.case.op != Op::Copy,
+            "a transfer from memory space {from} to {to}, with no change of layout"
+        );
+        Ok((found, from != to))
+    };
+    read().map_err(|reason| reason.to_string())
 }

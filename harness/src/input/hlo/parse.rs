@@ -6,10 +6,13 @@ use std::sync::LazyLock;
 use layoutbench_layouts::logical::Shape;
 use regex::Regex;
 
-use super::ParseError;
 use super::cursor::Cursor;
+use super::{ParseError, paste};
 
 const MAX_INSTRUCTIONS: usize = 2_000_000;
+
+/// Stands for the opcode of an operand that an excerpt gives by name alone.
+pub(super) const UNKNOWN: &str = "?";
 
 /// The tables of source locations that may follow the header.
 const TABLES: [&str; 4] = ["FileNames", "FunctionNames", "FileLocations", "StackFrames"];
@@ -17,6 +20,8 @@ const TABLES: [&str; 4] = ["FileNames", "FunctionNames", "FileLocations", "Stack
 #[derive(Default)]
 pub(super) struct Module<'a> {
     pub(super) is_scheduled: bool,
+    /// The entry's parameters, as a tuple, and its result, as the header lays them out.
+    pub(super) signature: Option<[Shape; 2]>,
     /// Buffers of parameters that a result may overwrite: the parameter's number and the path.
     pub(super) donated: HashSet<(usize, Vec<usize>)>,
     /// Each after those that it calls.
@@ -38,15 +43,32 @@ pub(super) struct Instruction<'a> {
     pub(super) operands: Vec<usize>,
     /// A parameter's number, or the `index` of a `get-tuple-element`.
     pub(super) number: Option<usize>,
-    /// A transpose's permutation.
+    /// A transpose's permutation, or the dims that are reversed.
     pub(super) dimensions: Vec<usize>,
+    /// The `slice` or `padding` attribute.
+    pub(super) bounds: &'a str,
     /// The computations that it calls, with the attribute that names each.
     pub(super) callees: Vec<(&'a str, usize)>,
     /// How often a loop runs, if XLA knows.
     pub(super) trip_count: Option<u64>,
 }
 
-impl Instruction<'_> {
+impl<'a> Instruction<'a> {
+    fn new(name: &'a str, line: u64, shape: Shape, opcode: &'a str) -> Self {
+        Self {
+            name,
+            line,
+            shape,
+            opcode,
+            operands: Vec::new(),
+            number: None,
+            dimensions: Vec::new(),
+            bounds: "",
+            callees: Vec::new(),
+            trip_count: None,
+        }
+    }
+
     pub(super) fn error(&self, cause: impl std::fmt::Display) -> ParseError {
         ParseError {
             line: self.line,
@@ -55,32 +77,72 @@ impl Instruction<'_> {
     }
 }
 
+/// `text` starts with the header, or with a computation.
 pub(super) fn module(text: &str, first_line: u64) -> Result<Module<'_>, ParseError> {
-    // Whatever comes before the header was pasted along with the module.
-    let lines = (first_line..).zip(text.split_inclusive('\n'));
-    let before = lines.take_while(|(_, line)| !line.trim_start().starts_with("HloModule"));
-    let (line, start) = before.fold((first_line, 0), |(_, at), (n, line)| {
-        (n + 1, at + line.len())
-    });
-    let cursor = match &text[start..] {
-        "" => Cursor::new(text, first_line),
-        from_header => Cursor::new(from_header, line),
-    };
-    let parser = Parser {
-        cursor,
-        computations: HashMap::new(),
-        instruction_count: 0,
-    };
-    parser.module()
+    Parser::new(text, first_line, Extent::Module).module()
+}
+
+/// The instructions that lines hold among other text, as one computation.
+pub(super) fn loose_instructions(text: &str, first_line: u64) -> Result<Module<'_>, ParseError> {
+    let mut parser = Parser::new("", first_line, Extent::Instructions);
+    let mut scope = Scope::default();
+    for (number, line) in (first_line..).zip(text.lines()) {
+        if let Some(text) = paste::instruction(line) {
+            parser.cursor = Cursor::new(text, number);
+            parser.instruction(&mut scope)?;
+        }
+    }
+    let Scope { instructions, .. } = scope;
+    let root = (instructions.len().checked_sub(1))
+        .ok_or_else(|| parser.cursor.expected("a computation"))?;
+    Ok(Module {
+        computations: vec![Computation { instructions, root }],
+        ..Module::default()
+    })
+}
+
+/// How much of a module the text is, and so what may be missing from it.
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    Module,
+    /// Those that they call may be missing.
+    Computations,
+    /// So may their operands.
+    Instructions,
 }
 
 struct Parser<'a> {
     cursor: Cursor<'a>,
+    extent: Extent,
     computations: HashMap<&'a str, usize>,
     instruction_count: usize,
 }
 
+/// The instructions of a computation so far.
+#[derive(Default)]
+struct Scope<'a> {
+    instructions: Vec<Instruction<'a>>,
+    names: HashMap<&'a str, usize>,
+}
+
+impl<'a> Scope<'a> {
+    fn add(&mut self, instruction: Instruction<'a>) -> usize {
+        self.names.insert(instruction.name, self.instructions.len());
+        self.instructions.push(instruction);
+        self.instructions.len() - 1
+    }
+}
+
 impl<'a> Parser<'a> {
+    fn new(text: &'a str, line: u64, extent: Extent) -> Self {
+        Self {
+            cursor: Cursor::new(text, line),
+            extent,
+            computations: HashMap::new(),
+            instruction_count: 0,
+        }
+    }
+
     fn module(mut self) -> Result<Module<'a>, ParseError> {
         let mut module = Module::default();
         if self.cursor.eat_keyword("HloModule") {
@@ -89,16 +151,27 @@ impl<'a> Parser<'a> {
                 match key {
                     "is_scheduled" => module.is_scheduled = value == "true",
                     "input_output_alias" => module.donated = donated(value),
+                    "entry_computation_layout" => module.signature = signature(value),
                     _ => {}
                 }
             }
+        } else {
+            self.extent = Extent::Computations;
         }
         let mut entry = None;
-        while self.cursor.peek().is_some() && !self.cursor.starts_with("```") {
-            if self.cursor.starts_with("HloModule") {
-                return Err(self
-                    .cursor
-                    .error("a second module starts here; give each its own file"));
+        while self.cursor.peek().is_some() {
+            let may_end = entry.is_some() || self.extent == Extent::Computations;
+            let is_other_text = self.cursor.starts_with("```")
+                || (may_end
+                    && !module.computations.is_empty()
+                    && !paste::starts_with_computation(self.cursor.rest()));
+            if is_other_text || self.cursor.starts_with("HloModule") {
+                if paste::has_header(self.cursor.rest()) {
+                    return Err(self
+                        .cursor
+                        .error("a second module follows; give each its own file"));
+                }
+                break;
             }
             if TABLES.iter().any(|table| self.cursor.eat_keyword(table)) {
                 while self.cursor.peek().is_some_and(|c| c.is_ascii_digit()) {
@@ -129,28 +202,27 @@ impl<'a> Parser<'a> {
             self.cursor.shape()?;
         }
         self.cursor.expect("{")?;
-        let mut names = HashMap::new();
-        let mut instructions = Vec::new();
+        let mut scope = Scope::default();
         let mut root = None;
         loop {
             if self.cursor.eat_keyword("ROOT") {
-                root = Some(instructions.len());
+                root = Some(scope.instructions.len());
             }
-            let instruction = self.instruction(&names)?;
-            if names.insert(instruction.name, instructions.len()).is_some() {
-                return Err(instruction.error("the name is defined twice"));
+            let id = self.instruction(&mut scope)?;
+            if scope.names.len() == id {
+                return Err(scope.instructions[id].error("the name is defined twice"));
             }
-            instructions.push(instruction);
             if self.cursor.eat("}") {
                 break;
             }
         }
         self.attributes()?;
+        let instructions = scope.instructions;
         let root = root.unwrap_or(instructions.len() - 1);
         Ok(Computation { instructions, root })
     }
 
-    fn instruction(&mut self, names: &HashMap<&str, usize>) -> Result<Instruction<'a>, ParseError> {
+    fn instruction(&mut self, scope: &mut Scope<'a>) -> Result<usize, ParseError> {
         self.instruction_count += 1;
         if self.instruction_count > MAX_INSTRUCTIONS {
             let cause = format!("there are more than {MAX_INSTRUCTIONS} instructions, the limit");
@@ -158,27 +230,19 @@ impl<'a> Parser<'a> {
         }
         let (line, name) = (self.cursor.line, self.cursor.name()?);
         self.cursor.expect("=")?;
-        let mut instruction = Instruction {
-            name,
-            line,
-            shape: self.cursor.shape()?,
-            opcode: self.cursor.name()?,
-            operands: Vec::new(),
-            number: None,
-            dimensions: Vec::new(),
-            callees: Vec::new(),
-            trip_count: None,
-        };
+        let mut instruction =
+            Instruction::new(name, line, self.cursor.shape()?, self.cursor.name()?);
         match instruction.opcode {
             "parameter" | "constant" => {
                 instruction.number = self.cursor.parenthesised()?.trim().parse().ok();
             }
-            _ => instruction.operands = self.operands(names)?,
+            _ => instruction.operands = self.operands(scope)?,
         }
         for (key, value) in self.attributes()? {
             match key {
                 "index" => instruction.number = value.parse().ok(),
                 "dimensions" => instruction.dimensions = numbers(value),
+                "slice" | "padding" => instruction.bounds = value,
                 "backend_config" if instruction.opcode == "while" => {
                     instruction.trip_count = trip_count(value);
                 }
@@ -192,31 +256,50 @@ impl<'a> Parser<'a> {
                 | "called_computations" => {
                     let callees = value.split(['{', '}', ',', '%', ' ', '\n']);
                     for callee in callees.filter(|name| !name.is_empty()) {
-                        let missing = || format!("`{callee:.80}` is not defined before it");
-                        let known = self.computations.get(callee);
-                        let &id = known.ok_or_else(|| instruction.error(missing()))?;
-                        instruction.callees.push((key, id));
+                        match self.computations.get(callee) {
+                            Some(&id) => instruction.callees.push((key, id)),
+                            None if self.extent != Extent::Module => {}
+                            None => {
+                                let cause = format!("`{callee:.80}` is not defined before it");
+                                return Err(instruction.error(cause));
+                            }
+                        }
                     }
                 }
                 _ => {}
             }
         }
-        Ok(instruction)
+        Ok(scope.add(instruction))
     }
 
-    fn operands(&mut self, names: &HashMap<&str, usize>) -> Result<Vec<usize>, ParseError> {
+    fn operands(&mut self, scope: &mut Scope<'a>) -> Result<Vec<usize>, ParseError> {
         self.cursor.expect("(")?;
         let mut operands = Vec::new();
         while !self.cursor.eat(")") {
             if !operands.is_empty() {
                 self.cursor.expect(",")?;
             }
-            if self.cursor.at_shape() {
-                self.cursor.shape()?;
-            }
+            let shape = self
+                .cursor
+                .at_shape()
+                .then(|| self.cursor.shape())
+                .transpose()?;
             let (place, name) = (self.cursor, self.cursor.name()?);
-            let undefined = || place.error(format!("`{name:.80}` is used before it is defined"));
-            operands.push(*names.get(name).ok_or_else(undefined)?);
+            let is_loose = self.extent == Extent::Instructions;
+            operands.push(match (scope.names.get(name), shape) {
+                // Loose lines may come from several modules, which reuse names.
+                (_, Some(shape)) if is_loose => {
+                    scope.add(Instruction::new(name, place.line, shape, "parameter"))
+                }
+                (Some(&id), _) => id,
+                _ if is_loose => scope.add(Instruction::new(
+                    name,
+                    place.line,
+                    Shape::Tuple([].into()),
+                    UNKNOWN,
+                )),
+                _ => return Err(place.error(format!("`{name:.80}` is used before it is defined"))),
+            });
         }
         Ok(operands)
     }
@@ -224,11 +307,18 @@ impl<'a> Parser<'a> {
     fn attributes(&mut self) -> Result<Vec<(&'a str, &'a str)>, ParseError> {
         let mut attributes = Vec::new();
         while self.cursor.eat(",") {
-            let key = self.cursor.name()?;
+            let key = self.cursor.name();
+            // A sentence may go on after a loose instruction.
+            let is_loose = self.extent == Extent::Instructions;
+            if is_loose && !self.cursor.starts_with("=") {
+                break;
+            }
+            let key = key?;
             self.cursor.expect("=")?;
             attributes.push((key, self.cursor.value()?));
             // A few values have a second part, as `literal=f32[2]{0} {1, 2}` has.
-            while self.cursor.line == self.cursor.previous_line
+            while !is_loose
+                && self.cursor.line == self.cursor.previous_line
                 && self
                     .cursor
                     .peek()
@@ -244,6 +334,14 @@ impl<'a> Parser<'a> {
 fn numbers(text: &str) -> Vec<usize> {
     let digits = text.split(|c: char| !c.is_ascii_digit());
     digits.filter_map(|digits| digits.parse().ok()).collect()
+}
+
+/// From `{(PARAMETERS)->RESULT}`.
+fn signature(text: &str) -> Option<[Shape; 2]> {
+    let (parameters, rest) = Shape::parse_prefix(text.strip_prefix('{')?).ok()?;
+    let (result, _) =
+        Shape::parse_prefix(rest.trim_start().strip_prefix("->")?.trim_start()).ok()?;
+    Some([parameters, result])
 }
 
 /// From `{ {0}: (1, {}, may-alias), ... }`.

@@ -14,12 +14,31 @@ use memchr::memmem::Finder;
 use regex::Regex;
 
 /// Post-ops make lines of a few kilobytes.
-const LONGEST: usize = 1 << 14;
+pub(super) const LONGEST: usize = 1 << 14;
+
+/// GitHub and chat programs turn these parts of a memory descriptor into emoji.
+const EMOJI: [(&str, &str); 7] = [
+    ("🅰", ":a:"),
+    ("🅱", ":b:"),
+    ("⭕", ":o:"),
+    ("🆎", ":ab:"),
+    ("🔤", ":abc:"),
+    ("🔡", ":abcd:"),
+    ("💯", ":100:"),
+];
 
 pub(super) enum Message<'a> {
     Call(Call<'a>),
     Threads(usize),
-    CutOff,
+    Isa(&'a str),
+    /// It ends before its time.
+    CutOff {
+        may_be_move: bool,
+    },
+    /// Other output ran into its time.
+    Damaged {
+        may_be_move: bool,
+    },
     /// Headers, creation, diagnostics, and graph partitions, whose primitives have their own lines.
     Other,
 }
@@ -30,11 +49,16 @@ pub(super) struct Call<'a> {
     pub(super) identity: &'a str,
     pub(super) engine: &'a str,
     pub(super) primitive: &'a str,
+    pub(super) implementation: &'a str,
     pub(super) propagation: &'a str,
     pub(super) memories: &'a str,
     pub(super) attributes: &'a str,
     pub(super) problem: &'a str,
     pub(super) ms: f64,
+}
+
+pub(super) fn is_move(primitive: &str) -> bool {
+    matches!(primitive, "reorder" | "zero_pad")
 }
 
 /// Where the first message in a line starts.
@@ -62,21 +86,28 @@ pub(super) fn messages(line: &[u8]) -> impl Iterator<Item = Cow<'_, str>> {
     })
 }
 
-fn unmarked(bytes: &[u8]) -> Cow<'_, str> {
-    // Colours, Markdown's emphasis and escapes, and HTML's tags.
+pub(super) fn unmarked(bytes: &[u8]) -> Cow<'_, str> {
+    // Colours, Markdown's emphasis and escapes, HTML's tags, and what selects an emoji's style.
     static MARKS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\x1b\[[0-9;]*[a-zA-Z]|[*`\\]|</?[a-z]+ ?/?>").expect("the pattern is valid")
+        Regex::new(r"\x1b\[[0-9;]*[a-zA-Z]|\\[nr]\b|[*`\\\x{fe0f}]|</?[a-z]+ ?/?>")
+            .expect("the pattern is valid")
     });
     let is_marked = memchr::memchr3(b'*', b'`', b'\\', bytes).is_some()
         || memchr::memchr2(0x1b, b'<', bytes).is_some();
-    match std::str::from_utf8(bytes) {
-        Ok(text) if !is_marked => Cow::Borrowed(text),
-        _ => Cow::Owned(
-            MARKS
-                .replace_all(&String::from_utf8_lossy(bytes), "")
-                .into_owned(),
-        ),
+    let text = match std::str::from_utf8(bytes) {
+        Ok(text) if !is_marked && text.is_ascii() => return Cow::Borrowed(text),
+        _ => MARKS
+            .replace_all(&String::from_utf8_lossy(bytes), "")
+            .into_owned(),
+    };
+    if text.is_ascii() {
+        return Cow::Owned(text);
     }
+    Cow::Owned(
+        EMOJI
+            .iter()
+            .fold(text, |text, (emoji, name)| text.replace(emoji, name)),
+    )
 }
 
 pub(super) fn parse(text: &str) -> Message<'_> {
@@ -90,8 +121,11 @@ pub(super) fn parse(text: &str) -> Message<'_> {
         number.starts_with(|c: char| c.is_ascii_digit()) || *field == "primitive"
     };
     match fields.find(|field| !is_preamble(field)) {
-        Some("exec") => call(fields, is_early).map_or(Message::CutOff, Message::Call),
+        Some("exec") => call(fields, is_early),
         Some("info") => {
+            if let Some(isa) = fields.0.and_then(|rest| rest.strip_prefix("cpu,isa:")) {
+                return Message::Isa(isa);
+            }
             let threads = fields.find_map(|field| field.strip_prefix("nthr:"));
             let digits = threads.and_then(|text| text.split(|c: char| !c.is_ascii_digit()).next());
             let threads = digits.and_then(|digits| digits.parse().ok());
@@ -104,53 +138,86 @@ pub(super) fn parse(text: &str) -> Message<'_> {
                 .iter()
                 .any(|word| word.starts_with(last));
             if is_start {
-                Message::CutOff
+                Message::CutOff { may_be_move: true }
             } else {
                 Message::Other
             }
         }
         Some(_) => Message::Other,
-        None => Message::CutOff,
+        None => Message::CutOff { may_be_move: true },
     }
 }
 
-fn call(mut fields: Fields<'_>, is_early: bool) -> Option<Call<'_>> {
-    let all = fields.0?;
-    let first = fields.next()?;
+fn call(mut fields: Fields<'_>, is_early: bool) -> Message<'_> {
+    let all = fields.0.unwrap_or_default();
+    let first = fields.next().unwrap_or_default();
     let (engine, primitive) = if first.starts_with("cpu") || first.starts_with("gpu") {
-        (first, fields.next()?)
+        (first, fields.next().unwrap_or_default())
     } else {
         ("cpu", first)
     };
-    let (propagation, memories) = (fields.nth(1)?, fields.next()?);
-    let (mut attributes, mut problem) = (fields.next()?, fields.next()?);
-    if attributes.starts_with("num:") || (is_early && !problem.is_empty()) {
-        attributes = "";
-    } else {
-        problem = fields.next()?;
-    }
-    // Decimal commas in the attributes push the problem and the time further along.
-    loop {
-        let rest = fields.0?;
-        if let Some(ms) = milliseconds(rest).filter(|_| !problem.is_empty() || !rest.contains('x'))
-        {
-            return Some(Call {
-                identity: &all[..all.len() - rest.len()],
-                engine,
-                primitive,
-                propagation,
-                memories,
-                attributes,
-                problem,
-                ms,
-            });
+    let may_be_move = is_move(primitive) || fields.0.is_none();
+    let mut rest = || {
+        let (implementation, propagation, memories) =
+            (fields.next()?, fields.next()?, fields.next()?);
+        let after_memories = fields.0?;
+        let (first, mut problem) = (fields.next()?, fields.next()?);
+        let has_attributes = !(first.starts_with("num:") || (is_early && !problem.is_empty()));
+        let mut attributes = "";
+        // Decimal commas in the attributes push the problem and the time further along.
+        let mut is_at_problem = !has_attributes;
+        loop {
+            let rest = fields.0?;
+            let time = milliseconds(rest)
+                .filter(|_| is_at_problem && (!problem.is_empty() || !rest.contains('x')));
+            if let Some((ms, length)) = time {
+                let (time, after) = rest.trim_start().split_at(length);
+                return Some(match has_run_together(time, after) {
+                    true => Message::Damaged { may_be_move },
+                    false => Message::Call(Call {
+                        identity: &all[..all.len() - rest.len()],
+                        engine,
+                        primitive,
+                        implementation,
+                        propagation,
+                        memories,
+                        attributes,
+                        problem,
+                        ms,
+                    }),
+                });
+            }
+            if has_attributes {
+                attributes = &after_memories[..after_memories.len() - rest.len()];
+            }
+            problem = fields.next()?;
+            is_at_problem = true;
         }
-        problem = fields.next()?;
+    };
+    rest().unwrap_or(Message::CutOff { may_be_move })
+}
+
+/// Whether some digits of `time` may belong to the output that follows it: a date, a clock, a
+/// counter or a percentage.
+fn has_run_together(time: &str, after: &str) -> bool {
+    // oneDNN prints six significant digits at most.
+    let digits = time
+        .split(['e', 'E'])
+        .next()
+        .unwrap_or_default()
+        .bytes()
+        .filter(u8::is_ascii_digit);
+    let is_long = digits.skip_while(|&digit| digit == b'0').count() > 6;
+    let has_words = after.trim_start_matches(['"', '\'']).len() == after.len()
+        && after.contains(char::is_alphanumeric);
+    match after.as_bytes() {
+        [b'%', ..] | [b'-' | b':' | b'/' | b'.', b'0'..=b'9', ..] => true,
+        _ => has_words && (is_long || !time.contains(['.', ',', 'e', 'E'])),
     }
 }
 
-/// The number that `text` starts with, unless that is the start of dims. Other output may follow.
-fn milliseconds(text: &str) -> Option<f64> {
+/// The number that `text` starts with and its length, unless that is the start of dims.
+fn milliseconds(text: &str) -> Option<(f64, usize)> {
     let text = text.trim_start();
     let bytes = text.as_bytes();
     let digits_from = |start: usize| {
@@ -173,7 +240,7 @@ fn milliseconds(text: &str) -> Option<f64> {
         Err(_) => text[..end].replace(',', ".").parse().ok()?,
     };
     // Beyond 30 years it is no time, and sums of it could overflow.
-    (ms < 1e12).then_some(ms)
+    (ms < 1e12).then_some((ms, end))
 }
 
 /// Comma-separated fields, and the text of those not yet taken.

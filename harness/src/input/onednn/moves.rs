@@ -1,14 +1,17 @@
-//! The case that a logged reorder stands for, or the reason that it is no plain move.
+//! The case that a logged reorder stands for, or the reason that there is none.
 
 use anyhow::{Context, Result, bail, ensure};
 use layoutbench_layouts::{Descriptor, parse_dims};
 
 use super::line::Call;
 use crate::cases::{Case, Op};
-use crate::input::plain;
+use crate::input::attributes::{self, Attributes};
+use crate::input::tally::Move;
 
-pub(super) fn case(call: &Call) -> Result<Case> {
-    ensure!(call.engine == "cpu", plain::on_gpu(call.engine));
+pub(super) fn read(call: &Call) -> Result<Move> {
+    if call.engine != "cpu" {
+        return Err(attributes::on_gpu(call.engine));
+    }
     let memories = call.memories.split_whitespace().map(Memory::parse);
     let memories: Vec<_> = memories.collect::<Option<_>>().context(DAMAGED)?;
     let (src, dst) = match (call.primitive, &memories[..]) {
@@ -16,19 +19,25 @@ pub(super) fn case(call: &Call) -> Result<Case> {
         ("zero_pad", [data]) => (data, data),
         _ => bail!(DAMAGED),
     };
-    let dtype = plain::same_type(src.dtype, dst.dtype)?;
-    for attribute in call.attributes.split([' ', ';']).filter(|a| !a.is_empty()) {
-        let name = attribute.split(':').next().unwrap_or(attribute);
-        ensure!(plain::is_harmless(name), plain::arithmetic(name));
-    }
     let dims = parse_dims(call.problem)?;
     let descriptor = |memory: &Memory| -> Result<Descriptor> {
-        Ok(Descriptor::new(dtype, &dims, &memory.layout()?)?)
+        let layout = memory.layout()?;
+        Ok(Descriptor::new(
+            attributes::dtype(memory.dtype)?,
+            &dims,
+            &layout,
+        )?)
     };
-    Ok(match call.primitive {
-        "reorder" => Case::reorder(descriptor(src)?, descriptor(dst)?)?,
-        _ => Case::on(Op::ZeroPad, descriptor(dst)?)?,
-    })
+    if call.primitive == "zero_pad" {
+        return Ok(Case::on(Op::ZeroPad, descriptor(dst)?)?.into());
+    }
+    let mut attributes = Attributes::default();
+    attributes.add_list(call.attributes)?;
+    // A source's sums are not read, so only a destination's cost anything.
+    if dst.has_flags {
+        attributes.add_compensation();
+    }
+    attributes.apply(descriptor(src)?, descriptor(dst)?)
 }
 
 const DAMAGED: &str = "the line is damaged: its memory descriptors cannot be read";
@@ -60,7 +69,11 @@ impl<'a> Memory<'a> {
                 Some(Self {
                     role,
                     dtype,
-                    tag: if hidden { "" } else { tag },
+                    tag: if hidden {
+                        ""
+                    } else {
+                        tag.trim_end_matches("_s8s8")
+                    },
                     kind: if hidden { tag } else { "blocked" },
                     has_flags: tag.ends_with("_s8s8"),
                     ..Self::default()
@@ -84,7 +97,6 @@ impl<'a> Memory<'a> {
 
     fn layout(&self) -> Result<String> {
         let hidden = |what: &str| format!("the log hides the layout: {what}");
-        ensure!(!self.has_flags, plain::arithmetic("compensation flags"));
         ensure!(
             self.kind == "blocked" && !self.tag.is_empty(),
             hidden(&format!("it says only `{}`", self.kind))

@@ -1,21 +1,19 @@
 //! Which reorders pack weights: those whose destination is what some layer reads as its weights.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use layoutbench_layouts::{DType, Descriptor, parse_dims};
 
 use super::line::Call;
 use super::moves::Memory;
-use crate::cases::Op;
-use crate::input::Entry;
+use crate::cases::{Case, Op};
 
-/// Layers past this many distinct ones are not matched; no model has so many.
-const MAX_LAYERS: usize = 20_000;
+/// Forms past this many are not matched; no model has so many.
+const MAX_FORMS: usize = 20_000;
 
 #[derive(Default)]
 pub(super) struct Weights {
-    ids: HashMap<(Form, String), usize>,
-    calls: Vec<u64>,
+    forms: HashSet<Form>,
     /// In training the weights change with every step, so they must be packed again.
     is_training: bool,
 }
@@ -24,42 +22,17 @@ pub(super) struct Weights {
 type Form = (Vec<usize>, String);
 
 impl Weights {
-    /// The number of the layer that makes this call, if the form of its weights can be told.
-    pub(super) fn layer(&mut self, call: &Call) -> Option<usize> {
+    pub(super) fn add_layer(&mut self, call: &Call) {
         self.is_training |= call.propagation.starts_with("backward");
-        let key = (form(call)?, format!("{:.200}", call.problem));
-        if self.calls.len() == MAX_LAYERS {
-            return self.ids.get(&key).copied();
-        }
-        Some(*self.ids.entry(key).or_insert_with(|| {
-            self.calls.push(0);
-            self.calls.len() - 1
-        }))
-    }
-
-    pub(super) fn count_call(&mut self, layer: Option<usize>) {
-        if let Some(layer) = layer {
-            self.calls[layer] += 1;
+        if self.forms.len() < MAX_FORMS {
+            self.forms.extend(form(call));
         }
     }
 
-    /// Marks the entries that pack weights, and returns the number of passes.
-    pub(super) fn mark(&self, entries: &mut [Entry]) -> Option<u64> {
-        let passes = self
-            .calls
-            .iter()
-            .copied()
-            .min()
-            .filter(|&calls| calls > 0)?;
-        let mut tensors: HashMap<&Form, u64> = HashMap::new();
-        for ((form, _), &layer) in self.ids.iter().filter(|_| !self.is_training) {
-            *tensors.entry(form).or_default() += self.calls[layer].div_ceil(passes);
-        }
-        for entry in entries.iter_mut().filter(|e| e.case.op == Op::Reorder) {
-            let packed = (entry.case.dst.dims().to_vec(), entry.case.dst.tag());
-            entry.weight_tensors = tensors.get(&packed).copied();
-        }
-        Some(passes)
+    /// Whether `case` packs weights that stay the same from pass to pass.
+    pub(super) fn are_packed_by(&self, case: &Case) -> bool {
+        let packed = (case.dst.dims().to_vec(), case.dst.tag());
+        !self.is_training && case.op != Op::ZeroPad && self.forms.contains(&packed)
     }
 }
 

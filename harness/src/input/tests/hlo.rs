@@ -65,7 +65,29 @@ fn a_fusion_folds_into_one_reorder_in_the_dims_of_its_source() {
         ),
         (
             "p = u8[2] parameter(0)\nv = s8[2] convert(p)\nc = s8[2] copy(v)",
-            Err("conversion"),
+            Ok("convert u8 s8 2 a a"),
+        ),
+        (
+            "p = f32[2] parameter(0)\nv = f16[2] convert(p)\nw = f32[2] convert(v)",
+            Err("more than once"),
+        ),
+        (
+            "p = u8[4,6] parameter(0)\nv = u8[4,6] reverse(p), dimensions={1}\nr = u8[4,2,3] reshape(v)\n\
+             s = u8[4,2,2] slice(r), slice={[0:4:1], [0:2:1], [0:3:2]}",
+            Ok("convert u8 u8 4x2x2 strides:6x3x2 abc flip=bc"),
+        ),
+        (
+            "p = u8[4,6] parameter(0)\nz = u8[] constant(0)\nd = u8[2,11]{0,1} pad(p, z), padding=-1_-1_0x0_0_1",
+            Ok("reorder u8 2x6 ab strides:1x4"),
+        ),
+        (
+            "p = u8[2,2,2,2,2,2,2,2,2,2,2,2,3] parameter(0)\n\
+             t = u8[3,2,2,2,2,2,2,2,2,2,2,2,2] transpose(p), dimensions={12,0,1,2,3,4,5,6,7,8,9,10,11}",
+            Ok("reorder u8 4096x3 ab ba"),
+        ),
+        (
+            "p = s4[4,2]{1,0:E(4)} parameter(0)\nc = bf16[4,2]{0,1} convert(p)",
+            Ok("convert s4 bf16 4x2 ab ba"),
         ),
         ("p = u8[] parameter(0)\nc = u8[] copy(p)", Err("scalar")),
     ] {
@@ -76,6 +98,96 @@ fn a_fusion_folds_into_one_reorder_in_the_dims_of_its_source() {
             Ok(case) => assert_eq!(cases(&module), [format!("1 x {case}")]),
             Err(reason) => assert_skipped(&module, &[(body.lines().count() as u64 + 4, reason)]),
         }
+    }
+}
+
+#[test]
+fn every_move_is_a_case_or_is_listed() {
+    let module = parsed(MOVES).unwrap();
+    let expected = [
+        "1 x reorder u8 224x224x3 strides:1920x3x1 abc",
+        "1 x convert u8 u8 480x640x3 abc abc flip=b",
+        "1 x reorder u8 480x640x3 abc strides:1932x3x1",
+        "1 x convert u8 f32 224x224x3 strides:1920x3x1 cab flip=c",
+        "2 x reorder u8 480x640x3 abc strides:3840x6x1",
+        "2 x copy f32 8x16 strides:32x1",
+    ];
+    assert_eq!(cases(&module), expected);
+    let bounds = module
+        .entries
+        .iter()
+        .filter(|entry| entry.left_out.is_some());
+    assert_eq!(Vec::from_iter(bounds.map(|entry| entry.line)), [27]);
+    assert_skipped(
+        &module,
+        &[(31, "tiled"), (32, "broadcast"), (33, "run time")],
+    );
+}
+
+#[test]
+fn modules_are_read_as_pasted() {
+    let body = "ENTRY %main (x: f32[4,6]) -> f32[6,4] {\n  %x = f32[4,6]{1,0} parameter(0)\n  \
+        ROOT %t = f32[6,4]{1,0} transpose(f32[4,6]{1,0} %x), dimensions={1,0}\n}";
+    let module = format!("HloModule m, is_scheduled=true\n\n{body}");
+    let prefixed = |prefix: fn(usize) -> String| {
+        let lines = module.lines().zip(8..);
+        lines
+            .map(|(line, number)| format!("{}{line}\n", prefix(number)))
+            .collect::<String>()
+    };
+    for pasted in [
+        format!("I did not expect this:\n```\n{body}\n```\nWhy?"),
+        format!("See {module}\nThat is all."),
+        prefixed(|second| format!("2026-03-04T10:11:{second}.1234567Z ")),
+        prefixed(|thread| format!("I0304 10:11:12.123 {thread:4} dump.cc:57] ")),
+        prefixed(|number| format!("{number:6}\t")),
+        prefixed(|_| "> ".to_owned()),
+        format!(
+            "Slow op: `{}`, and that is odd",
+            body.lines().nth(2).unwrap()
+        ),
+        body.lines()
+            .skip(1)
+            .take(2)
+            .collect::<Vec<_>>()
+            .join("\n")
+            .replace("(f32[4,6]{1,0} ", "("),
+    ] {
+        assert_eq!(
+            cases(&parsed(&pasted).unwrap()),
+            ["1 x reorder f32 4x6 ab ba"],
+            "{pasted}"
+        );
+    }
+    let bare =
+        parsed("%c = f32[4]{0} copy(%p)\n%f = f32[4]{0} fusion(%c), kind=kLoop, calls=%gone")
+            .unwrap();
+    assert_skipped(
+        &bare,
+        &[
+            (1, "operand is not in the text"),
+            (2, "body is not in the text"),
+        ],
+    );
+}
+
+#[test]
+fn layouts_inside_an_uncompiled_module_mean_nothing() {
+    let body = "ENTRY e {\nx = f32[2,3,4]{2,1,0} parameter(0)\nr = f32[6,4]{1,0} reshape(x)\n\
+        ROOT t = f32[2,4,3]{1,2,0} transpose(x), dimensions={0,2,1}\n}";
+    let header = |result| {
+        format!(
+            "HloModule m, entry_computation_layout={{(f32[2,3,4]{{2,1,0}})->f32[2,4,3]{result}}}\n"
+        )
+    };
+    for (header, to) in [
+        (header("{2,1,0}"), "acb"),
+        (header("{0,1,2}"), "bca"),
+        (String::new(), "acb"),
+    ] {
+        let module = parsed(header + body).unwrap();
+        assert_eq!(cases(&module), [format!("1 x reorder f32 2x3x4 abc {to}")]);
+        assert!(module.warnings[0].contains("not compiled"));
     }
 }
 

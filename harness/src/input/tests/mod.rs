@@ -19,9 +19,10 @@ const BATCH: &str = "--reset --sdt=f32,s8 --ddt=,s8 # both\n--dtag=axb, \\\n aBx
     --attr-scales=,src:common:2\n2x16x3_n\"a\" --strides=:9x2 2x3 --zeropad --tag=Ab4a 3x3\n";
 const LOG: &str = include_str!("generations.log");
 const MODULE: &str = include_str!("module.hlo");
+const MOVES: &str = include_str!("moves.hlo");
 
 pub(crate) fn parsed(bytes: impl AsRef<[u8]>) -> Result<Workload> {
-    format::read(Path::new("file"), Lines::new(bytes.as_ref()))
+    format::read(Path::new("file"), Lines::new(bytes.as_ref())?)
 }
 
 fn refusal(bytes: impl AsRef<[u8]>) -> String {
@@ -46,6 +47,40 @@ fn assert_skipped(workload: &Workload, expected: &[(u64, &str)]) {
     }
 }
 
+fn gzipped(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    io::Write::write_all(&mut encoder, text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn a_change_of_encoding_is_named_with_its_line() {
+    let line = format!("{}\r\n", LOG.lines().nth(1).unwrap());
+    let wide: Vec<u8> = line.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (bytes, said) in [
+        (
+            [line.as_bytes(), line.as_bytes(), &wide].concat(),
+            "UTF-8 to UTF-16 at line 3",
+        ),
+        (
+            [b"\xff\xfe", &wide[..], line.as_bytes()].concat(),
+            "UTF-16 to UTF-8 at line 2",
+        ),
+    ] {
+        assert!(refusal(bytes).contains(said), "{said}");
+    }
+    let other_output =
+        "═".repeat(80) + "\n正在加载模型权重请稍候然后开始推理测试并记录每一层的耗时\n\0\0\0\n";
+    assert_eq!(
+        parsed(format!("{line}{other_output}{line}"))
+            .unwrap()
+            .entries[0]
+            .calls,
+        Some(2)
+    );
+    assert!(refusal(&gzipped(LOG)[..200]).contains("cannot read file"));
+}
+
 #[test]
 fn encodings_and_line_ends_change_nothing() {
     for text in [LIST, BATCH, LOG, MODULE] {
@@ -61,6 +96,10 @@ fn encodings_and_line_ends_change_nothing() {
             utf16(u16::to_be_bytes),
             windows.clone().into_bytes(),
             text.replace('\n', "\r").into_bytes(),
+            gzipped(&text[..text.len() / 2])
+                .into_iter()
+                .chain(gzipped(&text[text.len() / 2..]))
+                .collect(),
             text.trim_end().replace('\n', " \t\n").into_bytes(),
         ] {
             assert_eq!(reading(parsed(saved).unwrap()), clean);
@@ -109,14 +148,14 @@ fn files_without_cases_are_refused_with_the_cause() {
     assert!(refusal("copy f32 4 a\n\ncopy f32 4 ab").starts_with("file:3: bad layout `ab`"));
     let endless = format::read(
         Path::new("file"),
-        Lines::new(io::Read::chain(&b"copy f32 4 a\n"[..], io::repeat(b'#'))),
+        Lines::new(io::Read::chain(&b"copy f32 4 a\n"[..], io::repeat(b'#'))).unwrap(),
     );
     assert!(format!("{:#}", endless.unwrap_err()).contains("16 MiB"));
 }
 
 /// Cuts, repeats and splices pieces of the samples, and of tokens that stress their parsers.
 fn damaged() -> impl Strategy<Value = Vec<u8>> {
-    let tokens = "( ) { } [ ] , : x \" \\ \n * 0 1 9 é % = # 18446744073709551615 /* // ROOT f32[] tuple copy";
+    let tokens = "( ) { } [ ] , : x \" \\ \n * 0 1 9 é % = # 18446744073709551615 /* // ROOT f32[] tuple copy -1 _";
     let tokens: Vec<_> = tokens.split(' ').collect();
     let edit = (
         any::<Index>(),
@@ -125,7 +164,7 @@ fn damaged() -> impl Strategy<Value = Vec<u8>> {
         proptest::sample::select(tokens),
         0..5,
     );
-    let sample = proptest::sample::select(vec![LIST, BATCH, LOG, MODULE, MODULE]);
+    let sample = proptest::sample::select(vec![LIST, BATCH, LOG, MODULE, MOVES]);
     (sample, vec(edit, 1..4)).prop_map(|(sample, edits)| {
         let mut bytes = sample.as_bytes().to_vec();
         for (at, from, length, token, kind) in edits {

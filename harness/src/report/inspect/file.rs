@@ -7,7 +7,7 @@ use layoutbench_layouts::logical::BufferValue;
 use super::exact_bytes;
 use crate::input::{LiveRange, Memory, Workload};
 use crate::report::{Cell, Table, terminal_table};
-use crate::units;
+use crate::{text, units};
 
 /// Buffers named as holders of the peak, or of padding.
 const LARGEST: usize = 20;
@@ -17,8 +17,14 @@ pub(crate) fn file(workload: &Workload) -> String {
     if !workload.entries.is_empty() {
         parts.push(terminal_table(&cases(workload)));
     }
+    parts.extend(
+        workload
+            .lower_bound_summary()
+            .map(|summary| format!("* {summary}")),
+    );
     if let Some(summary) = workload.skipped_summary() {
         let reasons = Table::of(summary, &workload.skipped.reasons)
+            .column("count", |reason| reason.count)
             .column("where", |reason| reason.place())
             .column("logged ms", |reason| {
                 Cell::number(reason.logged_ms, milliseconds)
@@ -45,7 +51,7 @@ fn summary(workload: &Workload) -> String {
         let ms = workload.logged_ms();
         let share = units::percent(ms / log.total_ms);
         summary += &format!(
-            "\nThey take {ms:.2} of {:.2} logged ms ({share})",
+            "\nThey take {ms:.2} of the {:.2} ms of its logged primitives ({share})",
             log.total_ms
         );
         if let Some(threads) = log.threads {
@@ -56,7 +62,17 @@ fn summary(workload: &Workload) -> String {
             .iter()
             .filter_map(|e| Some(e.logged?.min_ms * e.calls? as f64));
         let at_best = at_best.fold(0.0, |total, ms| total + ms);
-        summary += &format!(". At each case's fastest time they would take {at_best:.2} ms.");
+        summary += &format!(".\nAt each case's fastest time they would take {at_best:.2} ms.\n");
+        summary += &match log.passes {
+            Some(passes) => format!(
+                "It holds {} passes and {:.2} ms of set-up. Layout changes take {:.2} of a steady pass's {:.2} ms.",
+                passes.count,
+                passes.setup_ms,
+                log.layout_ms(),
+                passes.pass_ms
+            ),
+            None => "It does not repeat, so set-up cannot be told from a steady pass.".to_owned(),
+        };
     }
     summary
 }
@@ -67,7 +83,13 @@ fn cases(workload: &Workload) -> Table {
     entries.sort_by(|a, b| total(b).total_cmp(&total(a)));
     let per_call = |ms: Option<f64>| Cell::number(ms.map(|ms| ms * 1e6), units::time);
     Table::of("cases", &entries)
-        .column("case", |entry| entry.case.to_string())
+        .column("case", |entry| {
+            format!(
+                "{}{}",
+                entry.case,
+                text::when(entry.left_out.is_some(), " *")
+            )
+        })
         .column("line", |entry| entry.line)
         .column("moves", |entry| {
             Cell::number(entry.case.bytes() as f64, |bytes| {

@@ -24,6 +24,10 @@ struct File<'a> {
     padding_bytes: Option<u64>,
     buffers: Option<Vec<Buffer<'a>>>,
     not_modelled: Option<&'a [&'static str]>,
+    passes: Option<u64>,
+    setup_ms: Option<f64>,
+    pass_ms: Option<f64>,
+    pass_layout_ms: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -33,6 +37,10 @@ struct Case<'a> {
     logged_ms: Option<f64>,
     line: u64,
     bytes: u64,
+    lower_bound: bool,
+    left_out: Option<&'static str>,
+    pass_calls: Option<u64>,
+    pass_ms: Option<f64>,
     #[serde(flatten)]
     detail: Option<Detail<'a>>,
 }
@@ -73,12 +81,13 @@ struct Buffer<'a> {
 pub(crate) fn json(workload: &Workload, setup: Option<&Setup>) -> serde_json::Result<String> {
     let memory = workload.memory.as_ref();
     let peak = memory.and_then(|memory| memory.peak.as_ref());
+    let passes = workload.passes();
     let at_peak = |life: &LiveRange| peak.is_some_and(|peak| peak.live.contains(life.buffer.id()));
     serde_json::to_string_pretty(&File {
         cases: workload
             .entries
             .iter()
-            .map(|entry| case(entry, setup))
+            .map(|entry| case(entry, passes.is_some(), setup))
             .collect(),
         skipped: workload.skipped.lines().collect(),
         peak_live_bytes: peak.map(|peak| peak.bytes),
@@ -96,6 +105,12 @@ pub(crate) fn json(workload: &Workload, setup: Option<&Setup>) -> serde_json::Re
                 .collect()
         }),
         not_modelled: memory.map(|memory| &memory.not_modelled[..]),
+        passes: passes.map(|passes| passes.count),
+        setup_ms: passes.map(|passes| tidy(passes.setup_ms)),
+        pass_ms: passes.map(|passes| tidy(passes.pass_ms)),
+        pass_layout_ms: passes
+            .and(workload.log.as_ref())
+            .map(|log| tidy(log.layout_ms())),
     })
 }
 
@@ -104,13 +119,17 @@ fn tidy(ms: f64) -> f64 {
     (ms * 1e9).round() / 1e9
 }
 
-fn case<'a>(entry: &'a Entry, setup: Option<&Setup>) -> Case<'a> {
+fn case<'a>(entry: &'a Entry, repeats: bool, setup: Option<&Setup>) -> Case<'a> {
     Case {
         case: entry.case.to_string(),
         calls: entry.calls,
         logged_ms: entry.logged.map(|logged| tidy(logged.total_ms)),
         line: entry.line,
         bytes: entry.case.bytes(),
+        lower_bound: entry.left_out.is_some(),
+        left_out: entry.left_out,
+        pass_calls: repeats.then_some(entry.steady.cost.calls),
+        pass_ms: repeats.then(|| tidy(entry.steady.cost.ms)),
         detail: setup.map(|setup| Detail {
             src: layout(&entry.case.src),
             dst: layout(&entry.case.dst),

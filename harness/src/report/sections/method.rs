@@ -36,7 +36,9 @@ pub fn provenance(data: &Data) -> Vec<Provenance> {
 
 pub fn section(data: &Data) -> Section {
     let mut section = Section::new("method", "Host and method", Role::Method);
-    section.remarks.extend(METHOD.map(String::from));
+    if !data.only_logs() {
+        section.remarks.extend(METHOD.map(String::from));
+    }
     let caches = distinct(data.points.iter().map(|point| point.conditions.cache));
     section
         .remarks

@@ -3,6 +3,7 @@
 mod history;
 mod layouts;
 mod limit;
+mod log_pair;
 mod measurements;
 pub mod method;
 mod numa;
@@ -41,6 +42,7 @@ pub fn all(data: &Data) -> Vec<Section> {
     let only_variants = data.sources.iter().all(|it| !it.run.variants.is_empty());
     if !data.only_verdicts() && !only_variants {
         sections.extend(replay::sections(data));
+        sections.extend(log_pair::sections(data));
         sections.extend(layouts::section(data));
         sections.extend(survey::section(data));
         sections.extend(limit::section(data));

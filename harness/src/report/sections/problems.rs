@@ -60,7 +60,7 @@ pub fn alerts(data: &Data) -> Vec<String> {
         let cases = text::listed(points.iter().map(|point| data.describe(point)), 2);
         alerts.push(format!("Some calls of {engine} stall on {cases}: its mean time is far above the median that is shown."));
     }
-    if data.points.is_empty() {
+    if data.points.is_empty() && !data.only_logs() {
         alerts.push("Nothing was measured.".into());
     }
     alerts

@@ -173,6 +173,7 @@ pub fn replay(file: &str) -> Run {
             case: case.to_string(),
             calls: 6,
             logged: Some(logged),
+            ..ReplayCase::default()
         }
     };
     let mut cases: Vec<ReplayCase> = cases.iter().map(logged).collect();
@@ -196,7 +197,9 @@ pub fn replay(file: &str) -> Run {
             title: "Reuse the destination".into(),
             detail: "Fresh less warm, over all calls. ".repeat(4),
             saved_ms: 12.5,
+            ..Remedy::default()
         }],
+        ..Replay::default()
     });
     run
 }

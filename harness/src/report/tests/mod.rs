@@ -217,7 +217,11 @@ fn a_replay_keeps_logged_and_measured_times_apart() {
     assert_says(&report, "6 layout changes (1 distinct) take 12.0 ms warm.");
     assert_says(
         &report,
-        "In the log they take 500 ms, 25% of its 2000 ms. Not replayed: 1 line (10%",
+        "cost the log 500 ms: 25% of the 2000 ms that its logged primitives take.",
+    );
+    assert_says(
+        &report,
+        "90% of the layout changes' logged time. Not replayed: 1 line.",
     );
     assert_says(&report, "Reuse the destination 12.5 ms");
 }

@@ -1,0 +1,115 @@
+//! A stored replay's cases, matched with their rows and added up.
+
+use std::collections::HashMap;
+
+use crate::analysis::stats::distinct;
+use crate::analysis::{Data, Point};
+use crate::record::{Cache, Cost, Replay, ReplayCase};
+
+/// A contender in a cache state.
+pub(crate) type Way = (usize, Cache);
+
+pub(crate) struct Totals<'a> {
+    pub(crate) replay: &'a Replay,
+    /// Never empty. The first is the one that cases are ranked by.
+    pub(crate) ways: Vec<Way>,
+    pub(crate) threads: usize,
+    points: HashMap<(&'a str, Way), &'a Point<'a>>,
+}
+
+impl<'a> Totals<'a> {
+    /// `None` unless the source with this index is a replay that timed something.
+    pub(crate) fn of(data: &'a Data<'a>, source: usize) -> Option<Self> {
+        let run = &data.sources[source].run;
+        let own =
+            (data.points.iter()).filter(|point| data.contenders[point.contender].source == source);
+        let threads = own.clone().next()?.conditions.threads;
+        let points = own.filter(|point| point.conditions.threads == threads);
+        let way = |point: &Point| (point.contender, point.conditions.cache);
+        let mut ways = distinct(points.clone().map(way));
+        let named_first = &run.rows.first()?.key.engine;
+        ways.sort_by_key(|&(contender, cache)| {
+            (
+                data.contenders[contender].engine != named_first,
+                contender,
+                cache,
+            )
+        });
+        Some(Self {
+            replay: run.replay.as_ref()?,
+            ways,
+            threads,
+            points: points
+                .rev()
+                .map(|point| ((point.row.key.case.as_str(), way(point)), point))
+                .collect(),
+        })
+    }
+
+    pub(crate) fn point(&self, case: &ReplayCase, way: Way) -> Option<&'a Point<'a>> {
+        self.points.get(&(case.case.as_str(), way)).copied()
+    }
+
+    /// The measured time of a case's [counted calls](ReplayCase::counted_calls).
+    pub(crate) fn case_ms(&self, case: &ReplayCase, way: Way) -> Option<f64> {
+        Some(self.point(case, way)?.ns.value * case.counted_calls() as f64 / 1e6)
+    }
+
+    /// The cases with counted calls that were timed this way.
+    pub(crate) fn measured(&self, way: Way) -> impl Iterator<Item = &'a ReplayCase> {
+        (self.replay.cases.iter())
+            .filter(move |case| case.counted_calls() > 0 && self.point(case, way).is_some())
+    }
+
+    pub(crate) fn model(&self, way: Way) -> Cost {
+        let mut total = Cost::default();
+        for case in self.measured(way) {
+            total += Cost {
+                calls: case.counted_calls(),
+                ms: self.case_ms(case, way).unwrap_or(0.0),
+            };
+        }
+        total
+    }
+
+    /// The first case, with its share of the measured time, if there are several.
+    pub(crate) fn costliest(&self) -> Option<(&'a ReplayCase, f64)> {
+        let way = self.ways[0];
+        let mut cases = self.measured(way);
+        let (first, _) = cases.next().zip(cases.next())?;
+        Some((first, self.case_ms(first, way)? / self.model(way).ms))
+    }
+
+    /// The logged time of layout changes, and of every primitive: in a steady pass, or else in all.
+    pub(crate) fn logged_ms(&self) -> Option<(f64, f64)> {
+        let replay = self.replay;
+        let whole = replay
+            .passes
+            .map(|passes| passes.pass_ms)
+            .or(replay.logged_total_ms);
+        // Runs of format 1 have only their cases' times.
+        let layout = replay
+            .layout_ms
+            .unwrap_or_else(|| logged_total(replay.cases.iter()));
+        Some((layout, whole.filter(|&ms| ms > 0.0)?))
+    }
+
+    /// The fraction of the layout changes' logged time whose cases were timed, if it is known.
+    pub(crate) fn measured_share(&self) -> Option<f64> {
+        let cases = self.replay.cases.iter();
+        let timed =
+            cases.filter(|case| self.ways.iter().any(|&way| self.point(case, way).is_some()));
+        let in_cases = self
+            .replay
+            .logged_cases_ms
+            .unwrap_or_else(|| logged_total(self.replay.cases.iter()));
+        let share = (1.0 - self.replay.skipped_share?) * logged_total(timed) / in_cases;
+        share.is_finite().then_some(share)
+    }
+}
+
+fn logged_total<'a>(cases: impl Iterator<Item = &'a ReplayCase>) -> f64 {
+    cases
+        .filter_map(|case| case.logged)
+        .fold(0.0, |ms, logged| ms + logged.total_ms)
+}
