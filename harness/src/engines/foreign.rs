@@ -6,7 +6,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, ensure};
 use layoutbench_kernels::Effort;
@@ -23,6 +23,7 @@ pub(super) struct Foreign {
     library: Arc<Library>,
     exports: Exports,
     watch: Watch,
+    knows_4_bit_types: OnceLock<bool>,
 }
 
 type NameOf = unsafe extern "C" fn(*mut c_void) -> *const c_char;
@@ -67,6 +68,7 @@ impl Foreign {
                 library: Arc::new(library),
                 exports,
                 watch: Watch::default(),
+                knows_4_bit_types: OnceLock::new(),
             })
         };
         let library = match Path::new(name) == path {
@@ -92,6 +94,7 @@ impl Foreign {
                 ..self.exports
             },
             watch: Watch::default(),
+            knows_4_bit_types: OnceLock::new(),
         })
     }
 
@@ -125,6 +128,17 @@ impl Engine for Foreign {
     }
 
     fn plan(&self, case: &Case, setup: &Setup) -> Result<Box<dyn Planned>, Declined> {
+        // An engine from before 4-bit types would take their size of 0 bytes at its word. Their
+        // copies come under a newer op, so whoever takes one knows them.
+        if case.op == Op::ZeroPad && case.dst.dtype().bits() == 4 {
+            let copy = || {
+                Case::on(Op::Copy, case.dst.clone())
+                    .is_ok_and(|copy| self.plan(&copy, setup).is_ok())
+            };
+            if !self.knows_4_bit_types.get_or_init(copy) {
+                return Err(Declined("the engine declines 4-bit types".into()));
+            }
+        }
         // SAFETY: the description is complete and lives through the call, as engine.h promises.
         let plan = describe(case, setup, |raw| unsafe { (self.exports.plan)(raw) });
         Ok(Box::new(ForeignPlan {
@@ -227,7 +241,7 @@ fn describe<T>(case: &Case, setup: &Setup, use_it: impl FnOnce(&ffi::Case) -> T)
     let [scale_dims, shift_dims] = shapes.map(|shape| widened(&shape.unwrap_or_default()));
     let dst_dtype = c_string(case.dst.dtype().name());
     let op = match case.op {
-        // An engine from before 4-bit types would take their size of 0 bytes at its word.
+        // An op that engines from before these types decline.
         Op::Copy | Op::Reorder if is_4_bit => ffi::CONVERT,
         Op::Copy => ffi::COPY,
         Op::Reorder => ffi::REORDER,

@@ -27,7 +27,6 @@ use self::skipped::Skipped;
 use self::tally::Tally;
 use self::text::Lines;
 use crate::cases::Case;
-use crate::cli::output;
 use crate::record::Passes;
 use crate::units;
 
@@ -166,7 +165,7 @@ impl Workload {
             log::info!("  {}: {}", reason.place(), reason.text);
         }
         if self.skipped.reasons.len() > SHOWN {
-            output::note("  and more, which `layoutbench inspect` lists");
+            log::info!("  and more, which `layoutbench inspect` lists");
         }
     }
 }

@@ -224,6 +224,13 @@ impl NodeChoice {
 }
 
 fn require_nodes(topology: &Topology) -> Result<()> {
+    if let Some(variable) = super::foreign_topology_variable().filter(|_| topology.nodes.is_empty())
+    {
+        bail!(
+            "{variable} hides this machine's NUMA nodes from hwloc: unset it, or set \
+             HWLOC_THISSYSTEM=1 if the description is of this machine"
+        );
+    }
     ensure!(
         !topology.nodes.is_empty(),
         "the NUMA nodes of this machine are unknown. Placement needs Linux and a build with \

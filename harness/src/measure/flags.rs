@@ -1,6 +1,7 @@
 //! Whether a timed row should be believed.
 
 use super::Failure;
+use super::timing::WIDEST_INTERVAL;
 use crate::machine::{self, WorkerActivity};
 use crate::record::flag::{OVERHEAD, STALLS};
 use crate::record::{Cache, Row, median};
@@ -9,9 +10,8 @@ use crate::units;
 /// The share of the time that a worker may wait for its CPU. Other contenders' workers going to
 /// sleep take a few percent.
 const MOST_WAITING: f64 = 0.15;
-/// A row is in doubt if its interval is this wide, as a share of the median, and also spans
-/// [`WIDEST_IN_POINTS`] of the limit. Between 4% and 6% of the limit, no conclusion changes.
-const WIDEST_INTERVAL: f64 = 0.25;
+/// A row is in doubt if its interval is over [`WIDEST_INTERVAL`] and also spans this much of the
+/// limit. Between 4% and 6% of the limit, no conclusion changes.
 const WIDEST_IN_POINTS: f64 = 0.2;
 /// A disturbance that moves the median by less than this is not worth a warning.
 const LEAST_EFFECT: f64 = 0.1;

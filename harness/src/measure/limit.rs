@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::timing::{AnySeries, Buffers, Contender, Failure, Series, Timer};
 use crate::engines::limit::{Job, PlainLoop};
-use crate::record::{Limit, median};
+use crate::record::{HIGHEST_CREDIBLE_SHARE, Limit, median};
 
 /// After each round of trials, the loops within this factor of the best go on.
 const MARGINS: [f64; 3] = [1.5, 1.2, 1.1];
@@ -72,4 +72,10 @@ pub(super) fn fastest(loops: &[Series<PlainLoop>]) -> Option<Limit> {
         method: series.contender.name(),
         timing: series.timing()?,
     })
+}
+
+/// Whether an engine's samples are too fast to believe.
+pub(super) fn is_exceeded(loops: &[Series<PlainLoop>], samples: &[f64]) -> bool {
+    let times = fastest(loops).zip(median(samples));
+    times.is_some_and(|(limit, ns)| limit.timing.ns.value > HIGHEST_CREDIBLE_SHARE * ns)
 }

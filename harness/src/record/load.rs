@@ -133,10 +133,11 @@ fn plausible(estimate: Estimate) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Cache, Node, Verdict};
+    use crate::record::{Cache, Node, RunFolder, Verdict};
 
-    /// Never edit this file: it stands for the runs that users have stored.
+    /// Never edit these files: they stand for the runs that users have stored.
     const FORMAT_1: &str = include_str!("../../tests/fixtures/format-1/run.json");
+    const FORMAT_2: &str = include_str!("../../tests/fixtures/format-2/run.json");
 
     #[test]
     fn format_1_still_opens() {
@@ -154,6 +155,29 @@ mod tests {
         assert_eq!(skipped.status, Status::Skipped);
         assert_eq!(run.verdicts.unwrap().cases[0].verdict, Verdict::BaseFailed);
         assert_eq!(run.replay.unwrap().cases[0].calls, 3);
+    }
+
+    #[test]
+    fn format_2_still_opens() {
+        let run = parse(FORMAT_2).unwrap();
+        let [timed, skipped] = &run.rows[..] else {
+            panic!("{:?}", run.rows)
+        };
+        assert_eq!(timed.key.case, "convert f32 u8 16x16 ab ba scale=1");
+        assert_eq!(
+            (timed.key.cache, &*timed.implementation),
+            (Cache::Consumed, "jit:uni")
+        );
+        assert_eq!(skipped.key.case, "reorder u4 4x4 ab ba");
+    }
+
+    #[test]
+    fn a_run_of_any_format_is_written_again_without_loss() {
+        for text in [FORMAT_1, FORMAT_2] {
+            let (scratch, run) = (tempfile::tempdir().unwrap(), parse(text).unwrap());
+            RunFolder::create(Some(scratch.path()), run.clone()).unwrap();
+            assert_eq!(load(scratch.path()).unwrap(), run);
+        }
     }
 
     #[test]

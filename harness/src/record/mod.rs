@@ -26,7 +26,7 @@ pub use replay::{
     Change, CodeLine, Cost, LogPair, LogSide, LoggedTimes, Passes, Remedy, Replay, ReplayCase,
     SkippedLine,
 };
-pub use row::{Evidence, Limit, Row, Status, Timing, flag};
+pub use row::{Evidence, HIGHEST_CREDIBLE_SHARE, Limit, Row, Status, Timing, flag};
 pub use verdict::{Conclusion, Judged, Standing, Verdict, Verdicts};
 pub use why::Variant;
 

@@ -8,7 +8,7 @@ use super::{Estimate, Key, median_estimate};
 use crate::machine::Counters;
 
 /// No engine that does the work beats a plain loop over the same lines by this much.
-const HIGHEST_CREDIBLE_SHARE: f64 = 1.5;
+pub const HIGHEST_CREDIBLE_SHARE: f64 = 1.5;
 
 /// How those flags start that reports tell from a disturbance by the machine.
 pub mod flag {

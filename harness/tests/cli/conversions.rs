@@ -1,6 +1,6 @@
 //! Conversions, 4-bit and 16-byte types, on every engine.
 
-use crate::libraries::{cc, example};
+use crate::libraries::{cc, example, own_library};
 use crate::support::{CsvRow, Sandbox};
 
 const CASES: &str = "\
@@ -41,6 +41,10 @@ fn naive_does_every_conversion() {
 #[test]
 fn our_kernels_do_every_conversion() {
     assert_eq!(statuses(&rows("layoutbench")), "ooooooooooooo");
+    assert_eq!(
+        statuses(&rows(own_library().to_str().unwrap())),
+        "ooooooooooooo"
+    );
 }
 
 #[test]
@@ -54,6 +58,22 @@ fn an_engine_that_knows_no_conversions_declines_them_and_stays_right() {
 }
 
 #[test]
+fn an_engine_that_knows_no_4_bit_types_is_not_asked_to_zero_pad_them() {
+    let sandbox = Sandbox::new();
+    let source = "#include \"engine.h\"\n\
+        static int plan;\n\
+        void *layoutbench_plan(const layoutbench_case *c) { return c->op == 2 ? &plan : 0; }\n\
+        int layoutbench_run(void *p, const void *src, void *dst) { return p == src && src == dst; }\n\
+        void layoutbench_free(void *p) { (void)p; }\n";
+    sandbox.shell(&cc(&sandbox.write("old.c", source), "libold.so", ""));
+    let arguments = "run --case 'zero-pad s4 5x3 aB4b' --engine ./libold.so --threads 1";
+    sandbox
+        .run(arguments)
+        .exits(2)
+        .complains("declines 4-bit types");
+}
+
+#[test]
 #[ignore = "needs oneDNN: run scripts/install-onednn"]
 fn onednn_converts_what_it_can_match_and_names_its_code() {
     let rows = rows("onednn");
@@ -61,4 +81,21 @@ fn onednn_converts_what_it_can_match_and_names_its_code() {
     let code = |row: &CsvRow| [row["implementation"].clone(), row["fallback"].clone()];
     assert_eq!(code(&rows[2]), ["jit:uni", ""]);
     assert_eq!(code(&rows[5]), ["simple:any", "fallback"]);
+}
+
+#[test]
+#[ignore = "needs oneDNN: run scripts/install-onednn"]
+fn onednn_declines_what_it_accepts_and_gets_wrong() {
+    let sandbox = Sandbox::new();
+    let cases = "\
+        convert u8  f32     6x6       aB4b ba scale=1x6 shift=1x6
+        convert f32 f8_e5m2 19x6x2x8  bcda abcd
+        convert f32 s32     16x1x3x16 abcd Cbda4c scale=16x1x3x1
+        convert f32 s8      19x8x6x3  acdb abcd scale=19x8x1x3
+        convert f32 s8      19x8x6x3  acdb abcd scale=19x8x1x1";
+    sandbox.write("cases.txt", cases);
+    sandbox
+        .run("run cases.txt --engine onednn --threads 1 --time 0.001 --out run")
+        .exits(0);
+    assert_eq!(statuses(&sandbox.rows("run")), "sssso");
 }

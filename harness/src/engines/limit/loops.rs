@@ -182,27 +182,61 @@ unsafe fn move_lines<M: Moves>(
 /// Zeroes the `wanted` ones of the patterns' lines, all of which `dst` must have.
 #[inline(always)]
 unsafe fn clear<M: Moves>(dst: *mut Line, patterns: &[Pattern], wanted: Range<usize>) {
-    let first = patterns.partition_point(|pattern| pattern.before <= wanted.start);
-    let mut left = wanted.len();
-    for pattern in &patterns[first.saturating_sub(1)..] {
-        let (runs, mut skipped) = match wanted.start.saturating_sub(pattern.before) {
-            0 => (0, 0),
-            lines => (lines / pattern.len, lines % pattern.len),
-        };
-        for run in runs..pattern.count {
-            let lines = left.min(pattern.len - skipped);
-            // SAFETY: these are lines of one run of the pattern.
-            unsafe {
-                M::zero(
-                    dst.add(pattern.first + run * pattern.stride + skipped),
-                    lines,
-                )
-            };
-            (left, skipped) = (left - lines, 0);
-            if left == 0 {
-                return;
+    let first = match wanted.start {
+        0 => 0,
+        start => patterns.partition_point(|pattern| pattern.before <= start) - 1,
+    };
+    for pattern in patterns[first..]
+        .iter()
+        .take_while(|pattern| pattern.before < wanted.end)
+    {
+        let Pattern {
+            len,
+            stride,
+            count,
+            before,
+            ..
+        } = *pattern;
+        let (start, end) = (wanted.start.saturating_sub(before), wanted.end - before);
+        // SAFETY: every call covers the pattern's own runs, or a part of one.
+        unsafe {
+            let dst = dst.add(pattern.first);
+            if start == 0 && end >= count * len {
+                clear_runs::<M>(dst, len, stride, count);
+                continue;
+            }
+            let (mut line, end) = (start, end.min(count * len));
+            while line < end {
+                let (run, skipped) = (line / len, line % len);
+                let (lines, runs) = match (end - line) / len {
+                    whole @ 1.. if skipped == 0 => (len, whole),
+                    _ => ((len - skipped).min(end - line), 1),
+                };
+                clear_runs::<M>(dst.add(run * stride + skipped), lines, stride, runs);
+                line += lines * runs;
             }
         }
+    }
+}
+
+/// Zeroes `count` runs of `len` lines, `stride` apart, all of which `dst` must have.
+#[inline(always)]
+unsafe fn clear_runs<M: Moves>(dst: *mut Line, len: usize, stride: usize, count: usize) {
+    macro_rules! runs_of {
+        ($len:expr) => {
+            for run in 0..count {
+                // SAFETY: these are the lines of one run.
+                unsafe { M::zero(dst.add(run * stride), $len) }
+            }
+        };
+    }
+    // Around a short run, a loop of unknown length would cost more than the stores.
+    match len {
+        1 => runs_of!(1),
+        2 => runs_of!(2),
+        3 => runs_of!(3),
+        4 => runs_of!(4),
+        _ => runs_of!(len),
     }
 }
 

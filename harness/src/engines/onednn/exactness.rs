@@ -57,11 +57,13 @@ pub(super) fn obstacle_in(case: &Case, implementation: &str) -> Option<&'static 
             .iter()
             .any(|side| side.padded_dims()[dim] != side.dims()[dim])
     };
-    let mut inner_scaled_dims = (0..scale.len()).filter(|&dim| scale[dim] > 1).skip(1);
+    let scaled = Vec::from_iter((0..scale.len()).filter(|&dim| scale[dim] > 1));
     if case.conversion.shift_len() > 1 {
         Some("oneDNN's JIT applies the first zero point to every element")
-    } else if inner_scaled_dims.any(is_padded) {
+    } else if scaled.iter().skip(1).any(|&dim| is_padded(dim)) {
         Some("oneDNN's JIT steps through scales as if they were padded too")
+    } else if scaled.windows(2).skip(1).any(|pair| pair[1] > pair[0] + 1) {
+        Some("oneDNN's JIT misplaces scales whose mask has a gap after two dims")
     } else {
         None
     }

@@ -14,10 +14,13 @@ use std::time::Duration;
 pub(crate) use clock::{Clock, Lockstep, Monotonic};
 
 use crate::machine::system::{self, Usage};
-use crate::record::{Cache, Key, Row, Status, Timing};
+use crate::record::{Cache, Key, Row, Status, Timing, median_estimate};
 
 /// The fewest samples that give a median a 95% interval.
 pub(super) const LEAST_CYCLES: usize = 6;
+
+/// A median's interval that is wider, as a share of the median, is worth more samples.
+pub(super) const WIDEST_INTERVAL: f64 = 0.25;
 
 /// What the previous turn left in the caches is lost in a call this long.
 const LONG_CALL: Duration = Duration::from_millis(50);
@@ -225,7 +228,8 @@ impl<'a, B: Buffers> Timer<'a, B> {
         }
     }
 
-    /// Cycles until the contenders have used up their budgets between them, or `stop` is set.
+    /// Cycles until the contenders have used up their budgets between them, or twice that while a
+    /// median is in doubt, or until `stop` is set.
     pub fn sample_for(
         &mut self,
         contenders: &mut [&mut AnySeries],
@@ -241,7 +245,14 @@ impl<'a, B: Buffers> Timer<'a, B> {
                 .filter(|series| series.failure.is_none())
                 .count();
             let allowed = budget.0.saturating_mul(running as u32);
-            let is_spent = cycles >= LEAST_CYCLES && self.clock.now() - start >= allowed;
+            let elapsed = self.clock.now() - start;
+            let is_sharp = |series: &&mut AnySeries| {
+                let median = median_estimate(&series.samples).filter(|_| series.failure.is_none());
+                median.is_none_or(|ns| ns.high - ns.low <= WIDEST_INTERVAL * ns.value)
+            };
+            let is_spent = cycles >= LEAST_CYCLES
+                && elapsed >= allowed
+                && (elapsed >= 2 * allowed || contenders.iter().all(is_sharp));
             if is_spent || stop.load(Ordering::Relaxed) {
                 return;
             }

@@ -163,6 +163,15 @@ fn each_cycle_has_everyone_once_in_changing_order_until_the_budget_is_spent() {
 }
 
 #[test]
+fn a_median_in_doubt_gets_at_most_twice_the_time() {
+    let world = World::default();
+    let mut contenders = [world.series('a', 100)];
+    contenders[0].samples = [50.0, 150.0].repeat(1000);
+    sample_for(&world, Cache::Warm, &mut contenders, 10 * MILLISECOND);
+    assert!((20..26).contains(&(world.nanoseconds.get() / 1_000_000)));
+}
+
+#[test]
 fn slow_calls_skip_the_warm_up_and_still_get_an_interval() {
     let world = World::default();
     let mut contenders = [world.series('a', 1_000_000_000)];
