@@ -1,5 +1,6 @@
 //! Engine libraries for the tests to load.
 
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -41,22 +42,10 @@ pub fn cc_flawed(library: &str, flags: &str) -> String {
     cc(&fixture("flawed.c"), library, flags)
 }
 
-/// `liblayoutbench_engine.so`, which `cargo test` does not build by itself.
+/// `liblayoutbench_engine.so`, which cargo builds beside this test as a dependency.
 pub fn own_library() -> PathBuf {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args([
-        "build",
-        "--package",
-        "layoutbench-engine",
-        "--message-format=json",
-    ]);
-    let messages = Finished::of(cargo.current_dir(workspace())).exits(0).stdout;
-    let library = messages.lines().find_map(|line| {
-        let message: serde_json::Value = serde_json::from_str(line).ok()?;
-        let is_ours = message["target"]["name"] == "layoutbench_engine";
-        is_ours.then(|| message["filenames"][0].as_str().map(PathBuf::from))?
-    });
-    library.unwrap()
+    let name = format!("{DLL_PREFIX}layoutbench_engine{DLL_SUFFIX}");
+    std::env::current_exe().unwrap().with_file_name(name)
 }
 
 impl Sandbox {
