@@ -99,6 +99,45 @@ fn cases_from_older_newer_and_looser_callers_are_run() {
     }
 }
 
+/// Makes the case `convert f32 s32 2x3 ab aB2b scale=2x1 flip=b`.
+fn convert(case: &mut ffi::Case) {
+    (case.op, case.dst_dtype, case.flipped_dims) = (ffi::CONVERT, c"s32".as_ptr(), 2);
+    (case.scale, case.scale_dims) = ([2.0, -1.0].as_ptr(), [2, 1].as_ptr());
+}
+
+#[test]
+fn a_conversion_is_run_unless_it_is_incomplete() {
+    let (good, mut dst) = (plan(|case, _| convert(case)), [9_i32; 8]);
+    let src = [1_f32, 2.0, 3.0, 4.0, 5.0, 6.0];
+    // SAFETY: the plan is null or live, and the buffers are as long as their layouts.
+    unsafe {
+        assert_eq!(
+            layoutbench_run(good, src.as_ptr().cast(), dst.as_mut_ptr().cast()),
+            0
+        );
+        layoutbench_free(good);
+    }
+    assert_eq!(dst, [6, 4, 2, 0, -6, -5, -4, 0]);
+
+    macro_rules! spoilt {
+        ($($field:ident = $value:expr),*) => {
+            [$(plan(|case, _| {
+                convert(case);
+                case.$field = $value;
+            })),*]
+        };
+    }
+    let declined = spoilt!(
+        dst_dtype = ptr::null(),
+        dtype = c"tf32-like".as_ptr(),
+        scale_dims = ptr::null(),
+        scale_dims = [2, 2].as_ptr(),
+        flipped_dims = 4,
+        struct_bytes = offset_of!(ffi::Case, dst_dtype) as u32
+    );
+    assert_eq!(declined, [ptr::null_mut(); 6]);
+}
+
 #[test]
 fn cases_that_are_unknown_or_contradict_themselves_are_declined() {
     let changes: [Change; 16] = [

@@ -10,9 +10,6 @@ use crate::planner::{Blocking, Order};
 /// differ from the others: bit 0 of the index says so for one, and bit 1 for the other.
 pub type PerShape<T> = [T; 4];
 
-/// Blocks whose rows are long enough stop growing at this many bytes, which pay for their set-up.
-const ENOUGH_BYTES: usize = 4 << 10;
-
 /// A loop of the region, as far as it lies within a block.
 #[derive(Clone, Copy, Debug)]
 pub struct Inner {
@@ -60,17 +57,19 @@ pub struct Block {
 }
 
 impl Block {
-    /// Doubles the shorter of the two sides' rows until both are as long as `blocking` asks, or it
-    /// is full. The scratch blocks hold elements of `size` bytes; without any, it is always filled.
-    pub fn new(region: &Region, blocking: Blocking, size: Option<usize>) -> Self {
+    /// Doubles the rows of whichever side is further from the length that `blocking` asks for, until
+    /// it is full of elements of `size` bytes.
+    pub fn new(region: &Region, blocking: Blocking, size: usize) -> Self {
         let loops = &region.loops;
         let orders = [SRC, DST].map(|side| in_order(loops.iter().map(|each| each.by[side])));
-        let mut steps = Vec::from_iter(
-            loops
-                .iter()
-                .map(|each| if each.is_padded() { each.count } else { 1 }),
-        );
-        let bytes = |elements: usize| elements * size.unwrap_or(1);
+        let is_whole = |index: usize| loops[index].is_padded() || region.squares == Some(index);
+        let mut steps =
+            Vec::from_iter((0..loops.len()).map(|i| if is_whole(i) { loops[i].count } else { 1 }));
+        if let Some(first) = steps.first_mut().filter(|_| region.job.to.bits() == 4) {
+            // Blocks may go to different threads, so none may end within a byte.
+            *first = 2.max(*first);
+        }
+        let bytes = |elements: usize| elements * size;
         loop {
             let elements: usize = steps.iter().product();
             let growth = |side: usize| {
@@ -94,19 +93,11 @@ impl Block {
                 .into_iter()
                 .filter_map(growth)
                 .reduce(|a, b| if b.0 < a.0 { b } else { a });
-            match shorter {
-                Some((length, ..))
-                    if size.is_some()
-                        && length >= (true, 1.0)
-                        && bytes(elements) >= ENOUGH_BYTES =>
-                {
-                    break;
-                }
-                Some((_, index, next)) => steps[index] = next,
-                None => break,
-            }
+            let Some((_, index, next)) = shorter else {
+                return Self::of_steps(loops, &steps, blocking.order);
+            };
+            steps[index] = next;
         }
-        Self::of_steps(loops, &steps, blocking.order)
     }
 
     fn of_steps(loops: &[Loop], steps: &[usize], order: Order) -> Self {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use layoutbench_layouts::{Conversion, Descriptor, Flips};
 
 use super::region::{DST, Job, SRC, digits};
-use super::rows::{Arithmetic, RowKernel, Rows};
+use super::rows::{RowKernel, Rows};
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::pieces::{Digits, Extent, Piece, Walk};
@@ -39,10 +39,7 @@ pub fn schedule(
         4 => Extent::new(places.next_multiple_of(2), places + 1, 1),
         _ => Extent::new(places, 4096, 1),
     };
-    let arithmetic = match job.has_arithmetic {
-        true => Arithmetic::Varies([false; 2]),
-        false => Arithmetic::None,
-    };
+    let arithmetic = job.arithmetic([false; 2]);
     let kernel = Elements {
         digits: Vec::from_iter(
             (0..dst.rank()).map(|dim| digits(src.unwrap_or(dst), dst, conversion, dim)),

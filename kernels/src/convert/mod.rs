@@ -8,9 +8,9 @@
 //! ```
 //!
 //! A move is a plan of the other families, for one block. The other stages work on rows. Converting
-//! comes before or after the move, so that the narrower type is moved: `u8` pixels are split into
-//! planes and then widened, and `f32` planes are narrowed and then interleaved. Where both layouts
-//! share their rows, converting is the only stage.
+//! comes before or after the move, so that the narrower type is moved. It is the only stage where
+//! both layouts share their rows, and where the shuffles of the cast itself can split or interleave
+//! a few channels.
 
 #![allow(unsafe_code)]
 
@@ -97,7 +97,7 @@ impl Regions {
             src_bytes,
             region: Some(Arc::new(Region {
                 shares_bytes,
-                ..region
+                ..region.in_squares().unwrap_or(region)
             })),
             ..Piece::default()
         };

@@ -10,7 +10,7 @@ use layoutbench_layouts::DType;
 use super::block::Block;
 use super::prefetch::SourceLines;
 use super::region::{DST, Region, SRC};
-use super::route::{Action, Route};
+use super::route::{Action, Route, fused};
 use super::rows::{Arithmetic, RowKernel, Rows, byte_offset};
 use super::stage::{MoveStage, Nest, RowStage, Stage, StageLoop};
 use super::terms;
@@ -20,7 +20,7 @@ use crate::pieces::Walk;
 use crate::planner::Target;
 
 /// The most that a scratch block holds. Both are on the stack.
-const SCRATCH_BYTES: usize = 28 << 10;
+const SCRATCH_BYTES: usize = 36 << 10;
 
 /// A line past each lets a move load whole vectors from its last row.
 #[repr(align(64))]
@@ -107,8 +107,12 @@ impl Pipeline {
         let mut with_padding = false;
         for (nth, &(action, dtype)) in actions.iter().enumerate() {
             let order = match action {
-                Action::Unpack => SRC,
-                Action::Gather | Action::Reverse | Action::Convert => side,
+                Action::Unpack | Action::Swap => SRC,
+                Action::Gather
+                | Action::Reverse
+                | Action::Convert
+                | Action::Split
+                | Action::Interleave => side,
                 _ => DST,
             };
             let (next, mirrored) = (
@@ -163,6 +167,21 @@ impl Pipeline {
                         fit.period,
                         stream,
                     ))
+                }
+                Action::Split | Action::Interleave => {
+                    let (_, kernel, row, bundle) = fused(&region, &block, isa)?;
+                    nest.loops.retain(|each| Some(each.index) != bundle);
+                    nest.loops.sort_by_key(|each| each.index != row);
+                    Stage::Rows(RowStage::new(kernel, nest, 1, None, stream))
+                }
+                Action::Swap => {
+                    let pair = nest
+                        .loops
+                        .iter()
+                        .position(|each| Some(each.index) == region.squares);
+                    let kernel = RowKernel::swap_nibbles(nest.loops.remove(pair?).by, isa);
+                    let row_loops = nest.row_loops(false);
+                    Stage::Rows(RowStage::new(kernel, nest, row_loops, None, false))
                 }
                 Action::Clear => {
                     nest.loops

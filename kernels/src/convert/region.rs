@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use layoutbench_layouts::{Conversion, DType, Descriptor};
 
-use super::rows::byte_offset;
+use super::rows::{Arithmetic, byte_offset};
+use crate::machine::LINE;
 use crate::pieces::{self, Digits, MAX_PIECES, Piece};
 
 /// A place, or a step, in each of the four arrays.
@@ -37,7 +38,12 @@ impl Job {
     pub fn new(from: DType, to: DType, [scale, shift]: [&[f32]; 2]) -> Self {
         let or = |values: &[f32], neutral| match values {
             [] => Arc::from([neutral]),
-            _ => Arc::from(values),
+            // Kernels count on a NaN among them having no payload.
+            _ => Arc::from_iter(
+                values
+                    .iter()
+                    .map(|&value| if value.is_nan() { f32::NAN } else { value }),
+            ),
         };
         Self {
             from,
@@ -45,6 +51,14 @@ impl Job {
             has_arithmetic: !scale.is_empty() || !shift.is_empty(),
             // Adding 0.0 would change -0.0.
             terms: [or(scale, 1.0), or(shift, -0.0)],
+        }
+    }
+
+    /// For rows along which the scale and the shift vary, or do not.
+    pub fn arithmetic(&self, varies: [bool; 2]) -> Arithmetic {
+        match self.has_arithmetic {
+            true => Arithmetic::Varies(varies),
+            false => Arithmetic::None,
         }
     }
 
@@ -88,6 +102,8 @@ pub struct Region {
     pub is_zeros: bool,
     /// See [`Regions::share_bytes`](super::Regions::share_bytes).
     pub shares_bytes: bool,
+    /// The loop of two steps across which nibbles are swapped: see [`in_squares`](Self::in_squares).
+    pub squares: Option<usize>,
 }
 
 impl Region {
@@ -141,6 +157,60 @@ impl Region {
             ..Piece::default()
         };
         Some(piece.simplified())
+    }
+
+    /// A transpose of 4-bit elements as one of bytes, if it can be. Two source bytes hold a square of
+    /// four elements; once two of those have changed places, they are two bytes of the destination.
+    pub fn in_squares(&self) -> Option<Self> {
+        let Job {
+            from,
+            to,
+            has_arithmetic,
+            ..
+        } = self.job;
+        let is_plain = |each: &Loop| each.by[SRC] > 0 && !each.is_padded();
+        let is_move =
+            from == to && to.bits() == 4 && !has_arithmetic && self.loops.iter().all(is_plain);
+        if !is_move || !self.has_whole_bytes(SRC) || !self.has_whole_bytes(DST) {
+            return None;
+        }
+        let is_row = |each: &Loop| each.by[SRC] == 1 && each.count >= LINE;
+        let across = self
+            .loops
+            .iter()
+            .position(is_row)
+            .filter(|&index| index > 0)?;
+        let halved = |by: Offsets| by.map(|step| step / 2);
+        let in_bytes = |(index, each): (usize, &Loop)| match index == 0 || index == across {
+            true => Loop {
+                count: each.count / 2,
+                valid: each.count / 2,
+                by: each.by,
+            },
+            false => Loop {
+                by: halved(each.by),
+                ..*each
+            },
+        };
+        let pair = Loop {
+            count: 2,
+            valid: 2,
+            by: halved([self.loops[0].by[SRC], self.loops[across].by[DST], 0, 0]),
+        };
+        let mut loops = Vec::from_iter(self.loops.iter().enumerate().map(in_bytes).chain([pair]));
+        loops.retain(|each| each.count > 1);
+        loops.sort_unstable_by_key(|each| each.by[DST]);
+        Some(Self {
+            job: Job {
+                from: DType::U8,
+                to: DType::U8,
+                ..self.job.clone()
+            },
+            start: halved(self.start),
+            squares: loops.iter().position(|each| *each == pair),
+            loops,
+            ..*self
+        })
     }
 
     /// The regions of its padding alone.
@@ -237,6 +307,7 @@ pub fn cut(
         loops: Vec::with_capacity(2 * dst.rank()),
         is_zeros: false,
         shares_bytes: false,
+        squares: None,
     };
     let mut regions = vec![whole.clone()];
     for dim in 0..dst.rank() {

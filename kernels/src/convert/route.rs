@@ -6,8 +6,10 @@ use layoutbench_layouts::DType;
 
 use super::block::{Block, Inner};
 use super::pipeline::Pipeline;
-use super::region::{DST, Region, SRC};
-use crate::machine::LINE;
+use super::region::{DST, Region, SCALE, SRC};
+use super::rows::{RowKernel, SHORTEST_CHANNEL_ROW};
+use crate::Isa;
+use crate::machine::{LINE, WAY_BYTES};
 use crate::pieces::{Extent, Piece, Walk};
 use crate::planner::{Blocking, Built, Candidate, Family, Order, Recipe, Stores, Target};
 
@@ -23,8 +25,14 @@ const TILES: [&str; 2] = ["first", "last"];
 /// Shorter rows are moved together before they are converted, or apart afterwards.
 const SHORTEST_ROW: usize = 16;
 
-/// The bytes of source rows, of destination rows, and of a scratch block.
-const BLOCK_BYTES: [usize; 3] = [2 << 10, 2 << 10, 16 << 10];
+/// The bytes of source rows, of destination rows, and of a scratch block. With half as large a block,
+/// setting the stages up slows `convert f32 bf16 4x96x56x56 abcd aBcd16b`.
+const CACHED_BLOCK: [usize; 3] = [2 << 10, 2 << 10, 16 << 10];
+
+/// Streamed rows may be shorter than prefetched ones: `convert bf16 f32 32x256x28x28 acdb abcd`. The
+/// block outgrows the first-level cache, which costs less than short rows do in memory:
+/// `convert f32 f16 1000x3000 ab ba`.
+const STREAMED_BLOCK: [usize; 3] = [4 << 10, 1 << 10, 32 << 10];
 
 /// What a stage does; see the [module](super) for their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +43,12 @@ pub enum Action {
     Gather,
     Reverse,
     Convert,
+    /// Converts, and takes channels apart as it loads them.
+    Split,
+    /// Converts, and interleaves a few rows as it stores them.
+    Interleave,
+    /// See [`Region::in_squares`].
+    Swap,
     /// From that order, with the padding.
     Scatter,
     Pack,
@@ -52,14 +66,22 @@ pub struct Route {
 
 impl Route {
     /// The block depends on what the scratch blocks hold, and that on the block.
-    pub fn new(region: &Region, side: usize, blocking: Blocking, is_staged: bool) -> Self {
-        let mut size = None;
+    pub fn new(
+        region: &Region,
+        side: usize,
+        blocking: Blocking,
+        is_staged: bool,
+        isa: Isa,
+    ) -> Self {
+        let mut size = 1;
         loop {
             let block = Block::new(region, blocking, size);
-            let mut stages = stages(region, &block, side);
+            let mut stages = stages(region, &block, side, isa);
             stages.extend(is_staged.then_some((Action::Stream, region.job.to)));
             let in_scratch = stages[..stages.len() - 1].iter();
-            let widest = in_scratch.map(|(_, dtype)| dtype.size()).max();
+            let widest = in_scratch
+                .map(|(_, dtype)| dtype.size())
+                .fold(1, usize::max);
             if widest <= size {
                 return Self {
                     block,
@@ -75,7 +97,9 @@ impl Route {
     fn estimate(&self, to: DType) -> f32 {
         let per_element = |&(action, dtype): &(Action, DType)| match action {
             Action::Gather | Action::Scatter => 2.0 * dtype.size() as f32,
-            Action::Convert => 10.0,
+            Action::Convert | Action::Split => 10.0,
+            // Its rows are best taken as the source has them: `convert bf16 s8 4096x4096 ab BA16a64b4a`.
+            Action::Interleave => [9.0, 10.0][self.side],
             _ => dtype.size() as f32,
         };
         self.stages.iter().map(per_element).sum::<f32>() * 8.0 / to.bits() as f32
@@ -91,10 +115,55 @@ fn unpacked(dtype: DType) -> DType {
     }
 }
 
-fn stages(region: &Region, block: &Block, side: usize) -> Vec<(Action, DType)> {
+/// The one kernel that takes a block from the source's layout to the destination's, if there is one.
+/// With it come the region's loop that its rows run along, and any that it takes in besides.
+pub fn fused(
+    region: &Region,
+    block: &Block,
+    isa: Isa,
+) -> Option<(Action, RowKernel, usize, Option<usize>)> {
+    let is_long = |each: &&Inner| {
+        each.valid
+            .iter()
+            .all(|&count| count >= SHORTEST_CHANNEL_ROW)
+    };
+    let along = |row: &Inner| {
+        let terms = [row.by[SCALE], row.by[SCALE + 1]];
+        let arithmetic = region.job.arithmetic(terms.map(|step| step != 0));
+        let kernel = || RowKernel::convert(region.job.from, region.job.to, arithmetic, isa);
+        terms.iter().all(|step| matches!(step, 0 | 1)).then(kernel)
+    };
+    let is_unpadded = !region.loops.iter().any(|each| each.is_padded());
+    let first = block
+        .inner
+        .first()
+        .filter(|first| is_unpadded && first.by[DST] == 1)?;
+    if is_long(&first) && first.by[SRC] != 1 {
+        return Some((
+            Action::Split,
+            along(first)?.splitting(first.by[SRC], isa)?,
+            first.index,
+            None,
+        ));
+    }
+    let (row, count) = (block.inner.get(1).filter(is_long)?, first.counts[0]);
+    if first.is_cut || (row.by[SRC], row.by[DST]) != (1, count as isize) {
+        return None;
+    }
+    let kernel = along(row)?.interleaving(count, first.by, isa)?;
+    Some((Action::Interleave, kernel, row.index, Some(first.index)))
+}
+
+fn stages(region: &Region, block: &Block, side: usize, isa: Isa) -> Vec<(Action, DType)> {
     let job = &region.job;
     if region.is_zeros {
         return vec![(Action::Clear, job.to)];
+    }
+    if region.squares.is_some() {
+        return vec![(Action::Swap, job.to), (Action::Scatter, job.to)];
+    }
+    if let Some((action, ..)) = fused(region, block, isa) {
+        return vec![(action, job.to)];
     }
     let order = block.order(side);
     // The elements in a row that goes on while `continues` does, given the elements so far.
@@ -147,7 +216,11 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     };
     let (from, to) = (region.job.from, region.job.to);
     let blocking = Blocking {
-        bytes: BLOCK_BYTES,
+        bytes: if target.in_memory {
+            STREAMED_BLOCK
+        } else {
+            CACHED_BLOCK
+        },
         order: if from.bits() > to.bits() {
             Order::Source
         } else {
@@ -155,12 +228,14 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
         },
     };
     let candidate = |side: usize| {
-        let route = Route::new(region, side, blocking, false);
-        let is_long = route.block.row_bytes(DST, to) >= 4 * LINE;
+        let route = Route::new(region, side, blocking, false, target.machine.isa);
+        let is_long = route.block.row_bytes(DST, to) >= 2 * LINE;
         let stream = target.in_memory && is_long && can_stream(region);
+        // The prefetchers of other CPUs than Intel's need no help with long rows.
+        let is_followed = route.stages.len() == 1 && route.block.row_bytes(SRC, from) >= WAY_BYTES;
         let recipe = Recipe {
             block: Some(blocking),
-            prefetch: Some(target.in_memory),
+            prefetch: Some(target.in_memory && (target.machine.is_intel || !is_followed)),
             ..Recipe::new(FAMILY.name, (TILES[side], 0), Stores::streamed_if(stream))
         };
         (recipe, route.estimate(to))
@@ -183,9 +258,9 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         recipe.stores != Stores::Cached,
         recipe.stores == Stores::Staged,
     );
-    blocking.bytes[2] = blocking.bytes[2].min(4 * BLOCK_BYTES[2]);
+    blocking.bytes[2] = blocking.bytes[2].min(2 * STREAMED_BLOCK[2]);
     let pipeline = loop {
-        let route = Route::new(region, side, blocking, is_staged);
+        let route = Route::new(region, side, blocking, is_staged, target.machine.isa);
         match Pipeline::new(region, route, stream, prefetch, target) {
             Some(pipeline) if stream && !is_staged && !pipeline.streams_whole_lines() => {
                 is_staged = true

@@ -81,6 +81,7 @@ impl Nest {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "most stages are of the larger")]
 pub enum Stage {
     Move(MoveStage),
     Rows(RowStage),
@@ -188,6 +189,15 @@ impl RowStage {
     ) -> Self {
         let len = [0, 1, 2, 3].map(|shape| nest.len(row_loops, shape));
         nest.loops.drain(..row_loops);
+        // A kernel takes only the innermost loop, and a call for a few short rows would cost more
+        // than they do: `convert f32 u8 8x64x56x56 aBcd16b acdb`.
+        if let [inner, next, ..] = &mut nest.loops[..]
+            && !stream
+            && len[0] * inner.counts[0] < CHUNK / 4
+            && next.counts[0] > inner.counts[0]
+        {
+            std::mem::swap(inner, next);
+        }
         Self {
             stream: stream && kernel.can_stream,
             kernel,
@@ -222,7 +232,8 @@ impl RowStage {
             .loops
             .iter()
             .all(|each| on_lines(each.by[DST] as usize));
-        let is_aligned = on_lines(self.period.unwrap_or(self.len[0])) && steps_by_lines;
+        let is_aligned =
+            on_lines(self.period.unwrap_or(self.len[0]) * self.kernel.bundle()) && steps_by_lines;
         self.stream && (is_aligned || self.period.is_none() && self.len[0] >= CHUNK)
     }
 
@@ -294,20 +305,13 @@ impl RowStage {
             .wrapping_offset(byte_offset(at[DST], to.bits()))
             .addr();
         let head = if self.stream {
-            address.wrapping_neg() % LINE / to.size()
+            address.wrapping_neg() % LINE / (to.size() * self.kernel.bundle())
         } else {
             0
         };
         let chunk = if prefetcher.is_active() { CHUNK } else { len };
-        // Very short rows are slow, so the head takes a line more, and the last part the remainder.
-        let (mut done, mut end) = (
-            0,
-            if head > 0 {
-                head + LINE / to.size()
-            } else {
-                chunk
-            },
-        );
+        // Very short rows are slow, so the head takes some lines more, and the last part the remainder.
+        let (mut done, mut end) = (0, if head > 0 { head + LINE } else { chunk });
         while done < len {
             if end + LINE > len {
                 end = len;
@@ -344,7 +348,7 @@ impl RowStage {
         let mut done = 0;
         while done < count {
             (rows.start, rows.count) = (stepped(at, pitch, done), at_once.min(count - done));
-            prefetcher.advance(rows.count * len);
+            prefetcher.advance(rows.count * len * self.kernel.bundle());
             // SAFETY: these are some of the caller's rows.
             unsafe { self.kernel.run(rows) };
             done += at_once;

@@ -42,10 +42,7 @@ pub fn fit(region: &mut Region, nest: &mut Nest) -> Fit {
     Fit {
         row_loops,
         period,
-        arithmetic: match region.job.has_arithmetic {
-            true => Arithmetic::Varies(varies),
-            false => Arithmetic::None,
-        },
+        arithmetic: region.job.arithmetic(varies),
     }
 }
 

@@ -132,6 +132,21 @@ macro_rules! with_vector {
 }
 pub(crate) use with_vector;
 
+/// Like [`with_vector`], for code that shuffles within one or two lanes, so that AVX2 stands in for
+/// AVX-512. Gives `None` for the portable instruction set.
+macro_rules! with_lanes {
+    ($isa:expr, $function:ident $arguments:tt) => {
+        match $isa {
+            #[cfg(target_arch = "x86_64")]
+            $crate::Isa::Avx2 | $crate::Isa::Avx512 => Some($function::<$crate::simd::avx2::Avx2> $arguments),
+            #[cfg(target_arch = "aarch64")]
+            $crate::Isa::Neon => Some($function::<$crate::simd::neon::Neon> $arguments),
+            _ => None,
+        }
+    };
+}
+pub(crate) use with_lanes;
+
 /// Copies `len` bytes, from `N` to twice that, as two moves that may overlap.
 ///
 /// # Safety

@@ -1,10 +1,10 @@
 //! Rows of 4-bit and 8-bit integers without arithmetic, in loops that the compiler vectorises.
 
-use std::slice;
+use std::array;
 
 use layoutbench_layouts::DType;
 
-use super::{Code, RowKernel, Rows, nibble, set_nibble};
+use super::{Access, Code, RowKernel, Rows, nibble, set_nibble};
 use crate::convert::region::{DST, Offsets, SRC};
 use crate::simd::{Vector, inlined, kernel};
 
@@ -21,29 +21,80 @@ pub fn byte_code<V: Vector>(from: DType, to: DType) -> Option<Code> {
     })
 }
 
+pub fn swap_code<V: Vector>() -> Code {
+    swap_nibbles::<V>
+}
+
+/// Writes `each` of `len` values. They go in arrays, the last moved back to end with the row, for
+/// the compiler's own loops are vectorised only on far longer rows.
+///
+/// # Safety
+/// The pointers must lead to `len` values of any alignment, which lie apart.
+#[inline(always)]
+unsafe fn map<A: Copy, B: Copy, const N: usize>(
+    from: [*const A; N],
+    to: *mut B,
+    len: usize,
+    each: impl Fn([A; N]) -> B,
+) {
+    const CHUNK: usize = 32;
+    // SAFETY: every access lies within `len` values.
+    unsafe {
+        if len < CHUNK {
+            for i in 0..len {
+                to.add(i)
+                    .write_unaligned(each(from.map(|from| from.add(i).read_unaligned())));
+            }
+            return;
+        }
+        for first in (0..len).step_by(CHUNK) {
+            let first = first.min(len - CHUNK);
+            let chunk =
+                inlined!(|n: usize| from[n].add(first).cast::<[A; CHUNK]>().read_unaligned());
+            let (a, b) = (chunk(0), chunk(N - 1));
+            let value = inlined!(|i: usize| each(array::from_fn(inlined!(|n| if n == 0 {
+                a[i]
+            } else {
+                b[i]
+            }))));
+            let mut values = [value(0); CHUNK];
+            for (i, slot) in values.iter_mut().enumerate() {
+                *slot = value(i);
+            }
+            to.add(first).cast::<[B; CHUNK]>().write_unaligned(values);
+        }
+    }
+}
+
 unsafe fn unpack<V: Vector, const SIGNED: bool>(_: &RowKernel, rows: &Rows) {
-    let extend = inlined!(|nibble: u8| if SIGNED {
-        (nibble ^ 8).wrapping_sub(8)
-    } else {
-        nibble
+    // Two nibbles, each in a byte. Multiplying a sign bit by 0x1e fills the bits above it.
+    let spread = inlined!(|[byte]: [u8; 1]| {
+        let both = (u16::from(byte) | u16::from(byte) << 4) & 0x0f0f;
+        (if SIGNED {
+            both | ((both & 0x0808) * 0x1e)
+        } else {
+            both
+        })
+        .to_le()
     });
     // SAFETY: the module's conditions; the whole bytes lie between the two ends.
     unsafe {
         kernel!(V, {
-            let rows = *rows;
+            let len = rows.len;
             rows.for_each(inlined!(|at: Offsets| {
                 let (first, dst) = (at[SRC] as usize, rows.dst.offset(at[DST]));
-                let (head, pairs) = (first % 2, (rows.len - first % 2) / 2);
-                let src = slice::from_raw_parts(rows.src.add(first.div_ceil(2)), pairs);
-                for (i, &byte) in src.iter().enumerate() {
-                    // Nibbles are spread as words, which takes fewer shuffles than zipping bytes.
-                    let pair = ((u16::from(byte) | u16::from(byte) << 4) & 0x0f0f).to_le_bytes();
-                    dst.add(head + 2 * i)
-                        .cast::<[u8; 2]>()
-                        .write([extend(pair[0]), extend(pair[1])]);
-                }
-                for end in [0, rows.len - 1] {
-                    dst.add(end).write(extend(nibble(rows.src, first + end)));
+                let (head, pairs) = (first % 2, (len - first % 2) / 2);
+                map(
+                    [rows.src.add(first.div_ceil(2))],
+                    dst.add(head).cast(),
+                    pairs,
+                    spread,
+                );
+                if 2 * pairs < len {
+                    for end in [0, len - 1] {
+                        dst.add(end)
+                            .write(spread([nibble(rows.src, first + end)]).to_ne_bytes()[0]);
+                    }
                 }
             }));
         });
@@ -59,24 +110,23 @@ unsafe fn pack<V: Vector, const SIGNED: bool>(_: &RowKernel, rows: &Rows) {
     // SAFETY: the module's conditions; the whole bytes lie between the two ends.
     unsafe {
         kernel!(V, {
-            let rows = *rows;
+            let len = rows.len;
             rows.for_each(inlined!(|at: Offsets| {
                 let (first, src) = (at[DST] as usize, rows.src.offset(at[SRC]));
-                let (head, pairs) = (first % 2, (rows.len - first % 2) / 2);
-                let dst = slice::from_raw_parts_mut(rows.dst.add(first.div_ceil(2)), pairs);
-                for (i, byte) in dst.iter_mut().enumerate() {
-                    let [low, high] = src.add(head + 2 * i).cast::<[u8; 2]>().read();
-                    *byte = saturate(low) | saturate(high) << 4;
-                }
+                let (head, pairs) = (first % 2, (len - first % 2) / 2);
+                let both =
+                    inlined!(|[[low, high]]: [[u8; 2]; 1]| saturate(low) | saturate(high) << 4);
+                map(
+                    [src.add(head).cast()],
+                    rows.dst.add(first.div_ceil(2)),
+                    pairs,
+                    both,
+                );
                 if head == 1 {
                     set_nibble(rows.dst, first, saturate(*src));
                 }
-                if head + 2 * pairs < rows.len {
-                    set_nibble(
-                        rows.dst,
-                        first + rows.len - 1,
-                        saturate(*src.add(rows.len - 1)),
-                    );
+                if head + 2 * pairs < len {
+                    set_nibble(rows.dst, first + len - 1, saturate(*src.add(len - 1)));
                 }
             }));
         });
@@ -84,7 +134,7 @@ unsafe fn pack<V: Vector, const SIGNED: bool>(_: &RowKernel, rows: &Rows) {
 }
 
 unsafe fn change_sign<V: Vector, const FROM_SIGNED: bool>(_: &RowKernel, rows: &Rows) {
-    let saturate = inlined!(|byte: u8| if FROM_SIGNED {
+    let saturate = inlined!(|[byte]: [u8; 1]| if FROM_SIGNED {
         (byte as i8).max(0) as u8
     } else {
         byte.min(127)
@@ -92,13 +142,35 @@ unsafe fn change_sign<V: Vector, const FROM_SIGNED: bool>(_: &RowKernel, rows: &
     // SAFETY: the module's conditions.
     unsafe {
         kernel!(V, {
-            let rows = *rows;
-            rows.for_each(inlined!(|at: Offsets| {
-                let (src, dst) = rows.bytes_at(at, 8, 8);
-                for i in 0..rows.len {
-                    dst.add(i).write(saturate(*src.add(i)));
-                }
-            }));
+            let len = rows.len;
+            rows.for_each_address(8, 8, inlined!(|src, dst, _| map([src], dst, len, saturate)));
+        });
+    }
+}
+
+/// Transposes each square of four nibbles that two rows of bytes make.
+unsafe fn swap_nibbles<V: Vector>(kernel: &RowKernel, rows: &Rows) {
+    let Access::Bundled(_, apart) = &kernel.access else {
+        return;
+    };
+    // SAFETY: the module's conditions, for both rows of each pair.
+    unsafe {
+        kernel!(V, {
+            let (len, apart) = (rows.len, *apart);
+            rows.for_each_address(
+                8,
+                8,
+                inlined!(|src: *const u8, dst: *mut u8, _| {
+                    let both = [src, src.offset(apart[SRC])];
+                    map(both, dst, len, inlined!(|[a, b]: [u8; 2]| a & 0xf | b << 4));
+                    map(
+                        both,
+                        dst.offset(apart[DST]),
+                        len,
+                        inlined!(|[a, b]: [u8; 2]| a >> 4 | b & 0xf0),
+                    );
+                }),
+            );
         });
     }
 }

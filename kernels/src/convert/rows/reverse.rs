@@ -1,9 +1,9 @@
 //! Rows that are flipped too finely to be read as runs: one byte shuffle per lane puts them right.
 
-use super::{Code, RowKernel, Rows};
+use super::{Access, Code, RowKernel, Rows};
 use crate::Isa;
 use crate::machine::LANE;
-use crate::simd::{Shuffle, copy_short, inlined, kernel};
+use crate::simd::{Shuffle, copy_short, inlined, kernel, with_lanes};
 
 /// A row as units of up to a lane, such as pixels. The elements within a unit may lie in any order,
 /// and the units may follow each other backwards.
@@ -79,17 +79,14 @@ impl Reversal {
 }
 
 pub fn code(isa: Isa) -> Code {
-    match isa {
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx2 | Isa::Avx512 => reverse_lanes::<crate::simd::avx2::Avx2>,
-        #[cfg(target_arch = "aarch64")]
-        Isa::Neon => reverse_lanes::<crate::simd::neon::Neon>,
-        _ => reverse_elements,
+    fn by_lanes<V: Shuffle>() -> Code {
+        reverse_lanes::<V>
     }
+    with_lanes!(isa, by_lanes()).unwrap_or(reverse_elements)
 }
 
 unsafe fn reverse_elements(kernel: &RowKernel, rows: &Rows) {
-    let (size, Some(reversal)) = (kernel.to.size(), kernel.reversal) else {
+    let (size, &Access::Reversed(reversal)) = (kernel.to.size(), &kernel.access) else {
         return;
     };
     rows.for_each(|at| {
@@ -105,7 +102,7 @@ unsafe fn reverse_lanes<V: Shuffle>(kernel: &RowKernel, rows: &Rows) {
     // then holds on both sides. Its bytes past the last whole unit are written again by the next.
     unsafe {
         kernel!(V, {
-            let (size, rows, Some(reversal)) = (kernel.to.size(), *rows, kernel.reversal) else {
+            let (size, &Access::Reversed(reversal)) = (kernel.to.size(), &kernel.access) else {
                 return;
             };
             let (len, step) = (
@@ -113,35 +110,39 @@ unsafe fn reverse_lanes<V: Shuffle>(kernel: &RowKernel, rows: &Rows) {
                 LANE / reversal.unit_bytes * reversal.unit_bytes,
             );
             let picks = V::load(reversal.picks.as_ptr().cast());
-            rows.for_each(inlined!(|at| {
-                let (src, dst) = rows.bytes_at(at, 8 * size, 8 * size);
-                let shuffled = inlined!(|done: usize, apart: usize| {
-                    let window = inlined!(|lane: usize| reversal.window(src, done + lane * apart));
-                    V::splat(0).pick(window, picks)
-                });
-                let move_lanes = inlined!(|done: usize, apart: usize| {
-                    let to = inlined!(|lane: usize| dst.add(done + lane * apart));
-                    shuffled(done, apart).store_lanes(to, LANE);
-                });
-                let mut done = 0;
-                while step == LANE && done + V::BYTES <= len {
-                    shuffled(done, LANE).store(dst.add(done));
-                    done += V::BYTES;
-                }
-                while done + (V::LANES - 1) * step + LANE <= len {
-                    move_lanes(done, step);
-                    done += V::LANES * step;
-                }
-                if done + LANE <= len {
-                    move_lanes(done, 0);
-                    done += step;
-                }
-                if step == LANE && LANE < len && done < len {
-                    move_lanes(len - LANE, 0);
-                } else {
-                    reversal.move_each(src, dst, done, len, size);
-                }
-            }));
+            rows.for_each_address(
+                8 * size,
+                8 * size,
+                inlined!(|src: *const u8, dst: *mut u8, _| {
+                    let shuffled = inlined!(|done: usize, apart: usize| {
+                        let window =
+                            inlined!(|lane: usize| reversal.window(src, done + lane * apart));
+                        V::splat(0).pick(window, picks)
+                    });
+                    let move_lanes = inlined!(|done: usize, apart: usize| {
+                        let to = inlined!(|lane: usize| dst.add(done + lane * apart));
+                        shuffled(done, apart).store_lanes(to, LANE);
+                    });
+                    let mut done = 0;
+                    while step == LANE && done + V::BYTES <= len {
+                        shuffled(done, LANE).store(dst.add(done));
+                        done += V::BYTES;
+                    }
+                    while done + (V::LANES - 1) * step + LANE <= len {
+                        move_lanes(done, step);
+                        done += V::LANES * step;
+                    }
+                    if done + LANE <= len {
+                        move_lanes(done, 0);
+                        done += step;
+                    }
+                    if step == LANE && LANE < len && done < len {
+                        move_lanes(len - LANE, 0);
+                    } else {
+                        reversal.move_each(src, dst, done, len, size);
+                    }
+                }),
+            );
         });
     }
 }

@@ -2,18 +2,18 @@
 
 use layoutbench_layouts::DType;
 
-use super::{Arithmetic, Code, RowKernel, Rows, any};
+use super::{Arithmetic, Code, RowKernel, Rows, any, splat};
 use crate::convert::region::SRC;
-use crate::simd::cast::{BF16, Cast, F16, F32, S4, S8, S32, Type, U4, U8, bits};
+use crate::simd::cast::{BF16, Cast, F16, F32, S4, S8, S32, Type, U4, U8, bits, may_be_nan};
 use crate::simd::portable::Portable;
 use crate::simd::{inlined, kernel, unrolled};
 
 /// No scale or shift.
-const PLAIN: u8 = 0;
+pub const PLAIN: u8 = 0;
 /// One of each for a row.
-const UNIFORM: u8 = 1;
+pub const UNIFORM: u8 = 1;
 /// One of either for each element.
-const VARYING: u8 = 2;
+pub const VARYING: u8 = 2;
 
 pub fn vector_code<V: Cast>(from: DType, to: DType, arithmetic: Arithmetic) -> Option<Code> {
     let terms = match arithmetic {
@@ -62,7 +62,7 @@ fn with_terms<V: Cast, const FROM: Type, const TO: Type>(terms: u8) -> Code {
     }
 }
 
-unsafe fn convert_rows<V: Cast, const FROM: Type, const TO: Type, const TERMS: u8>(
+pub unsafe fn convert_rows<V: Cast, const FROM: Type, const TO: Type, const TERMS: u8>(
     kernel: &RowKernel,
     rows: &Rows,
 ) {
@@ -77,54 +77,61 @@ unsafe fn convert_rows<V: Cast, const FROM: Type, const TO: Type, const TERMS: u
         }
         kernel!(V, {
             let (from_bits, to_bits) = const { (bits(FROM), bits(TO)) };
-            let (rows, group) = (*rows, V::GROUP * V::FLOATS);
+            let (len, group, may_stream) = (rows.len, V::GROUP * V::FLOATS, rows.stream);
             let follows = varies.map(|varies| if varies { usize::MAX } else { 0 });
             let mut repeated = [[V::splat(0); 4]; 2];
-            rows.for_each(inlined!(|at| {
-                let (src, dst) = rows.bytes_at(at, from_bits, to_bits);
-                let mut terms = rows.terms_at(at);
-                let mut uniform = [V::splat(0); 2];
-                unrolled!(2, |term| if TERMS != PLAIN {
-                    uniform[term] = V::splat((*terms[term]).to_bits());
-                    if TERMS == VARYING && !varies[term] {
-                        repeated[term] = [uniform[term]; 4];
-                        terms[term] = repeated[term].as_ptr().cast();
-                    }
-                });
-                let value = inlined!(|first: usize, vector: usize| {
-                    let term = inlined!(|term: usize| match TERMS {
-                        VARYING => V::load(
-                            terms[term]
-                                .add((first & follows[term]) + vector * V::FLOATS)
-                                .cast()
-                        ),
-                        _ => uniform[term],
+            rows.for_each_address(
+                from_bits,
+                to_bits,
+                inlined!(|src: *const u8, dst: *mut u8, mut terms: [*const f32; 2]| {
+                    let mut uniform = [V::splat(0); 2];
+                    unrolled!(2, |term| if TERMS != PLAIN {
+                        uniform[term] = splat::<V>(terms[term]);
+                        if TERMS == VARYING && !varies[term] {
+                            repeated[term] = [uniform[term]; 4];
+                            terms[term] = repeated[term].as_ptr().cast();
+                        }
                     });
-                    let from =
-                        src.add(bytes(first, from_bits) + vector * V::FLOATS * from_bits / 8);
-                    match TERMS {
-                        PLAIN => V::widen::<FROM>(from),
-                        _ => V::widen::<FROM>(from).mul(term(0)).add(term(1)),
+                    let value = inlined!(|first: usize, vector: usize| {
+                        let term = inlined!(|term: usize| match TERMS {
+                            VARYING => V::load(
+                                terms[term]
+                                    .add((first & follows[term]) + vector * V::FLOATS)
+                                    .cast()
+                            ),
+                            _ => uniform[term],
+                        });
+                        let from =
+                            src.add(bytes(first, from_bits) + vector * V::FLOATS * from_bits / 8);
+                        match TERMS {
+                            PLAIN => V::widen::<FROM>(from),
+                            _ => V::widen::<FROM>(from).mul(term(0)).add(term(1)),
+                        }
+                    });
+                    let stream = may_stream
+                        && dst
+                            .addr()
+                            .is_multiple_of(V::BYTES.min(bytes(group, to_bits)));
+                    let mut done = 0;
+                    while done + group <= len {
+                        let mut values = [V::splat(0); 4];
+                        unrolled!(V::GROUP, |i| values[i] = value(done, i));
+                        V::narrow_group::<TO>(
+                            values,
+                            may_be_nan(FROM, TO),
+                            dst.add(bytes(done, to_bits)),
+                            stream,
+                        );
+                        done += group;
                     }
-                });
-                let stream = rows.stream
-                    && dst
-                        .addr()
-                        .is_multiple_of(V::BYTES.min(bytes(group, to_bits)));
-                let mut done = 0;
-                while done + group <= rows.len {
-                    let mut values = [V::splat(0); 4];
-                    unrolled!(V::GROUP, |i| values[i] = value(done, i));
-                    V::narrow_group::<TO>(values, dst.add(bytes(done, to_bits)), stream);
-                    done += group;
-                }
-                while done < rows.len {
-                    // The last vector is moved back to end with the row.
-                    let first = done.min(rows.len - V::FLOATS);
-                    value(first, 0).narrow::<TO>(dst.add(bytes(first, to_bits)));
-                    done += V::FLOATS;
-                }
-            }));
+                    while done < len {
+                        // The last vector is moved back to end with the row.
+                        let first = done.min(len - V::FLOATS);
+                        value(first, 0).narrow::<TO>(dst.add(bytes(first, to_bits)));
+                        done += V::FLOATS;
+                    }
+                }),
+            );
         });
     }
 }

@@ -41,7 +41,12 @@ impl Cast for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn narrow_group<const T: Type>([a, b, ..]: [Self; 4], to: *mut u8, stream: bool) {
+    unsafe fn narrow_group<const T: Type>(
+        [a, b, ..]: [Self; 4],
+        _: bool,
+        to: *mut u8,
+        stream: bool,
+    ) {
         match bits(T) {
             8 => put(
                 Avx2(_mm256_set_m128i(bytes::<T>(b), bytes::<T>(a))),

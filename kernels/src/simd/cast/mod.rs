@@ -12,7 +12,10 @@ mod neon;
 
 use layoutbench_layouts::DType;
 
-use super::Vector;
+#[cfg(target_arch = "x86_64")]
+pub use avx2::NibbleTable;
+
+use super::{Shuffle, Vector};
 
 /// A [`DType`] as a const parameter.
 pub type Type = u8;
@@ -36,6 +39,13 @@ pub const fn bits(dtype: Type) -> usize {
     }
 }
 
+/// Whether narrowing must look out for NaN. To `bf16` it need not if the NaN's low bits are zero,
+/// as are those that arithmetic makes and those of a plan's scales and shifts.
+#[inline(always)]
+pub const fn may_be_nan(from: Type, to: Type) -> bool {
+    to != BF16 || matches!(from, F32 | F16)
+}
+
 /// A vector of `f32` that is loaded from and stored as the types above, by the rules of
 /// [`Conversion`](layoutbench_layouts::Conversion). See [`Vector`] for safety.
 pub trait Cast: Vector {
@@ -52,5 +62,24 @@ pub trait Cast: Vector {
 
     /// Writes the first [`GROUP`](Self::GROUP) vectors. To `stream`, `to` must be aligned to a
     /// vector, or to the group's bytes if those are fewer.
-    unsafe fn narrow_group<const T: Type>(vectors: [Self; 4], to: *mut u8, stream: bool);
+    unsafe fn narrow_group<const T: Type>(
+        vectors: [Self; 4],
+        may_be_nan: bool,
+        to: *mut u8,
+        stream: bool,
+    );
+}
+
+/// Casts within lanes, for kernels that shuffle bytes on the way. There are two lanes at most.
+pub trait LaneCast: Cast + Shuffle {
+    /// From words that each hold an element and zeros: a `u8` at the low end, an `s8`, `bf16` or
+    /// `f32` at the high end.
+    unsafe fn widen_words<const T: Type>(self) -> Self;
+
+    /// Fills each lane with its elements of the first vector, then those of the second, and so on.
+    /// `T` has 8 or 16 bits.
+    unsafe fn narrow_lanes<const T: Type>(vectors: [Self; 4]) -> Self;
+
+    /// Within each lane, the bytes that `picks` name.
+    unsafe fn shuffle(self, picks: Self) -> Self;
 }

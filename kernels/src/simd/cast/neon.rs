@@ -5,7 +5,7 @@
 use std::arch::aarch64::*;
 use std::arch::asm;
 
-use super::{BF16, Cast, F16, F32, S4, S8, S32, Type, U4, U8, bits};
+use super::{BF16, Cast, F16, F32, LaneCast, S4, S8, S32, Type, U4, U8, bits};
 use crate::simd::neon::Neon;
 use crate::simd::unrolled;
 
@@ -51,16 +51,41 @@ impl Cast for Neon {
     }
 
     #[inline(always)]
-    unsafe fn narrow_group<const T: Type>(vectors: [Self; 4], to: *mut u8, _: bool) {
+    unsafe fn narrow_group<const T: Type>(vectors: [Self; 4], _: bool, to: *mut u8, _: bool) {
         let [a, b, c, d] = vectors;
         match bits(T) {
-            8 => vst1q_u8(to, vcombine_u8(bytes::<T>(a, b), bytes::<T>(c, d))),
+            8 => vst1q_u8(to, Self::narrow_lanes::<T>(vectors).0),
             16 => {
                 vst1q_u8(to, vcombine_u8(halves::<T>(a), halves::<T>(b)));
                 vst1q_u8(to.add(16), vcombine_u8(halves::<T>(c), halves::<T>(d)));
             }
             _ => unrolled!(4, |i| vectors[i].narrow::<T>(to.add(16 * i))),
         }
+    }
+}
+
+impl LaneCast for Neon {
+    #[inline(always)]
+    unsafe fn widen_words<const T: Type>(self) -> Self {
+        let integers = match T {
+            U8 => vreinterpretq_s32_u8(self.0),
+            S8 => vshrq_n_s32::<24>(vreinterpretq_s32_u8(self.0)),
+            _ => return self,
+        };
+        Self(vreinterpretq_u8_f32(vcvtq_f32_s32(integers)))
+    }
+
+    #[inline(always)]
+    unsafe fn narrow_lanes<const T: Type>([a, b, c, d]: [Self; 4]) -> Self {
+        Self(match bits(T) {
+            8 => vcombine_u8(bytes::<T>(a, b), bytes::<T>(c, d)),
+            _ => vcombine_u8(halves::<T>(a), halves::<T>(b)),
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn shuffle(self, picks: Self) -> Self {
+        Self(vqtbl1q_u8(self.0, picks.0))
     }
 }
 
