@@ -45,7 +45,9 @@ def use_of(module: nn.Conv2d | nn.MaxPool2d) -> str:
     window = f"kernel={kernel} stride={stride}"
     if isinstance(module, nn.MaxPool2d):
         return f"pool {window}"
-    return f"depthwise {window}" if module.groups > 1 else f"conv out={module.out_channels} {window}"
+    return (
+        f"depthwise {window}" if module.groups > 1 else f"conv out={module.out_channels} {window}"
+    )
 
 
 def layers_of(name: str) -> dict[Layer, nn.Module]:

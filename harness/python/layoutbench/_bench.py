@@ -20,7 +20,7 @@ from . import _native
 # These stay text even where they look like a number.
 TEXT_COLUMNS = frozenset(
     {"case", "engine", "isa", "status", "note", "limit_method", "cpus", "flags", "label"}
-    | {"host", "commit", "user_commit", "implementation"}
+    | {"host", "commit", "user_commit", "implementation", "fallback", "started"}
 )
 
 # Windows looks for Ctrl-C only between waits.
@@ -74,7 +74,7 @@ def _value(column: str, field: str) -> Any:
     for number in (int, float):
         with suppress(ValueError):
             return number(field)
-    return {"": None, "true": True, "false": False}.get(field, field)
+    return field or None
 
 
 def bench(
@@ -105,7 +105,9 @@ def bench(
     arguments = Arguments(dst, src, scale, shift, owner=benchmark)
     engines = [(name, Function(function, arguments)) for name, function in functions.items()]
     with tempfile.TemporaryDirectory() as folder, torch_threads_kept():
-        text = _interruptibly(benchmark.stop, lambda: benchmark.run(engines, folder), arguments.threads)
+        text = _interruptibly(
+            benchmark.stop, lambda: benchmark.run(engines, folder), arguments.threads
+        )
         return Run(text, {file.name: file.read_bytes() for file in Path(folder).iterdir()})
 
 
