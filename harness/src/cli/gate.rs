@@ -8,7 +8,7 @@ use super::project::Project;
 use super::{Outcome, output, session};
 use crate::cases::{Case, Suite};
 use crate::engines::{self, BUILT_IN, Engine};
-use crate::gate::{self, Build, Gate, GateOptions, Goal, SIDES, Slowdown};
+use crate::gate::{self, Build, Gate, GateOptions, Goal, Slowdown};
 use crate::machine;
 use crate::measure::Session;
 use crate::record::Verdicts;
@@ -91,7 +91,7 @@ fn calibrate(args: &Args, cases: &[Case]) -> Result<Outcome> {
     let built_in = || engines::load_all(&[BUILT_IN.into()]);
     let mut session = args.gate.start(|| {
         Ok(slowdown.plant_in_head(match &build {
-            Some(build) => load([build, build])?,
+            Some(build) => gate::load([build, build], args.gate.rules.threshold())?,
             None => built_in()?.into_iter().chain(built_in()?).collect(),
         }))
     })?;
@@ -139,7 +139,7 @@ impl GateArgs {
         precision: Option<f64>,
     ) -> Result<Session> {
         let [base, head] = builds;
-        let mut session = self.start(|| load(builds))?;
+        let mut session = self.start(|| gate::load(builds, self.rules.threshold()))?;
         if head.commit.is_some() {
             session
                 .run_mut()
@@ -183,8 +183,4 @@ impl GateArgs {
             rayon_threads: None,
         }
     }
-}
-
-fn load([base, head]: [&Build; 2]) -> Result<Vec<Box<dyn Engine>>> {
-    engines::load_pair([(SIDES[0], &base.library), (SIDES[1], &head.library)])
 }

@@ -244,6 +244,24 @@ fn a_slowdown_on_the_rayon_path_alone_is_caught() {
     assert_eq!(verdicts(&sandbox)[1], "slower");
 }
 
+#[test]
+fn a_fine_threshold_does_not_rest_on_one_copy_of_a_library() {
+    // Only the copy that is loaded first is slow.
+    let first = "'-DON_LOAD=is_first = !system(\"mkdir loaded 2>/dev/null\")'";
+    let sandbox = Sandbox::new();
+    sandbox.write("first.h", "static int is_first;");
+    let head = format!("-include first.h {first} '-DMICROSECONDS=is_first ? 500 : 20'");
+    sandbox.shell(&[cc_gated("a.so", ""), cc_gated("b.so", &head)].join(";"));
+    let gate = "gate --case 'copy u8 4x8 ab' --base a.so --head b.so --time 0.2 --report-only";
+    for (threshold, is_slower) in [(50, true), (2, false)] {
+        sandbox.shell("rm -rf loaded run");
+        sandbox
+            .run(&format!("{gate} --threshold {threshold} --out run"))
+            .exits(0);
+        assert_eq!(verdicts(&sandbox) == ["slower"], is_slower);
+    }
+}
+
 /// Stores a run of six rows, each of `ns` against a limit of `limit_ns`.
 fn store(sandbox: &Sandbox, name: &str, [ns, limit_ns]: [f64; 2], edit: impl FnOnce(&mut Value)) {
     if !sandbox.path("real").exists() {

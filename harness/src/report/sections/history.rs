@@ -68,7 +68,7 @@ fn section(data: &Data, history: &History) -> Section {
         history
             .commits
             .iter()
-            .filter_map(|commit| Some((commit, fault(commit)?))),
+            .filter_map(|commit| Some((commit, fault(data, commit)?))),
     );
     passed_over.dedup_by_key(|(commit, _)| commit.position);
     if !passed_over.is_empty() {
@@ -153,13 +153,13 @@ fn place(change: &Change) -> String {
 }
 
 /// Why the commit has no time for some or all of the cases.
-fn fault(commit: &Commit) -> Option<String> {
+fn fault(data: &Data, commit: &Commit) -> Option<String> {
     let faulty = commit
         .cases
         .iter()
         .filter(|case| case.verdict <= Verdict::Declined);
     let faults = text::listed(
-        faulty.map(|case| format!("{}: {}", case.verdict, case.key.case)),
+        faulty.map(|case| format!("{}: {}", case.verdict, data.case_name(&case.key.case))),
         2,
     );
     commit

@@ -72,7 +72,9 @@ fn section(data: &Data, verdicts: &Verdicts) -> Section {
     section
         .plots
         .extend(plot(verdicts, &cases, &variation.shared(), name));
-    section.tables.push(table("Each case", verdicts, &cases));
+    section
+        .tables
+        .push(table(data, "Each case", verdicts, &cases));
     let title = if cases.len() > MOST_ROWS {
         cases.retain(|case| case.verdict != Verdict::Unchanged);
         "Each case but the unchanged"
@@ -81,7 +83,7 @@ fn section(data: &Data, verdicts: &Verdicts) -> Section {
     };
     // A history has its own table.
     if !data.ran("history") {
-        section.brief.push(table(title, verdicts, &cases));
+        section.brief.push(table(data, title, verdicts, &cases));
     }
     section
 }
@@ -205,7 +207,7 @@ fn plot(
     Some(bars.draw())
 }
 
-fn table(title: &str, verdicts: &Verdicts, cases: &[&Judged]) -> Table {
+fn table(data: &Data, title: &str, verdicts: &Verdicts, cases: &[&Judged]) -> Table {
     let verdict = |case: &&Judged| {
         let tone = match case.verdict {
             _ if verdicts.standing(case) == Standing::Failed => Tone::Bad,
@@ -225,7 +227,9 @@ fn table(title: &str, verdicts: &Verdicts, cases: &[&Judged]) -> Table {
     let head = if is_scaled { "head, scaled" } else { "head" };
     Table::of(title, cases)
         .column("verdict", verdict)
-        .column("case", |case| case.key.case.as_str())
+        .column("case", |case| {
+            Cell::case(data.case_name(&case.key.case), &case.key.case)
+        })
         .if_varied("engine", |case| case.key.engine.as_str())
         .conditions(|case| Conditions::of(&case.key))
         .time("base", |case| case.base_ns)
