@@ -100,8 +100,20 @@ def own_ratio(layer: Layer, arguments: argparse.Namespace) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "run")
         command = [arguments.layoutbench, "layouts", "f32", layer.shape, "nchw", "nhwc"]
-        command += ["--use", layer.use, "--filter", "^(conv|depthwise|pool) ", "--out", str(out)]
-        command += ["--threads", str(arguments.threads), "--time", str(arguments.time / 2)]
+        command += [
+            "--use",
+            layer.use,
+            "--filter",
+            "^(conv|depthwise|pool) ",
+            "--out",
+            str(out),
+        ]
+        command += [
+            "--threads",
+            str(arguments.threads),
+            "--time",
+            str(arguments.time / 2),
+        ]
         finished = subprocess.run(command, capture_output=True, text=True, check=False)
         if finished.returncode != 0:
             sys.exit(finished.stderr)
@@ -126,13 +138,19 @@ def main() -> int:
     decisive = wrong = 0
     print(f"{'time in NCHW over time in NHWC':<50} {'PyTorch':>8} {'layouts':>8}")
     for layer, module in layers.items():
-        theirs, ours = torch_ratio(layer, module, arguments.time), own_ratio(layer, arguments)
+        theirs, ours = (
+            torch_ratio(layer, module, arguments.time),
+            own_ratio(layer, arguments),
+        )
         verdict = ""
         if max(theirs, 1 / theirs) > DECISIVE:
             verdict = "agrees" if (theirs > 1) == (ours > 1) else "DIFFERS"
             decisive += 1
             wrong += verdict == "DIFFERS"
-        print(f"{layer.shape:<16} {layer.use:<33} {theirs:8.2f} {ours:8.2f}  {verdict}", flush=True)
+        print(
+            f"{layer.shape:<16} {layer.use:<33} {theirs:8.2f} {ours:8.2f}  {verdict}",
+            flush=True,
+        )
     print(f"PyTorch {torch.__version__} differs by over 20% in {decisive} of {len(layers)} layers.")
     print(f"`layouts` picks its faster layout in {decisive - wrong} of those.")
     return int(wrong > 0 or decisive == 0)
