@@ -1,6 +1,6 @@
 //! Plans for conversions.
 
-use layoutbench_layouts::{Conversion, Descriptor};
+use layoutbench_layouts::{Conversion, Descriptor, format_dims};
 
 use super::{Plan, Work};
 use crate::convert::Regions;
@@ -76,13 +76,15 @@ impl Plan {
         }
         let work = Work::Moves(regions.schedule(src, dst, conversion, &target));
         let job = || match src {
-            Some(src) => format!(
-                "convert {src} {} {} {conversion}",
-                dst.dtype(),
-                dst.spelling()
-            )
-            .trim_end()
-            .to_owned(),
+            Some(src) => {
+                let (types, dims) = (
+                    format!("{} {}", src.dtype(), dst.dtype()),
+                    format_dims(src.dims()),
+                );
+                let (from, to) = (src.spelling(), dst.spelling());
+                let line = format!("convert {types} {dims} {from} {to} {conversion}");
+                line.trim_end().to_owned()
+            }
             None => format!("zero-pad {dst}"),
         };
         let lengths = [src.map_or(0, Descriptor::byte_size), dst.byte_size()];

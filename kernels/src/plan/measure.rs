@@ -18,14 +18,20 @@ use crate::workers::share;
 
 /// A search ends within the longer of these. They leave room below the 50 ms and 60 calls that
 /// are promised, for a slow last candidate and for freeing the buffers.
-const TIME: Duration = Duration::from_millis(40);
-const CALLS: u32 = 50;
+const TIME: Duration = Duration::from_millis(35);
+const CALLS: u32 = 48;
 
 /// Calls are timed in batches of about this long, which dwarfs the clock's own cost.
 const BATCH: Duration = Duration::from_micros(40);
 
 /// A plan is clearly faster than another if it takes less than this share of its time.
 const CLEARLY: f64 = 0.97;
+
+/// Another kernel is worth varying if it takes less than this share of the best time.
+const CLOSE: f64 = 1.3;
+
+/// The turns that are kept back for the last comparison.
+const FINAL_ROUNDS: u32 = 3;
 
 /// Candidates with this many times the best estimate never win, and use up the time.
 const HOPELESS: f32 = 6.0;
@@ -57,45 +63,21 @@ pub fn faster(estimated: &Plan, workers: &dyn Workers, most_threads: usize) -> O
 }
 
 fn search(estimated: &Plan, targets: &[Target], timer: &mut impl Timer) -> Option<Plan> {
-    const FINAL_ROUNDS: u32 = 3;
-    let mut tried = HashSet::from([estimated.recipe()]);
-    let (mut best, mut best_time) = (estimated.clone(), timer.time(estimated));
-    let mut since_timed = 0;
-    let mut beats = |best: &Plan, other: &Plan| {
-        if !timer.has_time_for(4 + 2 * FINAL_ROUNDS) {
-            return None;
-        }
-        if other.estimate() > HOPELESS * estimated.estimate() || !tried.insert(other.recipe()) {
-            return Some(false);
-        }
-        let (first, mut wins) = (timer.time(other), false);
-        since_timed += 1;
-        if first < CLEARLY * best_time || since_timed > 4 {
-            (best_time, since_timed) = (timer.time(best), 0);
-        }
-        if first < CLEARLY * best_time {
-            let second = timer.time(other);
-            wins = second < CLEARLY * best_time;
-            best_time = if wins { second } else { best_time };
-        }
-        Some(wins)
+    let mut search = Search {
+        best: estimated.clone(),
+        best_time: timer.time(estimated),
+        timer,
+        since_timed: 0,
+        hopeless: HOPELESS * estimated.estimate(),
+        tried: HashSet::from([estimated.recipe()]),
+        close: Vec::new(),
     };
-    for other in targets
-        .iter()
-        .filter_map(|&each| estimated.with_target(each))
-    {
-        if beats(&best, &other) == Some(true) {
-            best = other;
-        }
-    }
-    loop {
-        let verdicts = best
-            .runners_up()
-            .map_while(|other| Some((beats(&best, &other)?, other)));
-        let winner = { verdicts }.find(|&(wins, _)| wins);
-        let Some((_, winner)) = winner else { break };
-        best = winner;
-    }
+    search.explore(
+        targets
+            .iter()
+            .filter_map(|&each| estimated.with_target(each)),
+    );
+    let Search { best, timer, .. } = search;
     if best.recipe() == estimated.recipe() {
         return None;
     }
@@ -105,6 +87,72 @@ fn search(estimated: &Plan, targets: &[Target], timer: &mut impl Timer) -> Optio
     }
     ratios.sort_by(f64::total_cmp);
     (*ratios.get(ratios.len() / 2)? < CLEARLY).then_some(best)
+}
+
+struct Search<'a, T> {
+    timer: &'a mut T,
+    best: Plan,
+    best_time: f64,
+    /// The candidates since `best_time` was taken.
+    since_timed: usize,
+    hopeless: f32,
+    tried: HashSet<String>,
+    /// Other kernels than the best's that were not much slower, each with its share of that time.
+    close: Vec<(f64, Plan)>,
+}
+
+impl<T: Timer> Search<'_, T> {
+    /// Ends when nothing is left to try, or with `None` when time runs out.
+    fn explore(&mut self, first: impl Iterator<Item = Plan>) -> Option<()> {
+        for other in first {
+            self.takes(other)?;
+        }
+        let mut around = self.best.clone();
+        loop {
+            let mut outcomes = around.runners_up().map(|other| self.takes(other));
+            let outcome = outcomes.find(|&outcome| outcome != Some(false));
+            drop(outcomes);
+            around = match outcome {
+                Some(won) => won.map(|_| self.best.clone())?,
+                // A kernel that lost narrowly may win with other blocks or another order.
+                None => {
+                    self.close.sort_by(|a, b| b.0.total_cmp(&a.0));
+                    let Some((_, close)) = self.close.pop() else {
+                        return Some(());
+                    };
+                    close
+                }
+            };
+        }
+    }
+
+    /// Whether `other` has become the best; `None` if there is no time to find out.
+    fn takes(&mut self, other: Plan) -> Option<bool> {
+        if !self.timer.has_time_for(4 + 2 * FINAL_ROUNDS) {
+            return None;
+        }
+        if other.estimate() > self.hopeless || !self.tried.insert(other.recipe()) {
+            return Some(false);
+        }
+        let mut time = self.timer.time(&other);
+        self.since_timed += 1;
+        if time < CLEARLY * self.best_time || self.since_timed > 4 {
+            (self.best_time, self.since_timed) = (self.timer.time(&self.best), 0);
+        }
+        if time < CLEARLY * self.best_time {
+            time = self.timer.time(&other);
+        }
+        let share = time / self.best_time;
+        if share < CLEARLY {
+            (self.best, self.best_time) = (other, time);
+        } else if share < CLOSE
+            && other.implementation() != self.best.implementation()
+            && self.tried.insert(other.implementation())
+        {
+            self.close.push((share, other));
+        }
+        Some(share < CLEARLY)
+    }
 }
 
 struct Bench<'a> {
@@ -235,6 +283,19 @@ mod tests {
         for timings in 1..30 {
             winner(timings, both);
         }
+    }
+
+    #[test]
+    fn a_kernel_that_loses_narrowly_is_varied_too() {
+        let rule = |recipe: &str, _| match recipe.contains("staged") {
+            true => 1.1 * gain(recipe, "=true", 0.5),
+            false => 1.0,
+        };
+        let recipe = winner(200, rule).unwrap();
+        assert!(
+            recipe.contains("staged") && recipe.contains("=true"),
+            "{recipe}"
+        );
     }
 
     #[test]
