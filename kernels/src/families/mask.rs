@@ -10,23 +10,21 @@ use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::machine::LINE;
 use crate::pieces::{Block, PADDING, Pattern, Piece, Repeat, Walk};
-use crate::planner::{Built, Candidate, Family, Recipe, Stores, Target};
+use crate::planner::{Built, Family, Recipe, Stores, Target};
 use crate::simd::{Vector, inlined, kernel, unrolled, with_vector};
 
 pub static FAMILY: Family = Family {
-    name: "mask",
-    candidates,
+    name: RECIPE.family,
+    candidates: |piece, _, _| Vec::from_iter(applies(piece).then_some((RECIPE, 1.0))),
     build,
 };
 
-/// How far ahead to prefetch: a page, as the hardware stops at the end of each.
-const AHEAD: usize = 4 << 10;
+const RECIPE: Recipe = Recipe::new("mask", ("lines", 0), Stores::Cached);
 
 #[derive(Debug)]
 struct Mask {
     isa: Isa,
     repeat: Repeat,
-    prefetch: bool,
     /// For each line with padding: its offset, and all ones for each byte to keep.
     lines: Vec<(usize, [u8; LINE])>,
 }
@@ -35,32 +33,15 @@ fn applies(piece: &Piece) -> bool {
     !piece.moves() && piece.is_padded()
 }
 
-fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
-    let recipe = Recipe {
-        prefetch: Some(target.in_memory),
-        ..Recipe::new(FAMILY.name, ("lines", 0), Stores::Cached)
-    };
-    Vec::from_iter(applies(piece).then_some((recipe, 1.0)))
-}
-
 fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
-    let pattern =
-        Pattern::find(piece).filter(|_| applies(piece) && recipe.stores == Stores::Cached)?;
+    let pattern = Pattern::find(piece).filter(|_| applies(piece) && *recipe == RECIPE)?;
     let keep = |line: &[usize; LINE]| line.map(|source| if source == PADDING { 0 } else { 0xff });
     let sources = pattern.sources();
     let lines = (pattern.lines().into_iter()).zip(sources.as_chunks().0.iter().map(keep));
     let lines: Vec<_> = lines.filter(|(_, keep)| keep.contains(&0)).collect();
-    let (isa, repeat, prefetch) = (target.machine.isa, pattern.repeat(), recipe.prefetch?);
+    let (isa, repeat) = (target.machine.isa, pattern.repeat());
     let walk = pattern.walk(piece, lines.len(), false);
-    Some((
-        walk,
-        Arc::new(Mask {
-            isa,
-            repeat,
-            prefetch,
-            lines,
-        }),
-    ))
+    Some((walk, Arc::new(Mask { isa, repeat, lines })))
 }
 
 impl Kernel for Mask {
@@ -71,7 +52,6 @@ impl Kernel for Mask {
 }
 
 unsafe fn mask<V: Vector>(plan: &Mask, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
-    let prefetch = plan.prefetch;
     // SAFETY: a pattern's lines lie in the piece and belong to this block whole, so writing back
     // the bytes that are kept races with nobody.
     unsafe {
@@ -79,9 +59,6 @@ unsafe fn mask<V: Vector>(plan: &Mask, walk: &Walk, buffers: Buffers, blocks: Ra
             for &(line, keep) in &plan.lines {
                 let mask_line = inlined!(|_, to: *mut u8| {
                     debug_assert!(buffers.dst_holds(to, LINE));
-                    if prefetch {
-                        V::prefetch(to.wrapping_add(AHEAD));
-                    }
                     unrolled!(V::PER_LINE, |part| {
                         let keep = V::load(keep.as_ptr().add(part * V::BYTES));
                         let to = to.add(part * V::BYTES);

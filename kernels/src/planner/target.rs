@@ -29,12 +29,13 @@ impl Target {
             useful => limit().clamp(1, useful),
         };
         // In a sweep of copies, streaming overtakes ordinary stores at about four fifths of the
-        // last-level cache. On Zen, the survey's reorders put that at three eighths; on a mesh, the
-        // suite `reference` at about one and a half times each thread's second level. But a reader
-        // of the output then loses more than the move gains.
+        // last-level cache. On Zen, the survey's reorders put that at two fifths, and copies on two
+        // threads at a half; on a mesh, the suite `reference` at about one and a half times each
+        // thread's second level. But a reader of the output then loses more than the move gains.
         let is_zen = !machine.is_intel && matches!(machine.isa, Isa::Avx2 | Isa::Avx512);
         let cached = match is_zen && !read_next {
-            true => machine.cache_bytes / 8 * 3,
+            true if threads == 1 => machine.cache_bytes / 5 * 2,
+            true => machine.cache_bytes / 2,
             false => machine.cache_bytes / 5 * 4,
         };
         let exceeds_own = |own: usize| !read_next && bytes / threads > own / 2 * 3;
