@@ -40,7 +40,7 @@ pub struct Payback<'a> {
 pub enum Worth<'a> {
     Pays(Payback<'a>, usize),
     Never,
-    /// A time that it depends on is missing.
+    /// A time that it depends on is missing, or the saving is within the noise.
     Unknown,
 }
 
@@ -142,7 +142,7 @@ impl<'a> Study<'a> {
         let Some((before, after)) = choice.on(self.layouts[0]).zip(choice.on(layout)) else {
             return Worth::Unknown;
         };
-        if !is_cheaper(after, before) {
+        if !saves(after, before) {
             return Worth::Never;
         }
         let there = self.conversion(self.layouts[0], layout);
@@ -198,8 +198,11 @@ fn fastest_first<'a>(points: impl Iterator<Item = &'a Point<'a>>) -> Vec<&'a Poi
 fn is_cheaper(point: &Point, than: &Point) -> bool {
     let timings = point.row.timing.as_ref().zip(than.row.timing.as_ref());
     let ratio = timings.and_then(|(a, b)| paired_ratio(&a.samples_ns, &b.samples_ns));
-    ratio.is_some_and(|ratio| ratio.high < 1.0)
-        && point.ns.value <= (1.0 - LEAST_SAVING) * than.ns.value
+    ratio.is_some_and(|ratio| ratio.high < 1.0) && saves(point, than)
+}
+
+fn saves(point: &Point, than: &Point) -> bool {
+    point.ns.value <= (1.0 - LEAST_SAVING) * than.ns.value
 }
 
 /// The fraction of the footprint that is padding.

@@ -7,16 +7,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::timing::{LEAST_CYCLES, Series};
+use super::timing::Series;
 use super::{Budget, Condition, Failure, Fixture, Session, TimedPlan};
 use crate::cases::Case;
 use crate::engines::limit::PlainLoop;
 
+/// So that the interval of a median ignores two disturbed rounds at each end.
+const LEAST_ROUNDS: u32 = 12;
 /// The share of a deadline that planning and verifying may take. The last check takes as much.
 const PREPARATION: f64 = 0.25;
 /// oneDNN's reference loop takes tens of nanoseconds for each input of a window, so with more than
 /// these it would hold up every round.
-const MOST_FALLBACK_INPUTS: f64 = 1e6;
+const MOST_FALLBACK_INPUTS: f64 = 1e5;
 
 /// One case in one condition.
 #[derive(Clone, Debug, PartialEq)]
@@ -89,7 +91,7 @@ impl Session {
                     }
                 }
             }
-            let (elapsed, least) = (start.elapsed(), LEAST_CYCLES as f64);
+            let (elapsed, least) = (start.elapsed(), f64::from(LEAST_ROUNDS));
             let done = (elapsed.div_duration_f64(wanted)).min(f64::from(rounds) / least);
             progress(done.min(1.0));
             if is_over || done >= 1.0 || elapsed + elapsed / rounds > left {

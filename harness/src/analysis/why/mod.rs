@@ -15,6 +15,8 @@ use crate::record::{Estimate, Pages, Row, Run};
 pub const LEAST_GAIN: f64 = 1.1;
 /// The whole interval of a gain must lie above this.
 const NOISE: f64 = 1.05;
+/// An interval that reaches this far does not rule a cause out.
+const LARGE_GAIN: f64 = 1.3;
 /// The range of fewer rounds than this says nothing about the noise.
 const FEWEST_ROUNDS: usize = 3;
 /// From this share of the limit on, there is no gap to explain.
@@ -90,6 +92,12 @@ impl Experiment<'_> {
 impl Suspect<'_> {
     pub fn is_found(&self) -> bool {
         is_clear(self.gain)
+    }
+
+    /// Whether it was tried, and neither found nor ruled out.
+    pub fn is_open(&self) -> bool {
+        let may_be_large = self.gain.is_none_or(|gain| gain.high > LARGE_GAIN);
+        may_be_large && !self.is_found() && !self.experiments.is_empty()
     }
 }
 

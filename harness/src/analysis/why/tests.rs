@@ -120,3 +120,19 @@ fn without_views_tail_and_alignment_are_not_told_apart() {
             .all(|it| it.caveat == Some(Caveat::TailOrAlignment))
     );
 }
+
+#[test]
+fn a_gain_within_the_noise_is_neither_found_nor_ruled_out() {
+    let mut run = slowed(RAGGED, 3.0, has_tail);
+    let open = |run: &Run| {
+        let suspects = Diagnosis::of(run).unwrap().suspects.into_iter();
+        Vec::from_iter(suspects.filter(Suspect::is_open).map(|it| it.cause))
+    };
+    assert_eq!(open(&run), []);
+    let whole = run
+        .variants
+        .iter()
+        .position(|it| it.change == Change::WholeVectors);
+    run.rows[whole.unwrap()].timing.as_mut().unwrap().samples_ns[0] *= 5.0;
+    assert_eq!((causes(&run), open(&run)), (vec![], vec![Cause::Tail]));
+}

@@ -21,7 +21,8 @@ impl<'a> Extents<'a> {
         with_layouts(self.given, |layout| pitches::resized(layout, &self.dims))
     }
 
-    /// Rounds up, or down where that would add over a third. It adds no conflict.
+    /// Rounds up, or down where that would add over a third. It adds no conflict, and
+    /// removes none from a dim that was whole.
     pub(super) fn whole_vectors(&self) -> Self {
         let rounded = self.map(|dim, extent| {
             let (step, up) = (self.step(dim), extent.next_multiple_of(self.step(dim)));
@@ -32,11 +33,11 @@ impl<'a> Extents<'a> {
         });
         let most = (self.given.working_set() as f64 * MOST_GROWTH) as u64;
         let rounded = rounded.halved_to(most, |dim| !self.is_vectorized(dim));
-        rounded.with_conflicts_up_to(self.conflicts())
+        rounded.with_conflicts_up_to(self.conflicts(), |dim| rounded.dims[dim] != self.dims[dim])
     }
 
     pub(super) fn without_conflicts(&self) -> Self {
-        self.with_conflicts_up_to(0)
+        self.with_conflicts_up_to(0, |dim| self.dims[dim] > 1)
     }
 
     /// Outer dims go first, which leaves the rows as they are.
@@ -71,11 +72,11 @@ impl<'a> Extents<'a> {
     }
 
     /// Adds one step at a time, wherever that removes the most conflicts for the least growth.
-    fn with_conflicts_up_to(&self, allowed: u32) -> Self {
+    fn with_conflicts_up_to(&self, allowed: u32, may_grow: impl Fn(usize) -> bool) -> Self {
         let most = (self.bytes() as f64 * MOST_GROWTH) as u64;
         let mut best = self.clone();
         while best.conflicts() > allowed {
-            let grown = (0..self.dims.len()).filter(|&dim| self.dims[dim] > 1);
+            let grown = (0..self.dims.len()).filter(|&dim| may_grow(dim));
             let next = grown
                 .map(|grown| best.map(|dim, n| n + if dim == grown { self.step(dim) } else { 0 }))
                 .filter(|next| next.bytes() <= most)

@@ -52,6 +52,11 @@ fn each_variant_removes_its_suspect_alone() {
             AlignedRows,
             Some("reorder f32 1008x1020 strides:1040x1 ba"),
         ),
+        (
+            "reorder f32 256x250 ab ba",
+            WholeVectors,
+            Some("reorder f32 256x272 ab ba"),
+        ),
         // Height and width are one run on both sides, which gaps would cut.
         (
             "reorder f32 1x16x7x7 nchw nhwc",

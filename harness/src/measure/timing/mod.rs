@@ -17,7 +17,7 @@ use crate::machine::system::{self, Usage};
 use crate::record::{Cache, Key, Row, Status, Timing, median_estimate};
 
 /// The fewest samples that give a median a 95% interval.
-pub(super) const LEAST_CYCLES: usize = 6;
+const LEAST_CYCLES: usize = 6;
 
 /// A median's interval that is wider, as a share of the median, is worth more samples.
 pub(super) const WIDEST_INTERVAL: f64 = 0.25;

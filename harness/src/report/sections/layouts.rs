@@ -23,7 +23,7 @@ pub fn section(data: &Data) -> Option<Section> {
         ];
         section.findings = vec![text::joined(choices, " "), payback_finding(first)];
         section.remarks.push(format!(
-            "A conversion pays for itself once the layers have saved its time and that of converting their output back. Savings under {}, or within the noise, count as none. conv, depthwise and pool run through oneDNN, with the input and the output in the same layout and the weights packed beforehand.",
+            "A conversion pays for itself once the layers have saved its time and that of converting their output back. Savings under {} count as none, and larger ones within the noise as unknown. conv, depthwise and pool run through oneDNN, with the input and the output in the same layout and the weights packed beforehand.",
             units::percent(LEAST_SAVING)
         ));
     }
@@ -83,6 +83,16 @@ fn subtitle(study: &Study) -> String {
     let (tensor, point) = (study.layouts[0], study.points[0]);
     let (dims, conditions) = (format_dims(tensor.dims()), point.conditions.in_full());
     format!("{} {dims}; {}, {conditions}", tensor.dtype(), point.engine)
+}
+
+/// As [`subtitle`], with the engine of the windows too.
+fn use_subtitle(study: &Study) -> String {
+    let other = study
+        .points
+        .iter()
+        .find(|it| it.engine != study.points[0].engine);
+    let other = other.map(|it| format!("; layers by {}", it.engine));
+    subtitle(study) + &other.unwrap_or_default()
 }
 
 /// `2 threads`, and whatever else tells the study from the others.
@@ -151,21 +161,45 @@ fn when_it_pays(worth: &Worth) -> String {
 }
 
 fn payback_finding(study: &Study) -> String {
-    let answer = |choice: &&Choice| match &study.best_worth(choice) {
-        worth @ Worth::Pays(payback, _) => {
-            let layout = name(study, &payback.conversion.case.dst);
-            format!(
-                "to {layout} and back pays for itself {} of",
-                when_it_pays(worth)
-            )
+    let (mut paying, mut never, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
+    for choice in &study.choices {
+        match &study.best_worth(choice) {
+            worth @ Worth::Pays(payback, _) => {
+                let layout = name(study, &payback.conversion.case.dst);
+                paying.push(((when_it_pays(worth), layout), choice));
+            }
+            Worth::Never => never.push(choice),
+            Worth::Unknown => unknown.push(choice),
         }
-        Worth::Never => "never pays for itself in".into(),
-        Worth::Unknown => "was not measured for".into(),
-    };
-    let groups = grouped(&study.choices, answer).into_iter();
-    let clauses = groups.map(|(answer, choices)| format!("{answer} {}", use_names(study, choices)));
+    }
+    let groups = grouped(paying, |(answer, _)| answer.clone()).into_iter();
+    let paying = groups.map(|((when, layout), choices)| {
+        let uses = use_names(study, choices.into_iter().map(|(_, choice)| choice));
+        format!("{when} of {uses} (in {layout})")
+    });
     let start = name(study, study.layouts[0]);
-    format!("From {start}, converting {}.", text::joined(clauses, "; "))
+    let sentences = [
+        (
+            format!("Converting from {start} and back pays for itself"),
+            text::joined(paying, "; "),
+            "",
+        ),
+        (
+            format!("No conversion from {start} pays for itself in"),
+            use_names(study, never),
+            "",
+        ),
+        (
+            format!("Whether a conversion from {start} pays for itself in"),
+            use_names(study, unknown),
+            " is unknown",
+        ),
+    ];
+    let said = sentences.iter().filter(|(_, uses, _)| !uses.is_empty());
+    text::joined(
+        said.map(|(opening, uses, end)| format!("{opening} {uses}{end}.")),
+        " ",
+    )
 }
 
 fn unknown_finding(study: &Study) -> Option<String> {
@@ -236,7 +270,7 @@ fn use_heat(study: &Study) -> Heat {
         })
     };
     let start = name(study, study.layouts[0]);
-    let subtitle = format!("{}; from {start}", subtitle(study));
+    let subtitle = format!("{}; from {start}", use_subtitle(study));
     Heat {
         heading: Heading::new(
             "Time for one layer, and when converting there and back pays",
@@ -283,7 +317,7 @@ fn layout_table(study: &Study) -> Table {
 }
 
 fn use_table(study: &Study) -> Table {
-    let mut table = Table::of(format!("Each use: {}", subtitle(study)), &study.choices)
+    let mut table = Table::of(format!("Each use: {}", use_subtitle(study)), &study.choices)
         .column("use", |choice| choice.of.to_string());
     for layout in &study.layouts {
         table = table.time(&name(study, layout), |choice| {

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::{Role, Section};
 use crate::analysis::Conditions;
 use crate::analysis::Data;
+use crate::analysis::stats::grouped;
 use crate::analysis::why::{Cause, Caveat, Diagnosis, Experiment, LEAST_GAIN, Suspect, is_clear};
 use crate::cases::{Case, Change};
 use crate::record::{Estimate, Pages, Run};
@@ -58,7 +59,7 @@ pub fn json(run: &Run) -> serde_json::Value {
             "high": it.gain.map(|gain| units::seven_digits(gain.high)),
             "caveat": it.caveat,
             "remedy": it.is_found().then(|| remedy(&why, it)),
-            "reason": it.gain.is_none().then(|| why_untimed(it)),
+            "reason": (!it.is_found()).then(|| why_not_found(it)),
         })
     };
     let variant = |it: &Experiment| {
@@ -123,9 +124,13 @@ fn gap_finding(why: &Diagnosis) -> String {
             "This operation has no limit, so how much faster it could be is unknown.".into()
         }
     };
-    let is_unknown = |it: &&Suspect| it.gain.is_none() && !it.experiments.is_empty();
-    let unknown = why.suspects.iter().filter(is_unknown);
-    let unknown = unknown.map(|it| format!("Unknown: {} ({}).", it.cause, why_untimed(it)));
+    let open = grouped(why.suspects.iter().filter(|it| it.is_open()), |it| {
+        why_not_found(it)
+    });
+    let unknown = open.into_iter().map(|(reason, suspects)| {
+        let causes = text::listed(suspects.iter().map(|it| it.cause.to_string()), usize::MAX);
+        format!("Unknown: {causes} ({reason}).")
+    });
     let none = text::when(!has_cause, "No variant is clearly faster.").to_owned();
     text::joined([none, gap].into_iter().chain(unknown), " ")
 }
@@ -141,10 +146,12 @@ fn gain_text(suspect: &Suspect) -> String {
         .unwrap_or_default()
 }
 
-fn why_untimed(suspect: &Suspect) -> String {
+fn why_not_found(suspect: &Suspect) -> String {
     match (suspect.experiments.first(), suspect.caveat) {
         (_, Some(Caveat::NoHugePages)) => "the system granted no huge pages".into(),
         (None, _) => "nothing to remove".into(),
+        _ if !suspect.is_open() => "no clear gain".into(),
+        _ if suspect.gain.is_some() => "too noisy to tell: raise --time".into(),
         (Some(it), _) if it.row.timing.is_some() => "too few rounds: raise --time".into(),
         (Some(it), _) => format!("{}: {}", it.row.status, text::shortened(&it.row.note, 60)),
     }
@@ -298,7 +305,7 @@ fn plot(run: &Run, why: &Diagnosis) -> Plot {
     let group = |it: &Suspect| {
         let (gain, text) = match it.gain {
             Some(gain) => (gain, gain_text(it)),
-            None if it.experiments.is_empty() => (Estimate::exact(1.0), why_untimed(it)),
+            None if it.experiments.is_empty() => (Estimate::exact(1.0), why_not_found(it)),
             None => (Estimate::exact(1.0), "unknown".into()),
         };
         Group {

@@ -137,7 +137,7 @@ fn a_conversion_pays_back_once_its_time_is_saved() {
     let report = document(gallery::layouts());
     assert_says(
         &report,
-        "From nchw, converting to nChw16c and back pays for itself after 7 layers of bias; never pays for itself in mean.",
+        "and back pays for itself after 7 layers of bias (in nChw16c). No conversion from nchw pays for itself in mean.",
     );
     assert_says(&report, "500 ns nChw16c after 7 layers (nChw16c)");
     assert_says(&report, "600 ns any never");
@@ -165,10 +165,7 @@ fn a_layer_of_onednn_is_weighed_against_our_conversions_of_its_input_and_output(
         run.rows.push(row(case, engine, ns, 100.0));
     }
     let report = document(run);
-    assert_says(
-        &report,
-        "to NHWC and back pays for itself within 1 layer of conv",
-    );
+    assert_says(&report, "pays for itself within 1 layer of conv (in NHWC)");
     assert_says(&report, "Conversions on 1 thread take from 1.00 us");
 }
 
