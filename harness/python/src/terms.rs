@@ -42,6 +42,10 @@ impl Term {
             )));
         }
         let view = from.compacted(DType::F32);
+        if view == from {
+            let bytes = memory.bytes().to_vec();
+            return Ok(Self { view, bytes });
+        }
         let mut bytes = strided::zeroed(view.span())?;
         Operands::plain(&view, &from.unbroadcast(), 1).run(&mut bytes, memory.bytes())?;
         Ok(Self { view, bytes })

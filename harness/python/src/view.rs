@@ -6,7 +6,7 @@ use pyo3::exceptions::PyValueError;
 
 /// As NumPy has it: any rank, and strides in bytes, of either sign. Offsets count from the
 /// lowest address that the view reaches.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct View {
     pub dtype: DType,
     pub dims: Vec<usize>,
