@@ -188,6 +188,11 @@ impl Case {
         // Beside a tag such as `acbd`, a name would say what the dims are without knowing.
         let all_named = (0..2).all(|side| usual[side].is_some() || sides[side].has_gaps());
         let are_weights = usual.iter().flatten().any(|name| name.contains('O'));
+        // Without blocks, only a small window tells weights from any other reversal of dims.
+        let is_plain = sides.iter().all(|side| side.blocks().is_empty());
+        let has_window = self.src.dims().iter().skip(2).all(|&extent| extent <= 11);
+        let is_reversal = are_weights && is_plain && !has_window;
+        let usual = usual.map(|name| name.filter(|_| !is_reversal));
         self.line_with(|side, layout| {
             let typed = self.spelling.0.as_ref().map(|layouts| &layouts[side]);
             // The canonical line has a flip for a negative stride.

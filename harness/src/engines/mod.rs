@@ -135,7 +135,7 @@ pub(crate) trait Planned: Send {
 
 /// Whether the engine of this name is a user's own, and none of those that are built in.
 pub(crate) fn is_users(name: &str) -> bool {
-    !NAMES.contains(&name) && !["numpy", "torch", "jax", "lb.copy"].contains(&name)
+    !NAMES.contains(&name) && !python::NAMES.contains(&name)
 }
 
 /// Loads the engines of one run, each given by its name or by the path of a library.

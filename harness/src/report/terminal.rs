@@ -72,6 +72,15 @@ pub fn table(table: &Table) -> String {
         widest.width -= 1;
     }
 
+    // Headers take back the room that is left.
+    for index in 0..columns.len() {
+        let whole = columns[index].texts[0].width().max(columns[index].width);
+        let narrow = std::mem::replace(&mut columns[index].width, whole);
+        if !fits(&columns) {
+            columns[index].width = narrow;
+        }
+    }
+
     let mut lines = text::wrapped(&text::plain(&table.caption()), WIDTH);
     while !columns.is_empty() {
         let count = (1..=columns.len())

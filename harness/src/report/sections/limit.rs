@@ -115,9 +115,18 @@ fn figures(point: &Point) -> String {
 
 fn summary_plot(data: &Data, by_operation: &[Summary]) -> Option<Plot> {
     let series = series_of(data);
+    // An engine that declines cases has a mean of others, which the reader must see.
+    let alike = grouped(by_operation, |s| (s.op(), s.conditions()));
+    let counts = |all: &[&Summary]| distinct(all.iter().map(|s| s.ratios.len()));
+    let counts_differ = alike.iter().any(|(_, all)| counts(all).len() > 1);
     let (heading, mut groups) = summaries::by_operation("Share of the limit", by_operation, |s| {
         let contender = s.lowest.point.contender;
-        (contender < series.len()).then(|| summaries::bar(contender, s, units::percent))
+        let mut bar = summaries::bar(contender, s, units::percent);
+        if counts_differ {
+            let cases = units::count(s.ratios.len(), "case");
+            bar.text = format!("{cases}{:\u{a0}>6}", bar.text);
+        }
+        (contender < series.len()).then_some(bar)
     });
     groups.first()?;
     groups.truncate(MOST_BARS / series.len());

@@ -64,7 +64,7 @@ pub fn table(data: &Data) -> Table {
         cell
     };
     let title = format!(
-        "Measurements: the time of {}, and each other's as a multiple of it",
+        "Measurements: {}'s time, and the others' as multiples",
         data.name(0)
     );
     let mut table = Table::of(title, &lines)
