@@ -87,9 +87,11 @@ impl Skipped {
 impl Reason {
     /// `line 6`, or `lines 6, 9, 12, 15, 18 and 40 more`.
     pub(crate) fn place(&self) -> String {
-        let lines: Vec<_> = self.first_lines.iter().map(u64::to_string).collect();
-        match self.count - lines.len() as u64 {
-            0 if self.count == 1 => format!("line {}", lines[0]),
+        // One line of a batch file may hold several groups of problems.
+        let lines = self.first_lines.chunk_by(u64::eq);
+        let lines: Vec<_> = lines.map(|alike| alike[0].to_string()).collect();
+        match self.count - self.first_lines.len() as u64 {
+            0 if lines.len() == 1 => format!("line {}", lines[0]),
             0 => format!("lines {}", lines.join(", ")),
             more => format!("lines {} and {more} more", lines.join(", ")),
         }

@@ -3,10 +3,12 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use regex::bytes::Regex;
 
 use crate::units;
 
@@ -16,6 +18,9 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// So many characters in a row show an encoding, and are no accident.
 const TELLING_RUN: usize = 12;
 
+static COLOURS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[a-zA-Z]").expect("the pattern is valid"));
+
 pub(super) struct Lines<'a> {
     reader: BufReader<Box<dyn Read + 'a>>,
     piece: Vec<u8>,
@@ -23,7 +28,8 @@ pub(super) struct Lines<'a> {
     after_return: bool,
 }
 
-/// A line in UTF-8, or a piece of a very long one. Any line end reads as `\n`.
+/// A line in UTF-8, or a piece of a very long one. Any line end reads as `\n`, and a terminal's
+/// colour codes are left out.
 pub(super) struct Line<'a> {
     pub(super) number: u64,
     pub(super) bytes: &'a [u8],
@@ -81,6 +87,9 @@ impl<'a> Lines<'a> {
                 self.ended += 1;
                 break;
             }
+        }
+        if memchr::memchr(0x1b, &self.piece).is_some() {
+            self.piece = COLOURS.replace_all(&self.piece, &b""[..]).into_owned();
         }
         let bytes = &self.piece[..];
         if let Some(change) = changed_encoding(bytes).filter(|_| number > 1) {

@@ -1,10 +1,12 @@
 //! What could be saved. A saving is a part of what the file spends on its cases, so it never
 //! exceeds that: calls that the log shows to be needless, or a ratio measured here side by side.
 
+use std::collections::{BTreeSet, HashMap};
+
 use super::times::Times;
 use super::{Item, ONEDNN};
 use crate::analysis::stats::greatest;
-use crate::cases::Case;
+use crate::cases::{Case, Op};
 use crate::engines::BUILT_IN;
 use crate::input::{SLOW, Workload};
 use crate::record::{Cache, CodeLine, Estimate, Remedy};
@@ -12,6 +14,9 @@ use crate::units;
 
 /// A remedy that saves less of a pass, or of the file, is left out.
 const LEAST_SHARE: f64 = 0.01;
+/// Where this share of the reorders between two layouts are round trips, the framework converts
+/// around every layer, and all of them would go.
+const HABIT: f64 = 0.25;
 
 /// What a saving rests on, the firmest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,9 +91,23 @@ impl<'a> Model<'a> {
     }
 
     fn keep_one_layout(&self) -> Option<(Evidence, Remedy)> {
+        // A tensor that changes its shape between two layers makes the same trip in two cases.
+        let layouts = |item: &Item| {
+            let Case { op, src, dst, .. } = &item.entry.case;
+            let is_between_layers = *op == Op::Reorder && !item.entry.packs_weights;
+            is_between_layers.then(|| BTreeSet::from([src.tag(), dst.tag()]))
+        };
+        let mut trips: HashMap<_, [u64; 2]> = HashMap::new();
+        for item in self.items.iter().filter(|item| item.calls > 0) {
+            let [round, all] = trips.entry(layouts(item)).or_default();
+            *round += item.entry.round_trips;
+            *all = all.saturating_add(item.entry.calls.unwrap_or(0));
+        }
         let saving = self.sum(0, |item| {
+            let &[round, all] = trips.get(&Some(layouts(item)?))?;
+            let is_habit = round as f64 >= HABIT * all as f64;
             let share = item.entry.round_trips as f64 / item.entry.calls? as f64;
-            Some(item.logged_ms? * share).filter(|_| !item.entry.packs_weights)
+            Some(item.logged_ms? * if is_habit { 1.0 } else { share })
         })?;
         let case = saving.largest.0;
         let is_channels_first = [&case.src, &case.dst]
@@ -103,8 +122,8 @@ impl<'a> Model<'a> {
             format.map(|format| format!("model = model.to(memory_format=torch.{format})"));
         let mut lines = Vec::from_iter(pytorch.as_deref().map(|code| ("PyTorch", code)));
         lines.push(("oneDNN", "memory::desc next_src = previous_pd.dst_desc();"));
-        let how = "The log's reorders that leave a layout and return to it with no layer in \
-            between. The layers may run at another speed in the layout that stays";
+        let how = "The log's reorders between two layouts that it leaves and returns to with no \
+            layer in between. In the layout that stays, layers and their packing may run at another speed";
         Some(self.remedy(
             "Keep one layout between layers",
             Evidence::Logged,
@@ -122,7 +141,7 @@ impl<'a> Model<'a> {
         let lines = [
             (
                 "PyTorch",
-                r#"model = torch.compile(model, options={"freezing": True})"#,
+                "model = torch.compile(model)  # and run with TORCHINDUCTOR_FREEZING=1",
             ),
             (
                 "oneDNN",

@@ -52,10 +52,10 @@ fn savings(replay: &Replay) -> Vec<String> {
 
 #[test]
 fn what_the_log_shows_ranks_above_what_was_measured() {
-    // A pass has 9 reorders of 1 ms: 3 pack weights, and 16 of the log's 18 others are round trips.
+    // A pass has 9 reorders of 1 ms: 3 pack weights, and the others go to and fro between two layouts.
     let replay = replayed(&model_log(3), &BOTH);
     let expected = [
-        "Keep one layout between layers: 16.0",
+        "Keep one layout between layers: 18.0",
         "Pack weights once: 6.0",
         "Use a faster kernel: 16.2",
     ];

@@ -40,7 +40,7 @@ fn effect(opcode: &str) -> Effect {
         "copy" | "copy-start" | "transpose" | "reshape" | "convert" | "reverse" | "slice"
         | "pad" | "concatenate" => Effect::Moves,
         _ => Effect::MovesOtherwise(match opcode.trim_end_matches("-start") {
-            "broadcast" => "a broadcast, which repeats its operand",
+            "broadcast" => "it repeats its operand",
             "dynamic-slice" | "dynamic-update-slice" | "dynamic-reshape" | "gather" | "scatter" => {
                 "it moves elements to or from places known only at run time"
             }

@@ -36,6 +36,7 @@ fn is_free_transpose(computation: &Computation, transpose: &Instruction) -> bool
 
 /// Makes every array row-major, but for the parameters and results that the header lays out.
 pub(super) fn reset_layouts(module: &mut Module) {
+    let given = given_layouts(module);
     for (id, computation) in module.computations.iter_mut().enumerate() {
         let is_given =
             |instruction: &Instruction| id == module.entry && instruction.opcode == "parameter";
@@ -52,10 +53,18 @@ pub(super) fn reset_layouts(module: &mut Module) {
             }
         }
     }
+    for (id, shape) in given {
+        module.computations[module.entry].instructions[id].shape = shape;
+    }
+}
+
+/// The entry's instructions to which the header gives another layout than their own. Where the
+/// two agree, the header may only repeat a layout that means nothing, as JAX's does.
+fn given_layouts(module: &Module) -> Vec<(usize, Shape)> {
     let Some([parameters, result]) = &module.signature else {
-        return;
+        return Vec::new();
     };
-    let entry = &mut module.computations[module.entry];
+    let entry = &module.computations[module.entry];
     let root = &entry.instructions[entry.root];
     let mut given: Vec<_> = match root.opcode {
         "tuple" => root
@@ -66,20 +75,18 @@ pub(super) fn reset_layouts(module: &mut Module) {
             .collect(),
         _ => vec![(entry.root, result)],
     };
-    let all = entry
-        .instructions
-        .iter()
-        .enumerate()
-        .filter(|(_, i)| i.opcode == "parameter");
+    let all = entry.instructions.iter().enumerate();
+    let all = all.filter(|(_, instruction)| instruction.opcode == "parameter");
     given.extend(all.filter_map(|(id, i)| Some((id, parameters.elements().get(i.number?)?))));
-    for (id, shape) in given {
-        let own = &mut entry.instructions[id].shape;
-        if own
+    given.retain(|&(id, shape)| {
+        let arrays = entry.instructions[id]
+            .shape
             .as_array()
-            .zip(shape.as_array())
-            .is_some_and(|(a, b)| a.dims() == b.dims())
-        {
-            *own = shape.clone();
-        }
-    }
+            .zip(shape.as_array());
+        arrays.is_some_and(|(own, given)| own.dims() == given.dims() && own != given)
+    });
+    given
+        .into_iter()
+        .map(|(id, shape)| (id, shape.clone()))
+        .collect()
 }

@@ -87,13 +87,12 @@ pub(super) fn messages(line: &[u8]) -> impl Iterator<Item = Cow<'_, str>> {
 }
 
 pub(super) fn unmarked(bytes: &[u8]) -> Cow<'_, str> {
-    // Colours, Markdown's emphasis and escapes, HTML's tags, and what selects an emoji's style.
+    // Markdown's emphasis and escapes, HTML's tags, and what selects an emoji's style.
     static MARKS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\x1b\[[0-9;]*[a-zA-Z]|\\[nr]\b|[*`\\\x{fe0f}]|</?[a-z]+ ?/?>")
-            .expect("the pattern is valid")
+        Regex::new(r"\\[nr]\b|[*`\\\x{fe0f}]|</?[a-z]+ ?/?>").expect("the pattern is valid")
     });
     let is_marked = memchr::memchr3(b'*', b'`', b'\\', bytes).is_some()
-        || memchr::memchr2(0x1b, b'<', bytes).is_some();
+        || memchr::memchr(b'<', bytes).is_some();
     let text = match std::str::from_utf8(bytes) {
         Ok(text) if !is_marked && text.is_ascii() => return Cow::Borrowed(text),
         _ => MARKS

@@ -183,6 +183,7 @@ fn layouts_inside_an_uncompiled_module_mean_nothing() {
     for (header, to) in [
         (header("{2,1,0}"), "acb"),
         (header("{0,1,2}"), "bca"),
+        (header("{1,2,0}"), "acb"),
         (String::new(), "acb"),
     ] {
         let module = parsed(header + body).unwrap();

@@ -96,6 +96,7 @@ fn encodings_and_line_ends_change_nothing() {
             utf16(u16::to_be_bytes),
             windows.clone().into_bytes(),
             text.replace('\n', "\r").into_bytes(),
+            text.replace("f32", "\x1b[01;31mf32\x1b[m").into_bytes(),
             gzipped(&text[..text.len() / 2])
                 .into_iter()
                 .chain(gzipped(&text[text.len() / 2..]))

@@ -53,6 +53,7 @@ pub fn all(data: &Data) -> Vec<Section> {
     }
     sections.extend(history::sections(data));
     sections.extend(verdicts::sections(data));
+    sections.retain(|section| section.role != Role::Measurements || !data.only_logs());
     sections.sort_by_key(|section| section.role);
     sections
 }

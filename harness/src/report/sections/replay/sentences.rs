@@ -55,12 +55,13 @@ fn remedy(replay: &Replay) -> String {
         Some(ms) => format!("{} a pass", milliseconds(ms)),
         None => milliseconds(first.saved_ms),
     };
+    let logged = text::when(replay.logged_total_ms.is_some(), " of logged time");
     let line = first
         .lines
         .first()
         .map(|line| format!(" In {}: {}", line.tool, line.code));
     format!(
-        "{}: that would save {saved}.{}",
+        "{}: that would save {saved}{logged}.{}",
         first.title,
         line.unwrap_or_default()
     )
