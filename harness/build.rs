@@ -19,6 +19,9 @@ fn main() {
 /// Without `cfg(hwloc)` nothing refers to the hwloc2 crate, so the library is not linked.
 fn find_hwloc() {
     println!("cargo::rustc-check-cfg=cfg(hwloc)");
+    if env::var_os("CARGO_CFG_UNIX").is_none() {
+        return;
+    }
     if pkg_config::Config::new()
         .atleast_version("2.0")
         .probe("hwloc")
