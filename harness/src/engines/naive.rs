@@ -111,10 +111,23 @@ impl Loops {
     /// Visits every index below `extents`, which may reach into the padding.
     fn each(&self, extents: &[usize], dim: usize, at: Position, visit: &mut impl FnMut(Position)) {
         let elements = self.case.src.dims()[dim];
+        let (src, dst) = (&self.src[dim], &self.dst[dim]);
+        // As people write it, the innermost loop over plain layouts only adds two strides.
+        if dim + 1 == extents.len() && src.blocks.is_empty() && dst.blocks.is_empty() {
+            let (src, dst) = (src.stride, dst.stride);
+            return (0..extents[dim]).for_each(|index| {
+                visit(Position {
+                    src: at.src + index * src,
+                    dst: at.dst + index * dst,
+                    channel: if dim == 1 { index } else { at.channel },
+                    is_padding: at.is_padding,
+                });
+            });
+        }
         for index in 0..extents[dim] {
             let next = Position {
-                src: at.src + self.src[dim].offset(index),
-                dst: at.dst + self.dst[dim].offset(index),
+                src: at.src + src.offset(index),
+                dst: at.dst + dst.offset(index),
                 channel: if dim == 1 { index } else { at.channel },
                 is_padding: at.is_padding || index >= elements,
             };
