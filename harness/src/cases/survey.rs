@@ -1,5 +1,6 @@
 //! Draws ordinary cases at random, so that speed can be stated on shapes that nobody tuned for.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use fastrand::Rng;
@@ -20,23 +21,20 @@ const CHANNELS: [usize; 20] = [
 /// Every kind has one case in each of as many ranges of size, equally wide on a log scale. So seeds
 /// differ in shapes, and not in how much of the survey fits a cache.
 pub(super) fn cases(seed: u64) -> Vec<Case> {
-    let edge = |step: usize| {
-        SMALLEST_BYTES * (LARGEST_BYTES / SMALLEST_BYTES).powf(step as f64 / CASES_PER_KIND as f64)
-    };
-    let mut cases = Vec::new();
-    for kind in Kind::ALL {
+    let of_kind = |kind: Kind| {
         let mut draw = Draw(Rng::with_seed(seed.rotate_left(8) ^ kind as u64));
-        for step in 0..CASES_PER_KIND {
-            let sizes = edge(step)..edge(step + 1);
-            let lines = std::iter::repeat_with(|| draw.line(kind));
-            let mut drawn =
-                lines.map(|line| line.parse::<Case>().expect("the line is valid").unspelled());
-            cases.extend(drawn.find(|case| {
-                Kind::of(case) == Some(kind) && sizes.contains(&(case.bytes() as f64))
-            }));
+        let mut by_size = BTreeMap::new();
+        while by_size.len() < CASES_PER_KIND {
+            let case: Case = draw.line(kind).parse().expect("the line is valid");
+            let place = (case.bytes() as f64 / SMALLEST_BYTES).log(LARGEST_BYTES / SMALLEST_BYTES);
+            if Kind::of(&case) == Some(kind) && (0.0..1.0).contains(&place) {
+                let range = (place * CASES_PER_KIND as f64) as usize;
+                by_size.entry(range).or_insert(case.unspelled());
+            }
         }
-    }
-    cases
+        by_size.into_values()
+    };
+    Kind::ALL.into_iter().flat_map(of_kind).collect()
 }
 
 /// Dims, and the layouts to go between.
