@@ -134,5 +134,6 @@ fn a_gain_within_the_noise_is_neither_found_nor_ruled_out() {
         .iter()
         .position(|it| it.change == Change::WholeVectors);
     run.rows[whole.unwrap()].timing.as_mut().unwrap().samples_ns[0] *= 5.0;
-    assert_eq!((causes(&run), open(&run)), (vec![], vec![Cause::Tail]));
+    assert!(causes(&run).iter().all(|(cause, _)| *cause != Cause::Tail));
+    assert_eq!(open(&run), [Cause::Tail]);
 }

@@ -62,7 +62,7 @@ fn all_peers_share_one_sentence_and_one_table() {
     );
     assert_says(&report, "200 ns 45% 0.500x 4.00x ^2.00x");
     assert_says(&report, "consumed");
-    assert_says(&report, "^ call overhead");
+    assert_says(&report, "overhead over a tenth");
 }
 
 #[test]
