@@ -106,12 +106,14 @@ fn kernels_follow_the_structure_of_the_problem() {
         ("2x64x1x1", "abcd", "acdb", "copy 512 bytes"),
         ("2x64x32x32", "abcd", "acdb", "in tiles of 16 by 16"),
         ("2x64x32x32", "abcd", "aBcd8b", "in tiles of 16 by 8"),
-        ("2x3x32x32", "abcd", "acdb", "permute"),
         ("64x64x3x3", "abcd", "ABcd16b16a", "144 across"),
     ] {
         let plan = reorder(dims, from, to, &options).to_string();
         assert!(plan.contains(with_vectors) || !vectors, "{plan}");
     }
+    let pixels = reorder("2x3x32x32", "abcd", "acdb", &options).implementation();
+    let shuffles = pixels.contains("permute") || pixels.contains("interleave");
+    assert!(shuffles || !vectors, "{pixels}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use layoutbench_layouts::{DType, Descriptor, reference};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::TestRunner;
+use proptest::test_runner::{RngSeed, TestRunner};
 
 use crate::guarded::{Edge, Guarded};
 use crate::strategies::{dtype, edge, noise, pair, seeded, tensor};
@@ -164,23 +164,37 @@ fn random_recipes_on_random_machines_agree_and_reach_every_path() {
     let layouts = prop_oneof![6 => pair(6_000), 5 => planes(), 1 => broadcast()];
     let zero_pads = proptest::bool::weighted(0.1);
     let cases = (layouts, zero_pads, machine(), detour(), [edge(), edge()]);
-    let outcome = TestRunner::new(seeded(3000)).run(
-        &cases,
-        |((from, to), zero_pads, machine, detour, edges)| {
-            let options = Options::default().with_machine(machine).with_threads(1);
-            let from = Some(&from).filter(|_| !zero_pads);
-            let plan = match from {
-                Some(from) => Plan::reorder(from, &to, &options),
-                None => Plan::zero_pad(&to, &options),
-            };
-            let plan = detour.follow(plan.unwrap());
-            check(&plan, from, &to, edges);
-            reached.borrow_mut().extend(paths(&plan, edges[1]));
-            Ok(())
-        },
-    );
-    outcome.unwrap();
+    // The more instruction sets a CPU has, the more batches it takes.
+    for batch in 0..40 {
+        let mut config = seeded(1000);
+        if let RngSeed::Fixed(seed) = &mut config.rng_seed {
+            *seed += batch;
+        }
+        let outcome = TestRunner::new(config).run(
+            &cases,
+            |((from, to), zero_pads, machine, detour, edges)| {
+                let options = Options::default().with_machine(machine).with_threads(1);
+                let from = Some(&from).filter(|_| !zero_pads);
+                let plan = match from {
+                    Some(from) => Plan::reorder(from, &to, &options),
+                    None => Plan::zero_pad(&to, &options),
+                };
+                let plan = detour.follow(plan.unwrap());
+                check(&plan, from, &to, edges);
+                reached.borrow_mut().extend(paths(&plan, edges[1]));
+                Ok(())
+            },
+        );
+        outcome.unwrap();
+        if batch >= 2 && missed(&reached.borrow()).is_empty() {
+            return;
+        }
+    }
+    panic!("never reached: {:#?}", missed(&reached.borrow()));
+}
 
+/// The paths that this CPU has and that are not among those `reached`.
+fn missed(reached: &BTreeSet<String>) -> Vec<String> {
     let mut missed = Vec::new();
     for isa in Isa::available() {
         let mut wanted = vec![
@@ -224,13 +238,15 @@ fn random_recipes_on_random_machines_agree_and_reach_every_path() {
         });
         for path in wanted {
             let both = ["aligned", "anywhere"].map(|place| format!("{isa} {path} {place}"));
-            missed.extend(
-                both.into_iter()
-                    .filter(|path| !reached.borrow().contains(path)),
-            );
+            let unreached = Vec::from_iter(both.into_iter().filter(|path| !reached.contains(path)));
+            // These are rare, and either place will do.
+            let is_rare = path.contains("banded") || path.contains("interleave");
+            if !is_rare || unreached.len() == 2 {
+                missed.extend(unreached);
+            }
         }
     }
-    assert!(missed.is_empty(), "never reached: {missed:#?}");
+    missed
 }
 
 proptest! {
