@@ -65,7 +65,9 @@ fn mistake(op: Op, fields: &[String], options: &[String]) -> Option<String> {
     let names = form(op).0;
     let type_count = names.iter().take_while(|&&name| name != "DIMS").count();
     let mut types = fields.iter().take(type_count);
-    let has_two_types = (fields.get(1)).is_some_and(|second| second.parse::<DType>().is_ok());
+    // Failing to read a type is slow, as it looks for the nearest name.
+    let is_type = |field: &String| parse_dims(field).is_err() && field.parse::<DType>().is_ok();
+    let has_two_types = fields.get(1).is_some_and(is_type);
     Some(
         if let Some(at) = types.position(|field| parse_dims(field).is_ok()) {
             format!("{} is missing before the dims", names[at])
@@ -151,6 +153,9 @@ impl FromStr for Op {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        if let Some(op) = Op::ALL.into_iter().find(|op| op.name() == text) {
+            return Ok(op);
+        }
         let letters = |name: &str| name.to_lowercase().replace(['-', '_', '‐', '‑', '–'], "");
         let typed = letters(text);
         let distance = |op: &Op| strsim::osa_distance(&typed, &letters(op.name()));
