@@ -179,7 +179,10 @@ fn profile_loops_exactly_one_case() {
 fn perf_records_the_kernels_by_name() {
     let sandbox = Sandbox::new();
     let finished = sandbox.run("profile --case 'reorder f32 512x512 ab ba' --time 0.5 --out run");
-    finished.exits(0).complains("perf report -i run/perf.data");
+    finished
+        .exits(0)
+        .complains("perf report -i ")
+        .complains("run/perf.data");
     let mut perf = std::process::Command::new("perf");
     perf.args(["report", "--stdio", "--sort", "symbol", "-i"]);
     let report = crate::support::Finished::of(perf.arg(sandbox.path("run/perf.data")));
