@@ -38,7 +38,7 @@ function checkLabels(svg, checked) {
 // Reads what a person reads, so that the sort keys are checked too.
 function shownValue(text) {
   const units = { ns: 1, us: 1e3, ms: 1e6, s: 1e9, B: 1, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };
-  return parseFloat(text) * (units[text.split(" ")[1]] ?? 1);
+  return parseFloat(text.replace(/^[*!~^?]+/, "")) * (units[text.split(" ")[1]] ?? 1);
 }
 
 function checkTable(box, checked) {
@@ -50,7 +50,7 @@ function checkTable(box, checked) {
   for (const sign of header && all.length > 1 ? [1, -1] : []) {
     header.click();
     const texts = rows().map((row) => row.cells[headers.indexOf(header)].textContent);
-    const values = texts.map((text) => (text ? sign * shownValue(text) : Infinity));
+    const values = texts.map((text) => (/\d/.test(text) ? sign * shownValue(text) : Infinity));
     if (texts.length !== all.length || !values.slice(1).every((value, index) => values[index] <= value)) {
       faults.push(`"${title}" does not sort by ${header.textContent}`);
     }
