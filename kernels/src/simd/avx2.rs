@@ -126,6 +126,13 @@ impl Shuffle for Avx2 {
         ]
     }
 
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    unsafe fn opaque(mut self) -> Self {
+        std::arch::asm!("/* {} */", inout(ymm_reg) self.0, options(pure, nomem, nostack, preserves_flags));
+        self
+    }
+
     #[inline(always)]
     unsafe fn pick(self, window: impl Fn(usize) -> *const u8, picks: Self) -> Self {
         let picked = _mm256_shuffle_epi8(Self::load_lanes(window).0, picks.0);

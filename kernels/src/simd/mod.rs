@@ -84,6 +84,12 @@ pub trait Shuffle: Vector {
     /// Lays out lane 0 of all four vectors, then lane 1 of all four, and so on.
     unsafe fn group_lanes(vectors: [Self; 4]) -> [Self; 4];
 
+    /// The same vector. With AVX2, the compiler then knows nothing of it.
+    #[inline(always)]
+    unsafe fn opaque(self) -> Self {
+        self
+    }
+
     /// Replaces the bytes of `self` that `picks` name, which must still be zero, with bytes from a
     /// window of the source.
     ///

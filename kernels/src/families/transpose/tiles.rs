@@ -245,8 +245,15 @@ impl<V: Shuffle, const E: usize, const N: usize, const GROUPS: usize, const ROWS
                         let rows = place.destinations::<ROWS>(lines * V::LANES, x);
                         unrolled!(BATCH / V::LANES, |line| if line < lines {
                             let nth = |i: usize| {
-                                zipped[i % GROUPS].assume_init_ref()
-                                    [(first + line) * (4 / GROUPS) + i / GROUPS]
+                                let vector = zipped[i % GROUPS].assume_init_ref()
+                                    [(first + line) * (4 / GROUPS) + i / GROUPS];
+                                // Or the compiler would redo a small tile's zips lane by lane:
+                                // `reorder f32 1x4x230x28 abcd acdb` with AVX2.
+                                if N * GROUPS <= 8 {
+                                    vector.opaque()
+                                } else {
+                                    vector
+                                }
                             };
                             let vectors = V::group_lanes([nth(0), nth(1), nth(2), nth(3)]);
                             unrolled!(V::LANES, |lane| {
