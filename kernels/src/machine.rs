@@ -33,6 +33,17 @@ pub struct Machine {
     pub before_mesh_bytes: Option<usize>,
 }
 
+/// Whose caches and memory a job meets. Holding a CPU to AVX2 does not change them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Core {
+    /// AMD's before AVX-512.
+    Zen3,
+    /// AMD's from then on.
+    Zen4,
+    /// Intel's, and all that nothing was measured on.
+    Other,
+}
+
 impl Machine {
     /// This computer.
     pub fn detect() -> Self {
@@ -50,6 +61,15 @@ impl Machine {
             }
         });
         *DETECTED
+    }
+
+    pub(crate) fn core(&self) -> Core {
+        match self.isa {
+            _ if self.is_intel => Core::Other,
+            Isa::Avx2 if !self.has_vbmi => Core::Zen3,
+            Isa::Avx2 | Isa::Avx512 => Core::Zen4,
+            _ => Core::Other,
+        }
     }
 
     /// The instruction set that permutes bytes: before VBMI, AVX-512 cannot.
@@ -82,4 +102,28 @@ fn cache_bytes(index: usize) -> Option<usize> {
     let text = fs::read_to_string(path).ok()?;
     let kib: usize = text.trim().strip_suffix('K')?.parse().ok()?;
     Some(kib << 10)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_core_is_known_whatever_it_is_held_to() {
+        for (isa, has_vbmi, is_intel, core) in [
+            (Isa::Avx2, false, false, Core::Zen3),
+            (Isa::Avx2, true, false, Core::Zen4),
+            (Isa::Avx512, true, false, Core::Zen4),
+            (Isa::Avx2, false, true, Core::Other),
+            (Isa::Neon, false, false, Core::Other),
+        ] {
+            let machine = Machine {
+                isa,
+                has_vbmi,
+                is_intel,
+                ..Machine::detect()
+            };
+            assert_eq!(machine.core(), core, "{machine:?}");
+        }
+    }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::kernel::{Buffers, Kernel};
-use crate::machine::LINE;
+use crate::machine::{Core, LINE};
 use crate::pieces::{Block, Extent, Loop, Piece, Walk};
 use crate::planner::{Blocking, Built, Candidate, Family, Order, Recipe, Stores, Target};
 use crate::simd::{Vector, kernel, opaque, unrolled, with_vector};
@@ -80,10 +80,20 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
         width @ ..=MOVE if width.is_power_of_two() => 1.0,
         width => 1.45 + 0.05 * width.div_ceil(MOVE).saturating_sub(2) as f32,
     };
+    // Each pass then writes only a part of every line: `reorder f32 1x64x32x32 aBcd8b aBcd16b`.
+    let moves = if swaps && piece.width < LINE {
+        1.25 * moves
+    } else {
+        moves
+    };
     let per_run = moves + 1.5 / inner + 20.0 / (first.count * second.count) as f32;
     // It neither streams nor prefetches, but nothing streams runs that are shorter than a line
     // and lie apart.
-    let could_stream = piece.width >= LINE || first.dst == piece.width;
+    let has_lines = match target.machine.core() {
+        Core::Zen4 => piece.width.is_multiple_of(LINE) && first.dst.is_multiple_of(LINE),
+        _ => piece.width >= LINE,
+    };
+    let could_stream = has_lines || first.dst == piece.width;
     let penalty = if target.in_memory && could_stream {
         3.0
     } else {

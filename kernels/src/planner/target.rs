@@ -1,7 +1,6 @@
 //! The choices that hold for a whole job: its threads, and whether it runs out of main memory.
 
-use crate::Isa;
-use crate::machine::{LINE, Machine};
+use crate::machine::{Core, LINE, Machine};
 
 /// Bytes read and written that are worth a thread: with less, handing them over takes as long
 /// as `copy f32 1x16x32x32 abcd` does.
@@ -32,7 +31,7 @@ impl Target {
         // last-level cache. On Zen, the survey's reorders put that at two fifths, and copies on two
         // threads at a half; on a mesh, the suite `reference` at about one and a half times each
         // thread's second level. But a reader of the output then loses more than the move gains.
-        let is_zen = !machine.is_intel && matches!(machine.isa, Isa::Avx2 | Isa::Avx512);
+        let is_zen = machine.core() != Core::Other;
         let cached = match is_zen && !read_next {
             true if threads == 1 => machine.cache_bytes / 5 * 2,
             true => machine.cache_bytes / 2,
@@ -57,6 +56,7 @@ impl Target {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Isa;
 
     #[test]
     fn zen_streams_early_unless_the_output_is_read_next() {

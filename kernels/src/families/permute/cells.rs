@@ -119,10 +119,10 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
         // It neither streams nor prefetches.
         let factor = passes * waste * if target.in_memory { 1.5 } else { 1.0 };
         let factor = factor * super::conflict_penalty(&cell.inner);
-        let most = (to_beat / factor - 1.2) as usize;
+        let most = (to_beat / factor - 1.35) as usize;
         let terms = (most > 0).then(|| cell.windows(most).needed(&cell.sources()))??;
         let recipe = Recipe::new(FAMILY.name, ("loads", terms), Stores::Cached);
-        Some((recipe, (1.2 + terms as f32) * factor))
+        Some((recipe, (1.35 + terms as f32) * factor))
     };
     Vec::from_iter(candidate())
 }

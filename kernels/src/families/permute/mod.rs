@@ -11,7 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Isa;
-use crate::machine::{LANE, LINE, WAY_BYTES, WAYS};
+use crate::machine::{Core, LANE, LINE, WAY_BYTES, WAYS};
 use crate::pieces::{Loop, Pattern, Piece, Repeat, gcd};
 use crate::planner::{Built, Candidate, Family, Order, Recipe, Stores, Target};
 use crate::simd::with_vector;
@@ -56,7 +56,8 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
     };
     let stream = target.in_memory && pattern.keeps_alignment();
     // Single lines that are streamed whole pages apart all go to one memory channel.
-    let one_channel = |line: &usize| isa == Isa::Avx2 && line.is_multiple_of(WAY_BYTES);
+    let is_zen3 = target.machine.core() == Core::Zen3;
+    let one_channel = |line: &usize| is_zen3 && line.is_multiple_of(WAY_BYTES);
     let in_runs = stream && pattern.lines()[1..].iter().any(one_channel);
     // Each line's pass over a block has a start-up of its own, and the last pattern is moved back.
     let (steps, lines) = (pattern.repeat().steps as f32, pattern.line_count() as f32);

@@ -3,7 +3,7 @@
 //! | Planning | | Running | |
 //! |---|---|---|---|
 //! | `shape` | the two axes, and the tiles that fit them | `blocks`, `staged`, `banded` | a block, directly or through scratch |
-//! | `estimate` | what to choose | `sweep`, `prefetch` | the loops over its tiles |
+//! | `estimate`, `traversal` | which tile, and in what order | `sweep`, `prefetch` | the loops over its tiles |
 //! | `grid`, `axis` | a recipe to tables and blocks | `tiles`, `halves`, `pixels` | one tile |
 
 mod axis;
@@ -19,6 +19,7 @@ mod shape;
 mod staged;
 mod sweep;
 mod tiles;
+mod traversal;
 
 use crate::planner::Family;
 
