@@ -169,7 +169,8 @@ impl Pipeline {
                     ))
                 }
                 Action::Split | Action::Interleave => {
-                    let (_, kernel, row, bundle) = fused(&region, &block, isa)?;
+                    let (_, kernel, row, bundle) =
+                        fused(&region, &block, target.machine.permute_isa())?;
                     nest.loops.retain(|each| Some(each.index) != bundle);
                     nest.loops.sort_by_key(|each| each.index != row);
                     Stage::Rows(RowStage::new(kernel, nest, 1, None, stream))

@@ -9,7 +9,7 @@ use super::pipeline::Pipeline;
 use super::region::{DST, Region, SCALE, SRC};
 use super::rows::{RowKernel, SHORTEST_CHANNEL_ROW};
 use crate::Isa;
-use crate::machine::{LINE, WAY_BYTES};
+use crate::machine::{Core, LINE, WAY_BYTES};
 use crate::pieces::{Extent, Piece, Walk};
 use crate::planner::{Blocking, Built, Candidate, Family, Order, Recipe, Stores, Target};
 
@@ -28,6 +28,9 @@ const SHORTEST_ROW: usize = 16;
 /// The bytes of source rows, of destination rows, and of a scratch block. With half as large a block,
 /// setting the stages up slows `convert f32 bf16 4x96x56x56 abcd aBcd16b`.
 const CACHED_BLOCK: [usize; 3] = [2 << 10, 2 << 10, 16 << 10];
+
+/// Zen 4 gains by fewer blocks, though they spill to the second level: `convert f32 bf16 32x192x11x13 abcd acdb`.
+const LARGE_CACHED_BLOCK: [usize; 3] = [4 << 10, 4 << 10, 32 << 10];
 
 /// Streamed rows may be shorter than prefetched ones: `convert bf16 f32 32x256x28x28 acdb abcd`. The
 /// block outgrows the first-level cache, which costs less than short rows do in memory:
@@ -116,7 +119,7 @@ fn unpacked(dtype: DType) -> DType {
 }
 
 /// The one kernel that takes a block from the source's layout to the destination's, if there is one.
-/// With it come the region's loop that its rows run along, and any that it takes in besides.
+/// `isa` is the one that permutes bytes. With it come the region's loop that its rows run along, and any that it takes in besides.
 pub fn fused(
     region: &Region,
     block: &Block,
@@ -216,10 +219,10 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     };
     let (from, to) = (region.job.from, region.job.to);
     let blocking = Blocking {
-        bytes: if target.in_memory {
-            STREAMED_BLOCK
-        } else {
-            CACHED_BLOCK
+        bytes: match target.machine.core() {
+            _ if target.in_memory => STREAMED_BLOCK,
+            Core::Zen4 => LARGE_CACHED_BLOCK,
+            _ => CACHED_BLOCK,
         },
         order: if from.bits() > to.bits() {
             Order::Source
@@ -228,7 +231,7 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
         },
     };
     let candidate = |side: usize| {
-        let route = Route::new(region, side, blocking, false, target.machine.isa);
+        let route = Route::new(region, side, blocking, false, target.machine.permute_isa());
         let is_long = route.block.row_bytes(DST, to) >= 2 * LINE;
         let stream = target.in_memory && is_long && can_stream(region);
         // The prefetchers of other CPUs than Intel's need no help with long rows.
@@ -260,7 +263,13 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     );
     blocking.bytes[2] = blocking.bytes[2].min(2 * STREAMED_BLOCK[2]);
     let pipeline = loop {
-        let route = Route::new(region, side, blocking, is_staged, target.machine.isa);
+        let route = Route::new(
+            region,
+            side,
+            blocking,
+            is_staged,
+            target.machine.permute_isa(),
+        );
         match Pipeline::new(region, route, stream, prefetch, target) {
             Some(pipeline) if stream && !is_staged && !pipeline.streams_whole_lines() => {
                 is_staged = true

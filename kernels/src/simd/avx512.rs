@@ -36,6 +36,21 @@ impl Avx512 {
         Self(_mm512_maskz_loadu_epi8(u64::MAX >> (64 - len), from.cast()))
     }
 
+    /// Words that rise from `first` by `step`.
+    #[inline(always)]
+    pub unsafe fn ramp(first: i32, step: i32) -> Self {
+        let indices = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+        let steps = _mm512_mullo_epi32(indices, _mm512_set1_epi32(step));
+        Self(_mm512_add_epi32(steps, _mm512_set1_epi32(first)))
+    }
+
+    /// The unsigned bytes that the words of `picks` name, as `f32`. Needs VBMI.
+    #[inline(always)]
+    pub unsafe fn widen_picked_bytes(self, picks: Self) -> Self {
+        let words = _mm512_maskz_permutexvar_epi8(0x1111_1111_1111_1111, picks.0, self.0);
+        Self(_mm512_castps_si512(_mm512_cvtepi32_ps(words)))
+    }
+
     /// The bytes that `picks` name among the 128 of both vectors. Needs VBMI.
     #[inline(always)]
     pub unsafe fn pick_from_both(self, other: Self, picks: Self) -> Self {

@@ -299,6 +299,8 @@ fn structures_that_random_conversions_seldom_reach() {
         "f32 u4 600x1000 ab ab scale=600x10 shift=1",
         "s8 bf16 2x5x9x37 acdb abcd shift=channel flip=d",
         "u8 f32 3x44 ab ab flip=b",
+        "u8 bf16 1x4x3x32 acdb abcd scale=channel flip=d",
+        "u8 f16 1x2x1x4099 acdb abcd shift=channel",
         "bf16 u8 2x70x33 acb abc scale=2x1x1 flip=c",
         "bf16 f32 3x2x70 acb abc",
         "f32 s8 3x333 ab ab scale=3x1 flip=b",

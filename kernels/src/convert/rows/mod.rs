@@ -10,6 +10,8 @@ mod bytes;
 mod channels;
 #[cfg(target_arch = "x86_64")]
 mod lookup;
+#[cfg(target_arch = "x86_64")]
+mod pixels;
 mod reverse;
 mod value;
 mod vectors;
@@ -180,9 +182,11 @@ impl RowKernel {
     }
 
     /// This conversion from elements that lie `stride` apart, if there is code for that. Rows must
-    /// have [`SHORTEST_CHANNEL_ROW`] elements.
+    /// have [`SHORTEST_CHANNEL_ROW`] elements, and AVX-512 must have VBMI.
     pub fn splitting(self, stride: isize, isa: Isa) -> Option<Self> {
         let code = with_lanes!(isa, split_code(self.from, self.to, stride))??;
+        #[cfg(target_arch = "x86_64")]
+        let code = pixels::split_code(self.from, self.to, stride, isa).unwrap_or(code);
         (self.varies() == [false; 2] && !self.moves_bits()).then(|| Self {
             access: Access::Strided(stride, Window::both(self.from, stride)),
             can_stream: true,

@@ -7,6 +7,15 @@ use crate::kernel::put;
 use crate::simd::avx2::Avx2;
 use crate::simd::avx512::Avx512;
 
+/// The high halves of the words of two vectors.
+static ODD_HALVES: [u16; 32] = {
+    let (mut picks, mut i) = ([0; 32], 0);
+    while i < picks.len() {
+        (picks[i], i) = (2 * i as u16 + 1, i + 1);
+    }
+    picks
+};
+
 impl Cast for Avx512 {
     const GROUP: usize = 2;
 
@@ -43,7 +52,7 @@ impl Cast for Avx512 {
     #[inline(always)]
     unsafe fn narrow_group<const T: Type>(
         [a, b, ..]: [Self; 4],
-        _: bool,
+        may_be_nan: bool,
         to: *mut u8,
         stream: bool,
     ) {
@@ -53,6 +62,15 @@ impl Cast for Avx512 {
                 to,
                 stream,
             ),
+            16 if T == BF16 => {
+                let high_halves = _mm512_loadu_si512(ODD_HALVES.as_ptr().cast());
+                let (a, b) = (rounded_bf16(a, may_be_nan), rounded_bf16(b, may_be_nan));
+                put(
+                    Self(_mm512_permutex2var_epi16(a, high_halves, b)),
+                    to,
+                    stream,
+                );
+            }
             16 => {
                 let low = _mm512_castsi256_si512(halves::<T>(a));
                 put(
@@ -97,6 +115,20 @@ unsafe fn halves<const T: Type>(vector: Avx512) -> __m256i {
     }
 }
 
+/// Each element rounded, in the high half of its word.
+#[inline(always)]
+unsafe fn rounded_bf16(Avx512(raw): Avx512, may_be_nan: bool) -> __m512i {
+    let is_odd = _mm512_test_epi32_mask(raw, _mm512_set1_epi32(0x1_0000));
+    let below_half = _mm512_add_epi32(raw, _mm512_set1_epi32(0x7fff));
+    let rounded = _mm512_mask_add_epi32(below_half, is_odd, raw, _mm512_set1_epi32(0x8000));
+    if !may_be_nan {
+        return rounded;
+    }
+    let floats = _mm512_castsi512_ps(raw);
+    let is_nan = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(floats, floats);
+    _mm512_mask_or_epi32(rounded, is_nan, raw, _mm512_set1_epi32(0x40_0000))
+}
+
 /// Each element rounded, in a word that narrowing finishes.
 #[inline(always)]
 unsafe fn words<const T: Type>(Avx512(raw): Avx512) -> __m512i {
@@ -104,12 +136,7 @@ unsafe fn words<const T: Type>(Avx512(raw): Avx512) -> __m512i {
     let is_number = _mm512_cmp_ps_mask::<_CMP_ORD_Q>(floats, floats);
     // The cast gives `i32::MIN` on overflow, which is `2^31` as an unsigned number.
     match T {
-        BF16 => {
-            let odd = _mm512_and_si512(_mm512_srli_epi32::<16>(raw), _mm512_set1_epi32(1));
-            let below_half = _mm512_add_epi32(raw, _mm512_set1_epi32(0x7fff));
-            let quiet = _mm512_or_si512(raw, _mm512_set1_epi32(0x40_0000));
-            _mm512_srli_epi32::<16>(_mm512_mask_add_epi32(quiet, is_number, below_half, odd))
-        }
+        BF16 => _mm512_srli_epi32::<16>(rounded_bf16(Avx512(raw), true)),
         // `max` gives its second operand for NaN.
         U8 => _mm512_cvtps_epi32(_mm512_max_ps(floats, _mm512_setzero_ps())),
         S8 => _mm512_maskz_cvtps_epi32(is_number, _mm512_min_ps(floats, _mm512_set1_ps(127.0))),
