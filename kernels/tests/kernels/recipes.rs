@@ -36,7 +36,7 @@ fn planes() -> impl Strategy<Value = (Descriptor, Descriptor)> {
     let dims = (
         2..4usize,
         select(vec![2, 3, 4, 6, 9, 16, 21, 64, 70]),
-        select(vec![64, 256, 300, 512]),
+        select(vec![64, 256, 300, 512, 1024]),
     );
     let gaps = vec(select(vec![0, 0, 0, 0, 4, 64]), 4);
     (dtype(), dims, gaps, any::<bool>()).prop_map(|(dtype, (planes, rows, len), gaps, back)| {
@@ -247,6 +247,21 @@ fn missed(reached: &BTreeSet<String>) -> Vec<String> {
         }
     }
     missed
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    /// Only the scratch block then cuts rows, within blocks of several planes. Random detours
+    /// seldom get there with a destination that starts on a line.
+    #[test]
+    fn planes_are_staged_in_the_largest_blocks((from, to) in planes(), machine in machine(), tile in any::<Index>()) {
+        let plan = Plan::reorder(&from, &to, &Options::default().with_machine(machine)).unwrap();
+        for runners_up in [vec![], vec![tile]] {
+            let detour = Detour { runners_up, threads: 1, block: Some([262_144; 3]), stores: Some("staged") };
+            check(&detour.follow(plan.clone()), Some(&from), &to, [Edge::Back, Edge::Front(0)]);
+        }
+    }
 }
 
 proptest! {
