@@ -48,7 +48,7 @@ def test_a_saved_run_is_like_the_commands(run: lb.Run, tmp_path: Path) -> None:
     assert "<svg" in run.save(tmp_path / "new" / "run").read_text()
     with open(tmp_path / "new" / "run" / "results.csv", newline="") as file:
         assert next(csv.reader(file)) == list(run.rows[0])
-    assert "idle" in command("report", tmp_path / "new" / "run").stdout
+    assert "idle" in command("report", tmp_path / "new" / "run", "--out", tmp_path / "again").stdout
     with pytest.raises(FileExistsError):
         run.save(str(tmp_path / "new" / "run"))
 
