@@ -53,6 +53,12 @@ impl Change<'_> {
     fn exceeds(&self, limit: f64) -> bool {
         self.size().abs() > limit && (self.ratio.low > 1.0 || self.ratio.high < 1.0)
     }
+
+    /// Whether its whole interval is beyond `limit`, as the gate demands. Two commits are timed
+    /// in different processes, which alone can set them a few percent apart.
+    fn wholly_exceeds(&self, limit: f64) -> bool {
+        self.ratio.low.ln() > limit || self.ratio.high.ln() < -limit
+    }
 }
 
 pub fn trends(history: &History) -> Vec<Trend<'_>> {
@@ -102,7 +108,7 @@ impl<'a> Trend<'a> {
         let limit = (history.threshold_percent / 100.0).ln_1p();
         let (mut steps, mut rest) = (Vec::new(), Vec::new());
         for (index, gap) in gaps.iter().enumerate() {
-            let is_step = gap.exceeds(limit) && !is_gradual(&gaps, index, limit);
+            let is_step = gap.wholly_exceeds(limit) && !is_gradual(&gaps, index, limit);
             if is_step { &mut steps } else { &mut rest }.push(*gap);
         }
         let mut doubts = steps.clone();

@@ -103,3 +103,34 @@ fn a_step_among_commits_that_do_not_build_is_narrowed_to_them() {
     let time = |position| (!(30..33).contains(&position)).then(|| step(31, 1.1, position));
     assert_eq!(steps(&search(1, time)), [(29, 33)]);
 }
+
+#[test]
+fn a_commit_is_not_blamed_for_a_wobble_after_a_step() {
+    let times = [1.0, 1.0, 1.506, 1.591, 1.535];
+    let commit = |(position, value): (usize, f64)| {
+        let (low, high) = (value * 0.99, value * 1.01);
+        let case = Judged {
+            ratio: Some(Estimate { value, low, high }),
+            ..Judged::new(Key::default(), Verdict::Unchanged, "")
+        };
+        Commit {
+            position,
+            cases: vec![case],
+            ..Commit::default()
+        }
+    };
+    let history = History {
+        threshold_percent: 5.0,
+        last: 4,
+        commits: Vec::from_iter(times.into_iter().enumerate().map(commit)),
+    };
+    assert_eq!((steps(&history), creep(&history)), (vec![(1, 2)], None));
+}
+
+#[test]
+fn a_lone_step_just_over_the_threshold_is_found() {
+    for at in 1..64 {
+        let history = search(at as u64, |position| Some(step(at, 1.065, position)));
+        assert_eq!(steps(&history), [(at - 1, at)]);
+    }
+}
