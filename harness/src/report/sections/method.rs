@@ -118,6 +118,7 @@ fn facts(name: &str, run: &Run) -> Vec<(&'static str, String)> {
     let time = units::short_number(settings.time_seconds) + " s a measurement";
     let time = text::when(settings.time_seconds > 0.0, &time);
     let limit = format!("limit version {}", settings.limit_version);
+    let limit = text::when(settings.limit_version > 0, &limit);
     let shard = known("shard", &settings.shard);
     let mut facts = vec![
         ("Run", name.to_owned()),
@@ -134,7 +135,7 @@ fn facts(name: &str, run: &Run) -> Vec<(&'static str, String)> {
         ("System", list(&[&host.kernel, &governor, &pages])),
         ("Build", list(&[&version, &commit, &host.compiler])),
         ("Engines", settings.engines.join(", ")),
-        ("Timing", list(&[time, &limit, &shard])),
+        ("Timing", list(&[time, limit, &shard])),
         ("Started", run.started.clone()),
     ];
     let notes = run.notes.iter().chain(&run.warnings);

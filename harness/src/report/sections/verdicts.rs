@@ -107,11 +107,14 @@ fn conclusion(verdicts: &Verdicts, cases: &[&Judged]) -> String {
             "Passed, as only wrong outputs fail"
         }
         Conclusion::Passed => "Passed",
-        Conclusion::PassedInPart => &format!(
-            "Passed on only {} of {} (--strict would fail)",
-            cases.len() - verdicts.count(Standing::Unproven),
-            units::count(cases.len(), "case")
-        ),
+        Conclusion::PassedInPart => {
+            let applicable = cases.len() - verdicts.count(Standing::NotApplicable);
+            &format!(
+                "Passed on only {} of {} (--strict would fail)",
+                applicable - verdicts.count(Standing::Unproven),
+                units::count(applicable, "case")
+            )
+        }
         Conclusion::Undecided => "Not passed, as cases without evidence fail",
         Conclusion::NothingCompared => "Not passed, as no case could be compared",
         Conclusion::Unfinished => "Not passed, as the run is unfinished",
@@ -238,4 +241,24 @@ fn table(data: &Data, title: &str, verdicts: &Verdicts, cases: &[&Judged]) -> Ta
         .column("interval", |case| Cell::interval(case.ratio, units::change))
         .column("note", |case| case.note.as_str())
         .done()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{Estimate, Key};
+
+    #[test]
+    fn a_case_that_neither_side_runs_is_not_counted_as_passed() {
+        let mut cases = [Verdict::Unchanged, Verdict::Undecided, Verdict::Skipped]
+            .map(|verdict| Judged::new(Key::default(), verdict, ""));
+        cases[0].ratio = Some(Estimate::exact(1.0));
+        cases[2].unsupported = true;
+        let verdicts = Verdicts {
+            cases: cases.into(),
+            ..Verdicts::default()
+        };
+        let said = conclusion(&verdicts, &Vec::from_iter(&verdicts.cases));
+        assert!(said.starts_with("Passed on only 1 of 2 cases"), "{said}");
+    }
 }
