@@ -56,6 +56,9 @@ jobs:
         run: cargo build --release --locked --package layoutbench
 
       - name: Compare with the base
+        env:
+          # Otherwise a change to one function shifts the loops of others within their cache lines.
+          RUSTFLAGS: -C llvm-args=-align-all-functions=6
         run: target/release/layoutbench gate --base "$BASE" --head HEAD --out "$RUNNER_TEMP/gate"
 
       - uses: actions/cache/save@v6

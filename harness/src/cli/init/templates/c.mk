@@ -1,4 +1,5 @@
-CFLAGS ?= -O2 -Wall
+# Functions start on cache lines, so that a change to one does not shift the loops of others.
+CFLAGS ?= -O2 -Wall -falign-functions=64
 
 # Add the sources of your kernels after engine.c.
 libengine.so: engine.c engine.h
