@@ -1,4 +1,4 @@
-# The builds for which .ci/run has no time.
+# The builds for other systems, and for a machine without libhwloc.
 name: other-systems
 
 on:
