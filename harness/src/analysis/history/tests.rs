@@ -3,6 +3,22 @@ use fastrand::Rng;
 use super::*;
 use crate::record::{Judged, Verdict};
 
+/// A commit that was timed to within 1%, or that does not build.
+fn commit(position: usize, time: Option<f64>) -> Commit {
+    let case = time.map(|value| {
+        let (low, high) = (value * 0.99, value * 1.01);
+        Judged {
+            ratio: Some(Estimate { value, low, high }),
+            ..Judged::new(Key::default(), Verdict::Unchanged, "")
+        }
+    });
+    Commit {
+        position,
+        cases: Vec::from_iter(case),
+        ..Commit::default()
+    }
+}
+
 /// Searches 64 commits whose true time is `time`, or which do not build, with 1% of noise.
 fn search(seed: u64, time: impl Fn(usize) -> Option<f64>) -> History {
     let mut rng = Rng::with_seed(seed);
@@ -12,19 +28,8 @@ fn search(seed: u64, time: impl Fn(usize) -> Option<f64>) -> History {
         commits: vec![Commit::default()],
     };
     while let Some(position) = next_position(&history) {
-        let case = time(position).map(|time| {
-            let value = time * (1.0 + 0.01 * (rng.f64() - rng.f64()));
-            let (low, high) = (value * 0.99, value * 1.01);
-            Judged {
-                ratio: Some(Estimate { value, low, high }),
-                ..Judged::new(Key::default(), Verdict::Unchanged, "")
-            }
-        });
-        history.insert(Commit {
-            position,
-            cases: Vec::from_iter(case),
-            ..Commit::default()
-        });
+        let noisy = time(position).map(|time| time * (1.0 + 0.01 * (rng.f64() - rng.f64())));
+        history.insert(commit(position, noisy));
     }
     history
 }
@@ -107,22 +112,11 @@ fn a_step_among_commits_that_do_not_build_is_narrowed_to_them() {
 #[test]
 fn a_commit_is_not_blamed_for_a_wobble_after_a_step() {
     let times = [1.0, 1.0, 1.506, 1.591, 1.535];
-    let commit = |(position, value): (usize, f64)| {
-        let (low, high) = (value * 0.99, value * 1.01);
-        let case = Judged {
-            ratio: Some(Estimate { value, low, high }),
-            ..Judged::new(Key::default(), Verdict::Unchanged, "")
-        };
-        Commit {
-            position,
-            cases: vec![case],
-            ..Commit::default()
-        }
-    };
+    let commits = (0..).zip(times).map(|(at, time)| commit(at, Some(time)));
     let history = History {
         threshold_percent: 5.0,
         last: 4,
-        commits: Vec::from_iter(times.into_iter().enumerate().map(commit)),
+        commits: Vec::from_iter(commits),
     };
     assert_eq!((steps(&history), creep(&history)), (vec![(1, 2)], None));
 }
