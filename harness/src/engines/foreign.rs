@@ -149,6 +149,10 @@ impl Engine for Foreign {
         }))
     }
 
+    fn relocate_code(&self) {
+        self.library.relocate_code();
+    }
+
     fn wake(&self) {
         idle::await_pool();
     }

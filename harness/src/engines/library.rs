@@ -26,6 +26,8 @@ pub(super) enum Namespace {
 pub(super) struct Library {
     handle: ManuallyDrop<libloading::Library>,
     files: Vec<PathBuf>,
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    code: super::code_pages::CodePages,
 }
 
 impl Library {
@@ -37,11 +39,19 @@ impl Library {
         }
     }
 
-    fn new(handle: libloading::Library, files: Vec<PathBuf>) -> Self {
+    fn new(handle: libloading::Library) -> Self {
         Self {
             handle: ManuallyDrop::new(handle),
-            files,
+            files: Vec::new(),
+            #[cfg(all(target_os = "linux", target_env = "gnu"))]
+            code: Default::default(),
         }
+    }
+
+    /// Moves the code in the library's own namespace, but for the C library's, to other pages.
+    pub(super) fn relocate_code(&self) {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        self.code.relocate();
     }
 
     /// The files loaded into the library's own namespace; none if it has no such thing.
@@ -128,7 +138,6 @@ fn open_shared(path: &Path) -> anyhow::Result<Library> {
     };
     Ok(Library::new(
         handle.map_err(|error| anyhow!("{error}"))?.into(),
-        Vec::new(),
     ))
 }
 
@@ -146,6 +155,8 @@ mod glibc {
 
     use anyhow::{Context, bail, ensure};
     use libloading::os::unix::Library;
+
+    use crate::engines::code_pages::CodePages;
 
     /// The first `pthread_key_t` of each namespace.
     ///
@@ -167,10 +178,13 @@ mod glibc {
             unsafe { libc::dlinfo(threads, libc::RTLD_DI_LMID, (&raw mut namespace).cast()) };
         ensure!(failed == 0, "the loader does not name its new namespace");
         skip_keys(threads, *first_key)?;
-        let handle = open_in(namespace, &CString::new(path.as_os_str().as_bytes())?)?;
+        let path = CString::new(path.as_os_str().as_bytes())?;
+        let (handle, code) = CodePages::loaded_by(|| open_in(namespace, &path));
         // SAFETY: `dlmopen` gives the same kind of handle as `dlopen`.
-        let handle = unsafe { Library::from_raw(handle) };
-        Ok(super::Library::new(handle.into(), files_after(threads)))
+        let handle = unsafe { Library::from_raw(handle?) };
+        let mut library = super::Library::new(handle.into());
+        (library.files, library.code) = (files_after(threads), code);
+        Ok(library)
     }
 
     /// The start of `struct link_map` in link.h.

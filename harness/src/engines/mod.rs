@@ -2,6 +2,8 @@
 
 pub(crate) mod activity;
 mod built_in;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod code_pages;
 mod foreign;
 mod idle;
 mod library;
@@ -83,6 +85,9 @@ pub(crate) trait Engine: Send + Sync {
     }
 
     fn plan(&self, case: &Case, setup: &Setup) -> Result<Box<dyn Planned>, Declined>;
+
+    /// Moves the engine's code to other physical pages, if it is a library in a namespace of its own.
+    fn relocate_code(&self) {}
 
     /// Begins a turn.
     fn wake(&self) {}

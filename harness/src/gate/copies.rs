@@ -1,9 +1,12 @@
 //! Loading each side several times, so that the luck of one set of addresses cannot decide.
 //!
 //! New plans and buffer offsets leave a library's code and heap where they are. That alone can keep
-//! one of two identical builds 1 to 2% ahead for as long as the process lives.
+//! one of two identical builds 1 to 2% ahead for as long as the process lives. Copies differ in their
+//! virtual addresses, and each keeps moving its code to other physical pages.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
 
 use anyhow::Result;
 
@@ -16,6 +19,9 @@ const COPIES: usize = 4;
 
 /// From this threshold up, that luck is too small to matter, and each side is loaded once.
 const COARSE_PERCENT: f64 = 3.0;
+
+/// A copy's code stays for this many times what it took to move, so all moves take a tenth of the time.
+const STAY: u32 = 10 * (COPIES * SIDES.len()) as u32;
 
 /// The engines of base and head, and then their rayon paths if both have one.
 pub(crate) fn load(builds: [&Build; 2], threshold_percent: f64) -> Result<Vec<Box<dyn Engine>>> {
@@ -32,8 +38,11 @@ pub(crate) fn load(builds: [&Build; 2], threshold_percent: f64) -> Result<Vec<Bo
         }
     }
     let rotate = |copies| {
-        let plans = AtomicUsize::new(0);
-        Box::new(Rotation { copies, plans }) as _
+        Box::new(Rotation {
+            copies,
+            plans: AtomicUsize::new(0),
+            next_moves: Mutex::new([Instant::now(); COPIES]),
+        }) as _
     };
     Ok(all.into_iter().map(rotate).collect())
 }
@@ -42,11 +51,26 @@ pub(crate) fn load(builds: [&Build; 2], threshold_percent: f64) -> Result<Vec<Bo
 struct Rotation {
     copies: Vec<Box<dyn Engine>>,
     plans: AtomicUsize,
+    /// When each copy's code is due to move.
+    next_moves: Mutex<[Instant; COPIES]>,
 }
 
 impl Rotation {
+    fn index(&self) -> usize {
+        self.plans.load(Relaxed) % self.copies.len()
+    }
+
     fn current(&self) -> &dyn Engine {
-        &*self.copies[self.plans.load(Relaxed) % self.copies.len()]
+        &*self.copies[self.index()]
+    }
+
+    fn move_code_if_due(&self) {
+        let mut next_moves = self.next_moves.lock().expect("moving code does not panic");
+        let (due, start) = (&mut next_moves[self.index()], Instant::now());
+        if start >= *due {
+            self.current().relocate_code();
+            *due = start + STAY * start.elapsed();
+        }
     }
 }
 
@@ -57,6 +81,7 @@ impl Engine for Rotation {
 
     fn prepare(&self, setup: &Setup) -> Result<(), Declined> {
         self.plans.fetch_add(1, Relaxed);
+        self.move_code_if_due();
         self.current().prepare(setup)
     }
 

@@ -321,3 +321,29 @@ fn another_cpu_gets_a_verdict_only_on_request_and_its_numbers_agree() {
         "{line}"
     );
 }
+
+#[test]
+fn a_fine_threshold_does_not_rest_on_the_pages_that_a_file_is_cached_in() {
+    let sandbox = Sandbox::new();
+    // Only code that runs from its file's pages has a slash in its line of the map.
+    sandbox.write(
+        "from_file.c",
+        r#"#include <stdio.h>
+        #include <string.h>
+        int runs_from_file(void) {
+            char line[4096];
+            unsigned long start, end, here = (unsigned long)runs_from_file;
+            FILE *maps = fopen("/proc/self/maps", "r");
+            while (fgets(line, sizeof line, maps) && sscanf(line, "%lx-%lx", &start, &end) && end <= here) {}
+            fclose(maps);
+            return strchr(line, '/') != NULL;
+        }"#,
+    );
+    let flags = "from_file.c '-DON_RUN=int runs_from_file(void); \
+                 if (p->calls == 1 && runs_from_file()) abort()'";
+    sandbox.shell(&[cc_gated("a.so", ""), cc_gated("b.so", flags)].join(";"));
+    let gate = "gate --case 'copy u8 2x8 ab' --base a.so --head b.so --report-only --time 0.1";
+    let run = |flags| sandbox.run(&format!("{gate} {flags}"));
+    run("--threshold 1 --out fine").exits(0);
+    run("--threshold 5 --out coarse").exits(1).prints("crashed");
+}
