@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::kernel::{Buffers, Kernel};
-use crate::machine::{Core, LINE};
-use crate::pieces::{Block, Extent, Loop, Piece, Walk};
+use crate::machine::{Core, LINE, WAY_BYTES, WAYS};
+use crate::pieces::{Block, Extent, Loop, Piece, Walk, rows_in_one_set};
 use crate::planner::{Blocking, Built, Candidate, Family, Order, Recipe, Stores, Target};
 use crate::simd::{Vector, kernel, opaque, unrolled, with_vector};
 
@@ -67,9 +67,18 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     let ([first, second], _) = split(piece);
     // The destination is written in order, unless that makes the inner loop too short to pay.
     let swaps = first.count < 4 && second.count > first.count;
+    // Source rows must stay cached until the rest of their lines is read:
+    // `reorder f32 1x256x56x56 aBcd8b acdb`.
+    let rereads_lines = piece.moves() && !swaps && second.src < LINE;
+    let conflicts =
+        first.src.is_multiple_of(WAY_BYTES / 2) && rows_in_one_set(first.count, first.src) > WAYS;
+    let bytes = match rereads_lines && conflicts {
+        true => [4096, WAYS * piece.width, 8 << 10],
+        false => [1024, 1024, 16 << 10],
+    };
     let recipe = Recipe {
         block: Some(Blocking {
-            bytes: [1024, 1024, 16 << 10],
+            bytes,
             order: Order::Destination,
         }),
         order: Some([Order::Destination, Order::Source][usize::from(swaps)]),

@@ -11,7 +11,7 @@ pub use walk::{Block, Extent, Walk};
 use std::sync::Arc;
 
 use crate::convert::Region;
-use crate::machine::LINE;
+use crate::machine::{LINE, WAY_BYTES};
 
 /// In a table of source offsets: there is no source, write zeros.
 pub const PADDING: usize = usize::MAX;
@@ -191,6 +191,11 @@ pub fn offsets(loops: &[Loop], stride: impl Fn(&Loop) -> usize) -> Vec<usize> {
         }
     }
     table
+}
+
+/// How many of `rows` that lie `stride` bytes apart fall into one set of the first-level cache.
+pub fn rows_in_one_set(rows: usize, stride: usize) -> usize {
+    rows.div_ceil(WAY_BYTES / gcd(stride, WAY_BYTES))
 }
 
 pub fn gcd(a: usize, b: usize) -> usize {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use crate::Isa;
 use crate::machine::{Core, LANE, LINE, WAY_BYTES, WAYS};
-use crate::pieces::{Loop, Pattern, Piece, Repeat, gcd};
+use crate::pieces::{Loop, Pattern, Piece, Repeat, rows_in_one_set};
 use crate::planner::{Built, Candidate, Family, Order, Recipe, Stores, Target};
 use crate::simd::with_vector;
 use lines::{Lines, lines_for};
@@ -87,7 +87,7 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
 fn conflict_penalty(loops: &[Loop]) -> f32 {
     let in_one_set = |each: &Loop| match each.src {
         ..LINE => 1,
-        stride => each.valid.div_ceil(WAY_BYTES / gcd(stride, WAY_BYTES)),
+        stride => rows_in_one_set(each.valid, stride),
     };
     if loops.iter().map(in_one_set).product::<usize>() > WAYS {
         3.0
