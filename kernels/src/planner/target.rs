@@ -28,15 +28,12 @@ impl Target {
             useful => limit().clamp(1, useful),
         };
         // In a sweep of copies, streaming overtakes ordinary stores at about four fifths of the
-        // last-level cache. On Zen, the survey's reorders put that at two fifths, and copies on two
-        // threads at a half; on a mesh, the suite `reference` at about one and a half times each
-        // thread's second level. But a reader of the output then loses more than the move gains.
-        let is_zen = machine.core() != Core::Other;
-        let cached = match is_zen && !read_next {
-            true if threads == 1 => machine.cache_bytes / 5 * 2,
-            true => machine.cache_bytes / 2,
-            false => machine.cache_bytes / 5 * 4,
-        };
+        // last-level cache. On Zen, the survey's reorders put that at two fifths for one thread,
+        // which alone can stream as fast as several; on a mesh, the suite `reference` at about one
+        // and a half times each thread's second level. But a reader of the output then loses more
+        // than the move gains.
+        let streams_early = machine.core() != Core::Other && threads == 1 && !read_next;
+        let cached = machine.cache_bytes / 5 * if streams_early { 2 } else { 4 };
         let exceeds_own = |own: usize| !read_next && bytes / threads > own / 2 * 3;
         Self {
             machine,
@@ -59,7 +56,7 @@ mod tests {
     use crate::Isa;
 
     #[test]
-    fn zen_streams_early_unless_the_output_is_read_next() {
+    fn zen_streams_early_on_one_thread_unless_the_output_is_read_next() {
         let machine = Machine {
             isa: Isa::Avx2,
             has_vbmi: false,
@@ -70,6 +67,8 @@ mod tests {
         let streams =
             |mib: usize, read_next| Target::new(machine, mib << 20, read_next, || 1).in_memory;
         assert!(!streams(12, false) && streams(13, false) && !streams(13, true));
+        let on_two = |mib: usize| Target::new(machine, mib << 20, false, || 2).in_memory;
+        assert!(!on_two(25) && on_two(26));
     }
 
     #[test]
