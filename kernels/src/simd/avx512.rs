@@ -36,6 +36,23 @@ impl Avx512 {
         Self(_mm512_maskz_loadu_epi8(u64::MAX >> (64 - len), from.cast()))
     }
 
+    /// A bit for each of its eight 64-bit words that is not `value`.
+    #[inline(always)]
+    pub unsafe fn differ_from(self, value: usize) -> u8 {
+        _mm512_cmpneq_epi64_mask(self.0, _mm512_set1_epi64(value as i64))
+    }
+
+    /// Stores the elements of `E` bytes whose bits are set in `mask`, and touches no others.
+    #[inline(always)]
+    pub unsafe fn store_masked<const E: usize>(self, to: *mut u8, mask: u64) {
+        match E {
+            1 => _mm512_mask_storeu_epi8(to.cast(), mask, self.0),
+            2 => _mm512_mask_storeu_epi16(to.cast(), mask as u32, self.0),
+            4 => _mm512_mask_storeu_epi32(to.cast(), mask as u16, self.0),
+            _ => _mm512_mask_storeu_epi64(to.cast(), mask as u8, self.0),
+        }
+    }
+
     /// Words that rise from `first` by `step`.
     #[inline(always)]
     pub unsafe fn ramp(first: i32, step: i32) -> Self {

@@ -49,6 +49,17 @@ fn planes() -> impl Strategy<Value = (Descriptor, Descriptor)> {
     })
 }
 
+/// Pixels into planes whose short rows have gaps between them.
+fn pitched_rows() -> impl Strategy<Value = (Descriptor, Descriptor)> {
+    let dims = (1..3usize, 4..70usize, 1..12usize, 2..20usize);
+    (dtype(), dims, 1..9usize, 0..3usize).prop_map(|(dtype, (n, c, h, w), gap, more_rows)| {
+        let (dims, pitch) = ([n, c, h, w], w + gap);
+        let plane = (h + more_rows) * pitch;
+        let to = Descriptor::strided(dtype, &dims, &[c * plane, plane, pitch, 1]);
+        (Descriptor::new(dtype, &dims, "acdb").unwrap(), to.unwrap())
+    })
+}
+
 /// A source with some strides of 0.
 fn broadcast() -> impl Strategy<Value = (Descriptor, Descriptor)> {
     (tensor(6_000), any::<[bool; 5]>()).prop_map(|(to, repeats)| {
@@ -161,7 +172,8 @@ fn paths(plan: &Plan, dst: Edge) -> Vec<String> {
 #[test]
 fn random_recipes_on_random_machines_agree_and_reach_every_path() {
     let reached = RefCell::new(BTreeSet::new());
-    let layouts = prop_oneof![6 => pair(6_000), 5 => planes(), 1 => broadcast()];
+    let layouts =
+        prop_oneof![6 => pair(6_000), 5 => planes(), 1 => broadcast(), 1 => pitched_rows()];
     let zero_pads = proptest::bool::weighted(0.1);
     let cases = (layouts, zero_pads, machine(), detour(), [edge(), edge()]);
     // The more instruction sets a CPU has, the more batches it takes.
@@ -233,7 +245,11 @@ fn missed(reached: &BTreeSet<String>) -> Vec<String> {
         }
         wanted.extend(match isa {
             Isa::Avx2 => &["permute broadcast cached", "transpose vectors cached"][..],
-            Isa::Avx512 => &["transpose halves cached", "transpose halves streamed"],
+            Isa::Avx512 => &[
+                "transpose halves cached",
+                "transpose halves streamed",
+                "transpose masked cached",
+            ],
             _ => &[],
         });
         for path in wanted {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::banded::run_banded;
 use super::grid::{Grid, Nest};
 use super::prefetch::Prefetcher;
+use super::shape::Shape;
 use super::staged::run_staged;
 use super::sweep::Start;
 use super::tiles::{Place, RAGGED};
@@ -19,7 +20,9 @@ impl Grid {
     pub fn fits(&self, buffers: Buffers, Block { src, dst, x, y, z }: &Block) -> bool {
         let Nest { width, y_step, .. } = self.nest;
         let src_end = src + (z.end - 1) * self.z.src + (x.end - 1) * self.x_step + 1;
-        let dst_end = dst + (z.end - 1) * self.z.dst + (y.end - 1) * y_step + width;
+        let is_written = |&y: &usize| self.shape != Shape::Masked || self.y.offset(y) != PADDING;
+        let last = y.clone().rfind(is_written).unwrap_or(y.start);
+        let dst_end = dst + (z.end - 1) * self.z.dst + last * y_step + width;
         let sources = y.clone().map(|y| self.y.offset(y));
         (sources.filter(|&row| row != PADDING)).all(|row| row + src_end <= buffers.src_bytes)
             && (x.clone()).all(|x| self.x.offset(x) + dst_end <= buffers.dst_bytes)
@@ -45,8 +48,7 @@ impl Kernel for Grid {
         }
         walk.for_each(blocks, |block, next| {
             debug_assert!(self.fits(buffers, &block));
-            let ahead = (self.prefetch > 0)
-                .then(|| Prefetcher::new(self, buffers.src, next, self.prefetch));
+            let ahead = (self.prefetch > 0).then(|| Prefetcher::both_sides(self, buffers, next));
             let (base, rows) = self.x.at(block.x.start);
             let within = block.y.start * self.nest.y_step + block.z.start * self.z.dst;
             // SAFETY: these are the block's own destination rows, whose lines are streamed only if

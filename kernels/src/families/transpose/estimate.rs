@@ -3,18 +3,17 @@
 use super::shape::{MOST_WORDS, Shape, Tiling};
 use crate::Isa;
 use crate::machine::{Core, LANE, LINE, Machine, WAY_BYTES, WAYS};
-use crate::pieces::{Loop, Piece, gcd, length};
+use crate::pieces::{Loop, Piece, gcd, length, rows_in_one_set};
 use crate::planner::{Candidate, Stores, Target};
 
 pub fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
-    let Some(axes) = Tiling::new(piece) else {
-        return Vec::new();
+    let of_axes = |axes: Tiling| {
+        axes.shapes(&target.machine).map(move |shape| {
+            let recipe = axes.clone().with_shape(shape).recipe(piece, target);
+            (recipe, axes.estimate(shape, recipe.stores, target))
+        })
     };
-    let candidate = |shape: Shape| {
-        let recipe = axes.clone().with_shape(shape).recipe(piece, target);
-        (recipe, axes.estimate(shape, recipe.stores, target))
-    };
-    axes.shapes(&target.machine).map(candidate).collect()
+    Tiling::all(piece).flat_map(of_axes).collect()
 }
 
 impl Tiling {
@@ -30,6 +29,7 @@ impl Tiling {
                 return 2.0 * unused * self.core_penalty(shape, stores, target);
             }
             Shape::Halves(_) => 1.8,
+            Shape::Masked => 2.9 * self.y[0].count as f32 / self.y[0].valid as f32,
             Shape::Gather => 2.8,
             Shape::Vectors if length(&self.x) < across => 2.9,
             Shape::Vectors => 1.9,
@@ -84,7 +84,24 @@ impl Tiling {
         let splits_stores = length(&self.y) * self.width >= LINE
             && self.width < LANE
             && self.x.iter().any(|each| !each.dst.is_multiple_of(vector));
-        match (target.machine.core(), shape) {
+        let reads_lines = self.y[0].src.is_multiple_of(LINE);
+        let is_even = self.x.len() + self.y.len() == 2;
+        let alignment = match (target.machine.core(), shape) {
+            // Short loads span fewer lines: `reorder f32 1x21x14x14 abcd acdb`.
+            (Core::Zen4, Shape::Halves(_))
+                if is_even && !reads_lines && stores == Stores::Cached =>
+            {
+                1.25
+            }
+            // Long ones span none here: `reorder f32 41x39x2x9x16 abcde eadcb`.
+            (Core::Zen4, Shape::Vectors)
+                if vector == LINE && reads_lines && !self.follows_source() =>
+            {
+                1.25
+            }
+            _ => 1.0,
+        };
+        let own = match (target.machine.core(), shape) {
             // Its stores come in one burst: `reorder bf16 16x256x52x51 abcd acdb`.
             (Core::Zen3, Shape::Lines(17..)) if stores == Stores::Streamed => 1.35,
             // Fewer of its stores span two lines: `reorder s8 8x80x14x14 abcd acdb`.
@@ -96,7 +113,8 @@ impl Tiling {
             // Its masked loads are slow here: `reorder s8 4x5x112x112 acdb abcd`.
             (Core::Zen4, Shape::Packed) => 1.3,
             _ => 1.0,
-        }
+        };
+        alignment * own
     }
 
     /// What padding, and the way that rows fall into the first-level cache, multiply a cost by.
@@ -108,7 +126,7 @@ impl Tiling {
         let stored = set_conflicts(x, if is_cached { across } else { 1 }, |each| each.dst);
         // Rows that are read a part of a line at a time must stay until the next part is.
         let reread = match shape {
-            Shape::Halves(_) | Shape::Gather if loaded > WAYS => 2.0,
+            Shape::Halves(_) | Shape::Masked | Shape::Gather if loaded > WAYS => 2.0,
             Shape::Halves(_) | Shape::Gather if !self.follows_source() && length(x) > across => 1.2,
             // Halves gain by splitting fewer loads, which aligned rows never do.
             Shape::Halves(_) if y[0].src.is_multiple_of(LINE) => 1.15,
@@ -137,7 +155,7 @@ pub fn set_conflicts(axis: &[Loop], rows: usize, stride: impl Fn(&Loop) -> usize
     let (mut left, mut in_one_set) = (rows, 1);
     for each in axis {
         let steps = each.valid.min(left);
-        in_one_set *= steps.div_ceil(WAY_BYTES / gcd(stride(each), WAY_BYTES));
+        in_one_set *= rows_in_one_set(steps, stride(each));
         left = left.div_ceil(each.count);
     }
     in_one_set

@@ -46,6 +46,8 @@ pub struct Grid {
     pub staging: Option<Staging>,
     /// The lines of the next block's source that each tile asks for.
     pub prefetch: usize,
+    /// Those of its destination, if it prefetches and stores into the caches.
+    pub destination_prefetch: usize,
 }
 
 /// Three nested loops over tiles.
@@ -98,9 +100,11 @@ pub struct Staging {
 }
 
 pub fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
-    let axes = Tiling::new(piece)?;
-    let shape = (axes.shapes(&target.machine)).find(|shape| shape.name() == recipe.tile)?;
-    (axes.with_shape(shape)).build(piece, recipe, target.machine.isa)
+    let axes = Tiling::all(piece).find_map(|axes| {
+        let shape = (axes.shapes(&target.machine)).find(|shape| shape.name() == recipe.tile)?;
+        Some(axes.with_shape(shape))
+    })?;
+    axes.build(piece, recipe, target.machine.isa)
 }
 
 impl Tiling {
@@ -184,10 +188,23 @@ impl Tiling {
             stream,
             staging,
             prefetch: if recipe.prefetch? { lines_per_tile } else { 0 },
+            destination_prefetch: self.stored_lines(&x, y_block),
             x,
             y,
         };
         Some((Walk::new(piece, &self.outer, &extents), Arc::new(grid)))
+    }
+
+    /// The destination lines that a tile touches on average; 0 if its rows skip lines.
+    fn stored_lines(&self, rows: &Axis, y_block: usize) -> usize {
+        let ((across, down), y_step) = (self.shape.tile(self.width), self.y[0].dst);
+        if y_step > self.width.max(LINE) {
+            return 0;
+        }
+        // A row that starts within a line touches one more.
+        let bytes = y_block * y_step;
+        let touched = bytes + if rows.steps_by(bytes) { 0 } else { LINE };
+        (touched * across).div_ceil(LINE * y_block.div_ceil(down))
     }
 
     /// Source bytes between neighbours along x, and destination bytes along y.
@@ -211,9 +228,7 @@ impl Tiling {
         let mut y_block = y_block.max(elements / x_len);
         let is_banded = self.is_banded(stores, tiles_follow);
         if self.stages(stores) && !is_banded {
-            // The last tile each way may almost double a strip and add a line to its rows, and the
-            // overlap adds another.
-            y_block = y_block.min((STAGING_BYTES / 2 / across - 2 * LINE) / self.width);
+            y_block = y_block.min(self.longest_staged_row() / self.width);
         }
         let y = Extent::new(y_len, y_block, down);
         let mut x_block = x_block.max(elements / y.longest());
@@ -259,7 +274,7 @@ impl Tiling {
             | Shape::Halves(_)
             | Shape::Gather
             | Shape::Deinterleave(_) => on_lines(row_bytes) && step_by_lines(&self.x),
-            Shape::Scatter | Shape::Vectors | Shape::Interleave(_) => false,
+            Shape::Scatter | Shape::Vectors | Shape::Masked | Shape::Interleave(_) => false,
             Shape::Scalar(_) => on_lines(self.width) && step_by_lines(&piece.loops),
         };
         rows_on_lines && on_lines(piece.dst) && step_by_lines(&self.outer)
@@ -270,6 +285,12 @@ impl Tiling {
         stores != Stores::Cached && self.can_stage()
     }
 
+    /// In bytes. The last tile each way may almost double a strip and add a line to its rows, and
+    /// the overlap adds another.
+    pub fn longest_staged_row(&self) -> usize {
+        STAGING_BYTES / 2 / self.shape.tile(self.width).0 - 2 * LINE
+    }
+
     /// Whether each destination row starts where the one before it ends.
     pub fn rows_follow(&self) -> bool {
         matches!(self.x[..], [only] if only.dst == length(&self.y) * self.width)
@@ -277,7 +298,8 @@ impl Tiling {
 
     /// Whether the destination has stretches long enough to stream.
     pub fn can_stage(&self) -> bool {
-        self.y[0].dst == self.width && (self.rows_follow() || self.has_long_rows())
+        let is_dense = self.y[0].dst == self.width && !self.has_gaps;
+        is_dense && (self.rows_follow() || self.has_long_rows())
     }
 
     /// Whether the scratch block is filled along the source's rows, which takes whole tiles.

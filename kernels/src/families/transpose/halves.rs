@@ -4,7 +4,8 @@
 //! [`tiles`](super::tiles).
 
 use super::grid::Nest;
-use super::tiles::{BATCH, Place, Rows, TABLED, Tile, Writer, zip_rows};
+use super::tiles::{BATCH, Place, RAGGED, Rows, TABLED, Tile, Writer, zip_rows};
+use crate::pieces::PADDING;
 use crate::simd::avx512::Avx512;
 use crate::simd::{Vector, inlined, kernel, unrolled};
 
@@ -18,11 +19,29 @@ impl<const E: usize, const N: usize, const GROUPS: usize, const ROWS: u8> Tile<A
     unsafe fn run(place: Place, _: &Nest, writer: Writer) {
         // SAFETY: this shape is planned only where x spans half a line, and y the tile's rows.
         unsafe {
-            let load = inlined!(|low: usize, high: usize| {
-                Avx512::load_halves(place.source::<ROWS>(low), place.source::<ROWS>(high))
-            });
-            let zipped = zip_groups::<E, N, GROUPS>(load);
+            let zipped = zip_halves::<E, N, GROUPS, ROWS>(place);
             store_rows(&zipped, place, 2 * N, writer);
+        }
+    }
+}
+
+/// [`Halves`] of a whole line, which leave the destination alone where a source row is padding.
+pub struct Masked<const E: usize, const N: usize>;
+
+impl<const E: usize, const N: usize> Tile<Avx512> for Masked<E, N> {
+    #[inline(always)]
+    unsafe fn run(place: Place, _: &Nest, _: Writer) {
+        // SAFETY: this shape is planned only where x spans half a line. The table has a whole
+        // tile's rows, and only those with a source are stored.
+        unsafe {
+            let mut mask = 0;
+            unrolled!(N / 2, |i| {
+                let rows = Avx512::load(place.src_rows.add(8 * i).cast());
+                mask |= u64::from(rows.differ_from(PADDING)) << (8 * i);
+            });
+            let zipped = zip_halves::<E, N, 2, RAGGED>(place);
+            let store = inlined!(|line: Avx512, to, _| line.store_masked::<E>(to, mask));
+            for_each_line(&zipped, place, store);
         }
     }
 }
@@ -64,6 +83,18 @@ impl<const ROWS: u8> Tile<Avx512> for Packed<ROWS> {
     }
 }
 
+#[inline(always)]
+unsafe fn zip_halves<const E: usize, const N: usize, const GROUPS: usize, const ROWS: u8>(
+    place: Place,
+) -> [[Avx512; N]; GROUPS] {
+    // SAFETY: the caller has AVX-512, and half a line in each of the tile's source rows.
+    unsafe {
+        zip_groups::<E, N, GROUPS>(inlined!(|low: usize, high: usize| {
+            Avx512::load_halves(place.source::<ROWS>(low), place.source::<ROWS>(high))
+        }))
+    }
+}
+
 /// `load` gives the halves of two source rows.
 #[inline(always)]
 unsafe fn zip_groups<const E: usize, const N: usize, const GROUPS: usize>(
@@ -80,8 +111,7 @@ unsafe fn zip_groups<const E: usize, const N: usize, const GROUPS: usize>(
     }
 }
 
-/// Stores the first `across` destination rows. Each pair of vectors holds a line that starts among
-/// the first `N` of them, and one that starts `N` rows further.
+/// Stores the first `across` destination rows.
 #[inline(always)]
 unsafe fn store_rows<const N: usize, const GROUPS: usize>(
     zipped: &[[Avx512; N]; GROUPS],
@@ -89,22 +119,41 @@ unsafe fn store_rows<const N: usize, const GROUPS: usize>(
     across: usize,
     writer: Writer,
 ) {
-    let nth = |i: usize| zipped[i % GROUPS][i / GROUPS];
-    let x = |line: usize| line / 2 * (2 / GROUPS) + line % 2 * N;
     // SAFETY: only the tile's `across` rows are stored to, each of which takes the line.
     unsafe {
         writer.write(inlined!(|how: Rows| {
-            let mut rows = [place.dst; BATCH];
-            unrolled!(N * GROUPS / 2, |pair| {
-                let first = 2 * pair;
-                if first.is_multiple_of(BATCH) {
-                    rows = place.destinations::<TABLED>(BATCH.min(N * GROUPS), |i| x(first + i));
-                }
-                let lines = nth(first).unzip_lanes(nth(first + 1));
-                unrolled!(2, |i| if x(first + i) < across {
-                    how.put(|_| lines[i], rows[(first + i) % BATCH], x(first + i));
-                });
+            let store = inlined!(|line: Avx512, to, x: usize| if x < across {
+                how.put(|_| line, to, x);
             });
+            for_each_line(zipped, place, store);
         }));
+    }
+}
+
+/// Hands `store` each line, with its address and the index of its row. Each pair of vectors holds a
+/// line that starts among the first `N` rows, and one that starts `N` rows further.
+#[inline(always)]
+unsafe fn for_each_line<const N: usize, const GROUPS: usize>(
+    zipped: &[[Avx512; N]; GROUPS],
+    place: Place,
+    store: impl Fn(Avx512, *mut u8, usize),
+) {
+    let nth = |i: usize| zipped[i % GROUPS][i / GROUPS];
+    let x = |line: usize| line / 2 * (2 / GROUPS) + line % 2 * N;
+    let mut rows = [place.dst; BATCH];
+    // SAFETY: the caller has AVX-512, and a table with the tile's rows.
+    unsafe {
+        unrolled!(N * GROUPS / 2, |pair| {
+            let first = 2 * pair;
+            if first.is_multiple_of(BATCH) {
+                rows = place.destinations::<TABLED>(BATCH.min(N * GROUPS), |i| x(first + i));
+            }
+            let lines = nth(first).unzip_lanes(nth(first + 1));
+            unrolled!(2, |i| store(
+                lines[i],
+                rows[(first + i) % BATCH],
+                x(first + i)
+            ));
+        });
     }
 }

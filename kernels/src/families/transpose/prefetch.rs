@@ -1,4 +1,4 @@
-//! Prefetches the next block's source while this one is moved.
+//! Prefetches the next block while this one is moved.
 //!
 //! Lines are asked for in the order that they lie in memory. Asking in the order that tiles read
 //! them costs `reorder f32 4000x3008 ab ba` much of its speed.
@@ -6,6 +6,7 @@
 use std::cell::Cell;
 
 use super::grid::Grid;
+use crate::kernel::Buffers;
 use crate::machine::LINE;
 use crate::pieces::{Block, PADDING};
 use crate::simd::Vector;
@@ -26,6 +27,7 @@ pub struct Prefetcher<'a> {
     by_columns: bool,
     /// The lines that each tile asks for.
     pub per_tile: usize,
+    destination: Option<DestinationRows<'a>>,
 }
 
 impl<'a> Prefetcher<'a> {
@@ -40,7 +42,17 @@ impl<'a> Prefetcher<'a> {
             left: Cell::new((0, 0)),
             by_columns: false,
             per_tile,
+            destination: None,
             block,
+        }
+    }
+
+    /// Asks for the destination too, unless that is streamed.
+    #[inline(always)]
+    pub fn both_sides(grid: &'a Grid, buffers: Buffers, block: Block) -> Self {
+        Self {
+            destination: (!grid.stream).then(|| DestinationRows::new(grid, buffers.dst, &block)),
+            ..Self::new(grid, buffers.src, block, grid.prefetch)
         }
     }
 
@@ -54,7 +66,7 @@ impl<'a> Prefetcher<'a> {
         }
     }
 
-    /// Asks for up to this many more lines.
+    /// Asks for up to this many more lines of the source, and a tile's worth of the destination.
     ///
     /// # Safety
     /// The CPU must have the instruction set.
@@ -85,6 +97,10 @@ impl<'a> Prefetcher<'a> {
             at += LINE;
         }
         self.left.set((at, end));
+        if let Some(rows) = &self.destination {
+            // SAFETY: the caller's promise.
+            unsafe { rows.fetch::<V>() };
+        }
     }
 
     #[inline(always)]
@@ -106,5 +122,74 @@ impl<'a> Prefetcher<'a> {
             }
         }
         None
+    }
+}
+
+/// A cursor over the destination rows of a block. An ordinary store reads its line first, and the
+/// hardware's prefetcher does not follow short pieces of many rows.
+struct DestinationRows<'a> {
+    grid: &'a Grid,
+    /// The table's offsets count from here, in the block's first plane.
+    origin: *const u8,
+    table: &'a [usize],
+    /// The rows in a plane and the planes. Rows that follow each other count as one.
+    counts: (usize, usize),
+    row_bytes: usize,
+    next_row: Cell<(usize, usize)>,
+    /// The next line to ask for, and the end of its row.
+    left: Cell<(*const u8, *const u8)>,
+}
+
+impl<'a> DestinationRows<'a> {
+    #[inline(always)]
+    fn new(grid: &'a Grid, dst: *const u8, block: &Block) -> Self {
+        let (base, table) = grid.x.at(block.x.start);
+        let within = block.y.start * grid.nest.y_step + block.z.start * grid.z.dst;
+        let bytes = block.y.len() * grid.nest.y_step;
+        let as_one = if grid.x.steps_by(bytes) {
+            block.x.len()
+        } else {
+            1
+        };
+        Self {
+            grid,
+            origin: dst.wrapping_add(block.dst + base + within),
+            table,
+            counts: (block.x.len() / as_one, block.z.len()),
+            row_bytes: bytes * as_one,
+            next_row: Cell::new((0, 0)),
+            left: Cell::new((std::ptr::null(), std::ptr::null())),
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn fetch<V: Vector>(&self) {
+        let ((mut at, mut end), (mut x, mut z)) = (self.left.get(), self.next_row.get());
+        let (mut lines, (stride, entries)) = (self.grid.destination_prefetch, self.grid.x.slide());
+        while lines > 0 {
+            if at < end {
+                // SAFETY: the caller has the instruction set, and a prefetch cannot fault.
+                unsafe { V::prefetch(at) };
+                (at, lines) = (at.wrapping_add(LINE), lines - 1);
+                continue;
+            }
+            if z == self.counts.1 {
+                break;
+            }
+            let offset = self.table[x * entries] + x * stride + z * self.grid.z.dst;
+            let row = self.origin.wrapping_add(offset);
+            // A row that goes on in the last line of the one before must not ask for it again.
+            if !(end..at).contains(&row) {
+                at = row.map_addr(|address| address & !(LINE - 1));
+            }
+            end = row.wrapping_add(self.row_bytes);
+            (x, z) = if x + 1 == self.counts.0 {
+                (0, z + 1)
+            } else {
+                (x + 1, z)
+            };
+        }
+        self.left.set((at, end));
+        self.next_row.set((x, z));
     }
 }

@@ -24,6 +24,9 @@ pub enum Shape {
     Gather,
     /// The same from half a line of each source row, and half a line or more along y.
     Halves(usize),
+    /// The same for a line along y that runs on across the gaps between short destination rows,
+    /// which its stores mask out.
+    Masked,
     /// Up to a line along x, lane by lane, and half a line along y: a vector of AVX2.
     Vectors,
     /// A line along x, a lane along y.
@@ -45,6 +48,7 @@ impl Shape {
             Self::Packed => (MOST_WORDS, LINE / WORD),
             Self::Gather => (LANE / width, LINE / width),
             Self::Halves(rows) => (LINE / 2 / width, rows),
+            Self::Masked => (LINE / 2 / width, LINE / width),
             Self::Vectors => (LINE / width, LINE / 2 / width),
             Self::Scatter => (LINE / width, LANE / width),
             Self::Scalar(rows) => (1, rows),
@@ -58,6 +62,7 @@ impl Shape {
             Self::Packed => ("packed", 0),
             Self::Gather => ("gather", 0),
             Self::Halves(rows) => ("halves", rows),
+            Self::Masked => ("masked", 0),
             Self::Vectors => ("vectors", 0),
             Self::Scatter => ("scatter", 0),
             Self::Interleave(channels) => ("interleave", channels),
@@ -98,15 +103,41 @@ pub struct Tiling {
     pub y: Vec<Loop>,
     pub outer: Vec<Loop>,
     pub shape: Shape,
+    /// The padding of y stands for gaps in the destination, which must not be written.
+    pub has_gaps: bool,
 }
 
 impl Tiling {
-    /// `None` if the piece is no transpose, or has padding that no tile can write.
-    pub fn new(piece: &Piece) -> Option<Self> {
-        if !piece.moves() || piece.loops.is_empty() || piece.width > LONGEST_ELEMENT {
+    /// The ways to see the piece as a transpose.
+    pub fn all(piece: &Piece) -> impl Iterator<Item = Self> {
+        let plain = Self::new(piece, piece.loops.clone());
+        plain.into_iter().chain(Self::across_gaps(piece))
+    }
+
+    /// With destination rows shorter than half a line lengthened to their pitch, so that y joins them.
+    fn across_gaps(piece: &Piece) -> Option<Self> {
+        let (&[row, next, ..], width) = (&piece.loops[..], piece.width) else {
+            return None;
+        };
+        let bytes = row.count * width;
+        let is_short =
+            row.dst == width && bytes < LINE / 2 && (bytes + 1..bytes + LINE).contains(&next.dst);
+        if !is_short || !next.dst.is_multiple_of(width) || piece.is_padded() {
             return None;
         }
-        let mut outer = piece.loops.clone();
+        let mut loops = piece.loops.clone();
+        loops[0].count = next.dst / width;
+        Some(Self {
+            has_gaps: true,
+            ..Self::new(piece, loops)?
+        })
+    }
+
+    /// `None` if the piece is no transpose, or has padding that no tile can write.
+    fn new(piece: &Piece, mut outer: Vec<Loop>) -> Option<Self> {
+        if !piece.moves() || outer.is_empty() || piece.width > LONGEST_ELEMENT {
+            return None;
+        }
         let mut y = vec![outer.remove(0)];
         let nearer = (0..outer.len()).filter(|&i| outer[i].src < y[0].src);
         let nearest = nearer.min_by_key(|&i| (outer[i].src == 0, outer[i].src));
@@ -133,6 +164,7 @@ impl Tiling {
             y,
             outer,
             shape: Shape::Scalar(1),
+            has_gaps: false,
         })
     }
 
@@ -156,6 +188,7 @@ impl Tiling {
             && (x.len() == 1 || (x[0].count * y_bytes).is_multiple_of(LINE));
         let wide = zips && x_bytes >= LINE;
         let halves = zips && isa == Isa::Avx512 && width < LANE && x_bytes >= LINE / 2;
+        let has_gaps = self.has_gaps;
         let packs = zips && machine.permute_isa() == Isa::Avx512 && y_bytes >= LINE;
         [
             (wide && (y_bytes >= LINE || rows_fill_lines)).then_some(Shape::Lines(rows)),
@@ -172,9 +205,11 @@ impl Tiling {
             // Element by element, padding is better filled on its own.
             (!y.iter().any(Loop::is_padded)).then_some(Shape::Scalar(column)),
             (packs && self.splits_into_words()).then_some(Shape::Packed),
+            halves.then_some(Shape::Masked),
         ]
         .into_iter()
         .flatten()
+        .filter(move |&shape| (shape == Shape::Masked) == has_gaps)
     }
 
     /// If all of y makes a pixel that the next one follows, and no line is a whole number of them.

@@ -30,7 +30,9 @@ pub type Sweep = unsafe fn(&Nest, &Start);
 /// The sweep for a shape that the planner chose for this width, and for how its `rows` lie.
 pub fn sweep_for(isa: Isa, shape: Shape, width: usize, rows: u8) -> Sweep {
     #[cfg(target_arch = "x86_64")]
-    if const { crate::isa::BUILDS_AVX512 } && matches!(shape, Shape::Halves(_) | Shape::Packed) {
+    if const { crate::isa::BUILDS_AVX512 }
+        && matches!(shape, Shape::Halves(_) | Shape::Masked | Shape::Packed)
+    {
         return match rows {
             RAGGED => halves_sweep::<RAGGED>(shape, width),
             _ => halves_sweep::<TABLED>(shape, width),
@@ -47,9 +49,13 @@ pub fn sweep_for(isa: Isa, shape: Shape, width: usize, rows: u8) -> Sweep {
 
 #[cfg(target_arch = "x86_64")]
 fn halves_sweep<const ROWS: u8>(shape: Shape, width: usize) -> Sweep {
-    use super::halves::{Halves, Packed};
+    use super::halves::{Halves, Masked, Packed};
     match (width, shape) {
         (_, Shape::Packed) => sweep::<_, Packed<ROWS>>,
+        (1, Shape::Masked) => sweep::<_, Masked<1, 16>>,
+        (2, Shape::Masked) => sweep::<_, Masked<2, 8>>,
+        (4, Shape::Masked) => sweep::<_, Masked<4, 4>>,
+        (_, Shape::Masked) => sweep::<_, Masked<8, 2>>,
         (1, Shape::Halves(32)) => sweep::<_, Halves<1, 16, 1, ROWS>>,
         (2, Shape::Halves(16)) => sweep::<_, Halves<2, 8, 1, ROWS>>,
         (4, Shape::Halves(8)) => sweep::<_, Halves<4, 4, 1, ROWS>>,

@@ -3,7 +3,7 @@
 use super::FAMILY;
 use super::estimate::set_conflicts;
 use super::shape::{Shape, Tiling};
-use crate::machine::{Core, LINE, WAY_BYTES, WAYS};
+use crate::machine::{Core, LANE, LINE, WAY_BYTES, WAYS};
 use crate::pieces::{Loop, Piece, length};
 use crate::planner::{Blocking, Order, Recipe, Stores, Target};
 
@@ -94,7 +94,7 @@ impl Tiling {
             && match core {
                 Core::Zen3 => false,
                 // A transpose keeps less in the cache than a copy does: `reorder bf16 1x768x64x64 abcd acdb`.
-                Core::Zen4 => conflicts || target.bytes > cache / 3,
+                Core::Zen4 => conflicts || target.threads == 1 && target.bytes > cache / 3,
                 Core::Other => conflicts,
             };
         let streams = (target.in_memory || streams_early) && self.writes_lines(piece);
@@ -107,6 +107,10 @@ impl Tiling {
             // The lines at both ends of a short row are read first anyway:
             // `reorder f32 4x80x64x64 acdb` into a crop.
             Core::Zen3 => self.rows_follow() || self.y_bytes() >= 8 * LINE,
+            // Runs gain only where a block's rows make one stretch: `reorder f32 4x1500x16x40 acbd abcd`.
+            Core::Zen4 if self.is_scalar() => {
+                !is_mostly_cached(target) && self.rows_follow() && self.y_bytes() <= WAY_BYTES
+            }
             Core::Zen4 => !is_mostly_cached(target),
             Core::Other => true,
         };
@@ -127,8 +131,7 @@ impl Tiling {
         // Threads share a job evenly only if each has several blocks.
         let has_blocks =
             target.threads == 1 || piece.bytes() / target.threads >= 8 * LARGE.bytes[2];
-        let is_large =
-            core == Core::Zen4 && has_blocks && (!target.in_memory || is_mostly_cached(target));
+        let is_large = core == Core::Zen4 && has_blocks && !self.waits_for_memory(target);
         let (block, order) = match along_source {
             true => (WIDE, Order::Source),
             false => (TALL, Order::Destination),
@@ -159,9 +162,13 @@ impl Tiling {
     }
 
     fn staged_blocks(&self, core: Core) -> (Blocking, Order) {
-        let is_tiled = !matches!(self.shape, Shape::Scalar(_));
+        let is_tiled = !self.is_scalar();
         let bands = match core {
             Core::Zen3 => is_tiled && self.y_bytes() >= BANDED_FROM,
+            // A strip of whole rows is flushed as one run: `reorder f32 4x135x128x128 abcd acdb`.
+            Core::Zen4 if self.rows_follow() && self.y_bytes() <= self.longest_staged_row() => {
+                false
+            }
             Core::Zen4 => is_tiled && (4 * LINE..WAY_BYTES).contains(&self.y_bytes()),
             Core::Other => false,
         };
@@ -174,16 +181,33 @@ impl Tiling {
     }
 
     fn prefetches(&mut self, block: Blocking, stores: Stores, target: &Target) -> bool {
-        let is_scalar = matches!(self.shape, Shape::Scalar(_));
         match (target.machine.core(), stores) {
             _ if block == BANDED => true,
             _ if !target.in_memory => false,
             (Core::Zen3, Stores::Cached) => false,
-            (Core::Zen4, Stores::Cached) if is_scalar || is_mostly_cached(target) => false,
+            (Core::Zen4, Stores::Cached) => !self.x.is_empty() && self.waits_for_memory(target),
+            // Each line would be asked for by several rows: `reorder bf16 12x8x6x24x21x16 abcdef cdfbea`.
+            (Core::Zen4, _) if self.x_bytes() < LINE && self.y.len() > 1 => false,
+            // It is one stream, with little work between loads: `reorder f32 8x4x480x640 acdb abcd`.
+            (Core::Zen4, Stores::Streamed) if self.x_bytes() <= LANE => false,
+            // Reads would pause during each flush: `reorder bf16 8x1024x21x91 abcd aBcd8b`.
+            (Core::Zen4, Stores::Staged) => true,
             // Its prefetcher is too slow to start on a few lines: `reorder f32 8x384x56x56 acdb aBcd16b`.
-            (Core::Zen4, _) if is_scalar && !self.x.is_empty() => true,
+            (Core::Zen4, _) if self.is_scalar() && !self.x.is_empty() => true,
             _ => self.source_streams(block, stores) > FOLLOWED_ROWS,
         }
+    }
+
+    /// On Zen 4, whether ordinary loads and stores need prefetching. Short rows do even if the job
+    /// is mostly cached: `reorder bf16 4x25x30x13x11x9 abcdef efcbad`.
+    fn waits_for_memory(&self, target: &Target) -> bool {
+        let has_short_rows =
+            self.x_bytes() <= 4 * LINE || self.y_bytes() < 8 * LINE && !self.rows_follow();
+        target.in_memory && (has_short_rows || !is_mostly_cached(target))
+    }
+
+    fn is_scalar(&self) -> bool {
+        matches!(self.shape, Shape::Scalar(_))
     }
 
     fn x_bytes(&self) -> usize {
