@@ -198,11 +198,10 @@ impl Tiling {
         }
     }
 
-    /// On Zen 4, whether ordinary loads and stores need prefetching. Short rows do even if the job
-    /// is mostly cached: `reorder bf16 4x25x30x13x11x9 abcdef efcbad`.
+    /// On Zen 4, whether ordinary loads and stores need prefetching. Short destination rows that lie
+    /// apart do even if the job is mostly cached: `reorder bf16 4x25x30x13x11x9 abcdef efcbad`.
     fn waits_for_memory(&self, target: &Target) -> bool {
-        let has_short_rows =
-            self.x_bytes() <= 4 * LINE || self.y_bytes() < 8 * LINE && !self.rows_follow();
+        let has_short_rows = self.y_bytes() < 8 * LINE && !self.rows_follow();
         target.in_memory && (has_short_rows || !is_mostly_cached(target))
     }
 
