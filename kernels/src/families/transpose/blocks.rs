@@ -49,12 +49,11 @@ impl Kernel for Grid {
         walk.for_each(blocks, |block, next| {
             debug_assert!(self.fits(buffers, &block));
             let ahead = (self.prefetch > 0).then(|| Prefetcher::both_sides(self, buffers, next));
-            let (base, rows) = self.x.at(block.x.start);
-            let within = block.y.start * self.nest.y_step + block.z.start * self.z.dst;
+            let (origin, rows) = self.destination_rows(&block);
             // SAFETY: these are the block's own destination rows, whose lines are streamed only if
             // the destination starts on one.
             unsafe {
-                let into = (buffers.dst.add(block.dst + base + within), rows);
+                let into = (buffers.dst.add(origin), rows);
                 fill(
                     self,
                     &self.nest,

@@ -10,7 +10,7 @@ use super::sweep::{Sweep, sweep_for};
 use super::tiles::{EVEN, RAGGED, TABLED};
 use crate::Isa;
 use crate::machine::{LANE, LINE};
-use crate::pieces::{Extent, Loop, Piece, Walk, last_source, length, step_by_lines};
+use crate::pieces::{Block, Extent, Loop, Piece, Walk, last_source, length, step_by_lines};
 use crate::planner::{Blocking, Built, Order, Recipe, Stores, Target};
 
 /// The scratch block of a staged transpose, on the stack. It fits a first-level cache.
@@ -48,6 +48,16 @@ pub struct Grid {
     pub prefetch: usize,
     /// Those of its destination, if it prefetches and stores into the caches.
     pub destination_prefetch: usize,
+}
+
+impl Grid {
+    /// An offset in the destination and a table, whose sums are the rows of a block's first plane.
+    #[inline(always)]
+    pub fn destination_rows(&self, block: &Block) -> (usize, &[usize]) {
+        let (base, rows) = self.x.at(block.x.start);
+        let within = block.y.start * self.nest.y_step + block.z.start * self.z.dst;
+        (block.dst + base + within, rows)
+    }
 }
 
 /// Three nested loops over tiles.

@@ -19,7 +19,7 @@ impl<const E: usize, const N: usize, const GROUPS: usize, const ROWS: u8> Tile<A
     unsafe fn run(place: Place, _: &Nest, writer: Writer) {
         // SAFETY: this shape is planned only where x spans half a line, and y the tile's rows.
         unsafe {
-            let zipped = zip_halves::<E, N, GROUPS, ROWS>(place);
+            let zipped = load_and_zip::<E, N, GROUPS, ROWS>(place);
             store_rows(&zipped, place, 2 * N, writer);
         }
     }
@@ -39,7 +39,7 @@ impl<const E: usize, const N: usize> Tile<Avx512> for Masked<E, N> {
                 let rows = Avx512::load(place.src_rows.add(8 * i).cast());
                 mask |= u64::from(rows.differ_from(PADDING)) << (8 * i);
             });
-            let zipped = zip_halves::<E, N, 2, RAGGED>(place);
+            let zipped = load_and_zip::<E, N, 2, RAGGED>(place);
             let store = inlined!(|line: Avx512, to, _| line.store_masked::<E>(to, mask));
             for_each_line(&zipped, place, store);
         }
@@ -84,7 +84,7 @@ impl<const ROWS: u8> Tile<Avx512> for Packed<ROWS> {
 }
 
 #[inline(always)]
-unsafe fn zip_halves<const E: usize, const N: usize, const GROUPS: usize, const ROWS: u8>(
+unsafe fn load_and_zip<const E: usize, const N: usize, const GROUPS: usize, const ROWS: u8>(
     place: Place,
 ) -> [[Avx512; N]; GROUPS] {
     // SAFETY: the caller has AVX-512, and half a line in each of the tile's source rows.

@@ -143,8 +143,7 @@ struct DestinationRows<'a> {
 impl<'a> DestinationRows<'a> {
     #[inline(always)]
     fn new(grid: &'a Grid, dst: *const u8, block: &Block) -> Self {
-        let (base, table) = grid.x.at(block.x.start);
-        let within = block.y.start * grid.nest.y_step + block.z.start * grid.z.dst;
+        let (origin, table) = grid.destination_rows(block);
         let bytes = block.y.len() * grid.nest.y_step;
         let as_one = if grid.x.steps_by(bytes) {
             block.x.len()
@@ -153,7 +152,7 @@ impl<'a> DestinationRows<'a> {
         };
         Self {
             grid,
-            origin: dst.wrapping_add(block.dst + base + within),
+            origin: dst.wrapping_add(origin),
             table,
             counts: (block.x.len() / as_one, block.z.len()),
             row_bytes: bytes * as_one,
