@@ -1,5 +1,6 @@
 //! How the two sides take turns in one round.
 
+use std::hint::black_box;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -17,6 +18,10 @@ const LONG_TURN_CALLS: f64 = 64.0;
 
 /// It also lasts at least this share of that time: 15 ms by default.
 const LONG_TURN_SHARE: f64 = 1.0 / 60.0;
+
+/// A short round runs below up to this many unused frames of the stack, each about this large.
+const MOST_FRAMES: usize = 1024;
+const FRAME_BYTES: usize = 256;
 
 /// Base's plan and head's.
 type Pair = [TimedPlan; 2];
@@ -67,10 +72,12 @@ impl Rounds {
     pub fn short(self, fixture: &mut Fixture, pair: &mut Pair, rng: &mut Rng) -> Option<Vec<f64>> {
         renew(fixture, pair, self.pace, rng);
         let earlier = pair[0].samples.len();
-        for (side, warms_up) in self.order(rng) {
-            pair[side].pace.warm_ups = if warms_up { self.pace.warm_ups } else { 0 };
-            fixture.take_turns(&mut pair[side..=side], 1, rng);
-        }
+        below_frames(rng.usize(..MOST_FRAMES), &mut || {
+            for (side, warms_up) in self.order(rng) {
+                pair[side].pace.warm_ups = if warms_up { self.pace.warm_ups } else { 0 };
+                fixture.take_turns(&mut pair[side..=side], 1, rng);
+            }
+        });
         let is_sound = pair.iter().all(|side| side.failure.is_none());
         let [base, head] = pair
             .each_ref()
@@ -128,5 +135,39 @@ fn renew(fixture: &mut Fixture, pair: &mut Pair, pace: Pace, rng: &mut Rng) {
         if let Err(failure) = fixture.replan(&mut pair[side]) {
             pair[side].failure = Some(failure);
         }
+    }
+}
+
+/// Runs `work` further down the stack. At one address, the stack can collide in the first-level cache
+/// with one side's tables and not with the other's, for a whole process.
+#[inline(never)]
+fn below_frames(frames: usize, work: &mut dyn FnMut()) {
+    let unused = [0_u8; FRAME_BYTES];
+    match frames {
+        0 => work(),
+        _ => below_frames(frames - 1, work),
+    }
+    black_box(&unused);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_frame_moves_the_work_down_the_stack() {
+        let address = |frames| {
+            let mut address = 0;
+            below_frames(frames, &mut || {
+                let local = 0_u8;
+                address = std::ptr::from_ref(black_box(&local)).addr();
+            });
+            address
+        };
+        let moved = address(0) - address(MOST_FRAMES);
+        assert!(
+            (MOST_FRAMES * FRAME_BYTES..1 << 19).contains(&moved),
+            "{moved}"
+        );
     }
 }
