@@ -13,7 +13,10 @@ const RISK: f64 = 1.0 - CONFIDENCE;
 const PASSES: u32 = 3;
 
 /// Cases that look slower but are still undecided may draw the gate out to this many times its time.
-const OVERTIME: u32 = 3;
+const OVERTIME: u32 = 4;
+
+/// A narrower interval counts as this wide, so that every open case gets some time.
+const LEAST_WIDTH: f64 = 0.005;
 
 /// Calls `visit` for each case, and again for those left open, until `time` is up. `visit` sets the
 /// case up and calls [`Trial::add_rounds`]. `bytes` has each case's size.
@@ -31,22 +34,35 @@ pub(super) fn share_time<E>(
             trial.is_in_overtime = is_overtime;
         }
         for passes_left in (1..=PASSES).rev() {
-            let is_last_pass = passes_left == 1;
-            let mut open = trials.iter().filter(|trial| trial.is_open()).count() as u32;
+            let mut weights = weights(&trials);
             for (index, trial) in trials.iter_mut().enumerate() {
                 let left = end.saturating_sub(clock.now());
                 if trial.is_open() && !(left.is_zero() && trial.ratio().is_some()) {
+                    let share = weights[index] / weights.iter().sum::<f64>();
                     // The last open case has nobody to make way for.
-                    let passes_left = if open == 1 { 1 } else { passes_left };
-                    trial.deadline = clock.now() + left / open / passes_left;
+                    let passes = if share == 1.0 { 1 } else { passes_left };
+                    trial.deadline = clock.now() + left.mul_f64(share) / passes;
                     visit(index, trial)?;
                     // Time is kept back for the cases that will be visited again.
-                    open -= u32::from(is_last_pass || !trial.is_open());
+                    if passes_left == 1 || !trial.is_open() {
+                        weights[index] = 0.0;
+                    }
                 }
             }
         }
     }
     Ok(())
+}
+
+/// The open cases' claims on the time: the widths of their intervals, since a wide one can hide a
+/// large slowdown. They are even until all have an interval.
+fn weights(trials: &[Trial]) -> Vec<f64> {
+    let width = |trial: &Trial| match trial.is_open() {
+        true => (trial.ratio()).map(|ratio| (ratio.high / ratio.low).ln().max(LEAST_WIDTH)),
+        false => Some(0.0),
+    };
+    let even = || Vec::from_iter(trials.iter().map(|trial| f64::from(trial.is_open())));
+    Option::from_iter(trials.iter().map(width)).unwrap_or_else(even)
 }
 
 /// Splits [`RISK`]: half evenly, and half by size, since rounds of large cases are the slowest.
@@ -173,7 +189,8 @@ mod tests {
                 .iter()
                 .any(|&verdict| verdict != Verdict::Undecided)
         };
-        assert!((0..40).filter(|_| misses()).count() as f64 <= 40.0 * RISK);
+        // At a rate of `RISK`, more than this would happen with one seed in seventy.
+        assert!((0..40).filter(|_| misses()).count() <= 5);
     }
 
     #[test]
@@ -203,6 +220,20 @@ mod tests {
             assert_eq!(outcome.rounds[..2], [14, 14]);
             assert!(outcome.elapsed.abs_diff(times * 8 * TIME_PER_CASE) <= PASSES * ROUND);
         }
+    }
+
+    #[test]
+    fn of_two_doubtful_cases_the_one_with_the_wider_interval_gets_more_time() {
+        let mut rng = Rng::with_seed(6);
+        let outcome = gate(2, ROUND, |case, _| {
+            1.03 * noise(&mut rng, [0.02, 0.2][case])
+        });
+        assert_eq!(outcome.verdicts, [Verdict::Undecided; 2]);
+        assert!(
+            outcome.rounds[1] > 2 * outcome.rounds[0],
+            "{:?}",
+            outcome.rounds
+        );
     }
 
     #[test]
