@@ -223,7 +223,9 @@ impl Timer for Bench<'_> {
         let repeats = ((TIME / 100).div_duration_f64(self.call) as u32).clamp(1, 3);
         let streams = Some(plan.streams());
         if repeats == 1 && std::mem::replace(&mut self.streamed, streams) != streams {
-            self.batch(plan, 1);
+            // The last-level cache takes several calls to win back what streaming has evicted.
+            let fits = plan.target.bytes < plan.target.machine.cache_bytes;
+            self.batch(plan, if fits && !plan.streams() { 3 } else { 1 });
         }
         let times = (0..repeats).map(|_| self.batch(plan, calls).as_secs_f64());
         let least = times.fold(f64::INFINITY, f64::min);

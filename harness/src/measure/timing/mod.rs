@@ -147,8 +147,8 @@ struct Turn {
 }
 
 impl<'a, B: Buffers> Timer<'a, B> {
-    /// `overflows_cache` says that one call replaces all that the caches hold.
-    pub fn new(buffers: B, clock: &'a dyn Clock, cache: Cache, overflows_cache: bool) -> Self {
+    /// `cache_fill` is the bytes that a call touches, over those that the caches hold.
+    pub fn new(buffers: B, clock: &'a dyn Clock, cache: Cache, cache_fill: f64) -> Self {
         let empty = |_| {
             let start = clock.now();
             clock.now() - start
@@ -157,11 +157,12 @@ impl<'a, B: Buffers> Timer<'a, B> {
             buffers,
             clock,
             cache,
-            // After another contender's streaming stores, only the third call is back to speed.
-            warm_ups: if matches!(cache, Cache::Warm | Cache::Consumed) && !overflows_cache {
-                2
-            } else {
-                1
+            // After another contender's streaming stores, only the third call is back to speed. A
+            // well-filled last-level cache takes its lines back more slowly still.
+            warm_ups: match (cache, cache_fill) {
+                (Cache::Cold | Cache::Fresh, _) | (_, 2.0..) => 1,
+                (_, 0.25..1.0) => 5,
+                _ => 2,
             },
             overhead: (0..16).map(empty).min().unwrap_or_default(),
         }

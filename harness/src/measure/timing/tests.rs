@@ -21,7 +21,7 @@ impl World {
     }
 
     fn timer(&self, cache: Cache) -> Timer<'_, &Self> {
-        Timer::new(self, self, cache, false)
+        Timer::new(self, self, cache, 0.0)
     }
 
     fn series(&self, name: char, nanoseconds: u64) -> Series<Fake<'_>> {
@@ -191,4 +191,20 @@ fn a_contender_that_fails_drops_out() {
     sample_for(&world, Cache::Warm, &mut contenders, 50 * MILLISECOND);
     assert_eq!(contenders[0].failure, Some(Failure::wrong("gave up")));
     assert!(contenders[0].samples.len() < 6 && contenders[1].samples.len() > 30);
+}
+
+#[test]
+fn a_case_that_fills_much_of_the_cache_gets_more_untimed_calls() {
+    let world = World::default();
+    for (cache, cache_fill, warm_ups) in [
+        (Cache::Warm, 0.1, 2),
+        (Cache::Warm, 0.5, 5),
+        (Cache::Consumed, 0.5, 5),
+        (Cache::Cold, 0.5, 1),
+        (Cache::Warm, 3.0, 1),
+    ] {
+        let mut series = world.series('a', 1_000);
+        Timer::new(&world, &world, cache, cache_fill).calibrate(&mut series, MILLISECOND);
+        assert_eq!(series.pace.warm_ups, warm_ups, "{cache:?} at {cache_fill}");
+    }
 }
