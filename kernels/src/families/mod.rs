@@ -19,6 +19,7 @@ use crate::planner::Families;
 /// that are slow to estimate come late.
 pub static MOVES: Families = &[
     &transpose::FAMILY,
+    &transpose::WIDE_FAMILY,
     &runs::FAMILY,
     &short_runs::FAMILY,
     &broadcast::FAMILY,

@@ -98,11 +98,14 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     let per_run = moves + 1.5 / inner + 20.0 / (first.count * second.count) as f32;
     // It neither streams nor prefetches, but nothing streams runs that are shorter than a line
     // and lie apart.
-    let has_lines = match target.machine.core() {
-        Core::Zen4 => piece.width.is_multiple_of(LINE) && first.dst.is_multiple_of(LINE),
-        _ => piece.width >= LINE,
+    let on_lines = piece.width.is_multiple_of(LINE) && first.dst.is_multiple_of(LINE);
+    let is_dense = first.dst == piece.width;
+    let could_stream = match target.machine.core() {
+        // Runs are not staged here, so only a permute streams parts of lines.
+        Core::Zen3 => on_lines || is_dense && piece.width <= MOVE,
+        Core::Zen4 => on_lines || is_dense,
+        Core::Other => piece.width >= LINE || is_dense,
     };
-    let could_stream = has_lines || first.dst == piece.width;
     let penalty = if target.in_memory && could_stream {
         3.0
     } else {

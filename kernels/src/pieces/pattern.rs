@@ -118,13 +118,16 @@ impl Pattern {
     /// Lengthens the pattern until its source spans `bytes`; `None` if it cannot.
     pub fn span_source(&mut self, bytes: usize) -> Option<()> {
         while self.source_bytes() < bytes {
-            let steps = 2 * self.repeat().steps;
-            self.loops[self.stepping] = Loop::new(steps, self.along.src, self.along.dst);
-            if steps > self.along.count || self.line_count() > MAX_LINES {
-                return None;
-            }
+            self.double()?;
         }
         Some(())
+    }
+
+    /// Takes twice the steps; `None` if there are too few, or the lines become too many.
+    pub fn double(&mut self) -> Option<()> {
+        let steps = 2 * self.repeat().steps;
+        self.loops[self.stepping] = Loop::new(steps, self.along.src, self.along.dst);
+        (steps <= self.along.count && self.line_count() <= MAX_LINES).then_some(())
     }
 
     /// From the first source byte of one pattern to its last.

@@ -28,11 +28,11 @@ impl Target {
             useful => limit().clamp(1, useful),
         };
         // In a sweep of copies, streaming overtakes ordinary stores at about four fifths of the
-        // last-level cache. On Zen, the survey's reorders put that at two fifths for one thread,
+        // last-level cache. On Zen 4, the survey's reorders put that at two fifths for one thread,
         // which alone can stream as fast as several; on a mesh, the suite `reference` at about one
         // and a half times each thread's second level. But a reader of the output then loses more
         // than the move gains.
-        let streams_early = machine.core() != Core::Other && threads == 1 && !read_next;
+        let streams_early = machine.core() == Core::Zen4 && threads == 1 && !read_next;
         let cached = machine.cache_bytes / 5 * if streams_early { 2 } else { 4 };
         let exceeds_own = |own: usize| !read_next && bytes / threads > own / 2 * 3;
         Self {
@@ -56,10 +56,10 @@ mod tests {
     use crate::Isa;
 
     #[test]
-    fn zen_streams_early_on_one_thread_unless_the_output_is_read_next() {
+    fn zen4_streams_early_on_one_thread_unless_the_output_is_read_next() {
         let machine = Machine {
             isa: Isa::Avx2,
-            has_vbmi: false,
+            has_vbmi: true,
             is_intel: false,
             cache_bytes: 32 << 20,
             before_mesh_bytes: None,
@@ -69,6 +69,11 @@ mod tests {
         assert!(!streams(12, false) && streams(13, false) && !streams(13, true));
         let on_two = |mib: usize| Target::new(machine, mib << 20, false, || 2).in_memory;
         assert!(!on_two(25) && on_two(26));
+        let zen3 = Machine {
+            has_vbmi: false,
+            ..machine
+        };
+        assert!(!Target::new(zen3, 25 << 20, false, || 1).in_memory);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::arch::x86_64::*;
 use super::{Shuffle, Vector, copy_short};
 
 #[derive(Clone, Copy)]
-pub struct Avx2(pub(super) __m256i);
+pub struct Avx2(pub __m256i);
 
 impl Vector for Avx2 {
     const BYTES: usize = 32;

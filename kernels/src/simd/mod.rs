@@ -11,9 +11,11 @@ mod entry;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 pub mod portable;
+mod zip;
 
 pub use entry::align_stack;
 pub(crate) use entry::kernel;
+pub use zip::zip_rows;
 
 /// One register of 16-byte lanes.
 ///

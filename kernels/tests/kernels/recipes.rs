@@ -60,6 +60,17 @@ fn pitched_rows() -> impl Strategy<Value = (Descriptor, Descriptor)> {
     })
 }
 
+/// Small filters into layouts whose rows are short too.
+fn filters() -> impl Strategy<Value = (Descriptor, Descriptor)> {
+    let dims = (1..40usize, 1..40usize, select(vec![1, 3, 5]), 2..6usize);
+    let layout = select(vec!["cdba", "ABcd8b8a", "Acdb16a"]);
+    (dtype(), dims, layout).prop_map(|(dtype, (o, i, h, w), layout)| {
+        let from = Descriptor::new(dtype, &[o, i, h, w], "abcd").unwrap();
+        let to = from.with_layout(layout).unwrap();
+        (from, to)
+    })
+}
+
 /// A source with some strides of 0.
 fn broadcast() -> impl Strategy<Value = (Descriptor, Descriptor)> {
     (tensor(6_000), any::<[bool; 5]>()).prop_map(|(to, repeats)| {
@@ -172,8 +183,7 @@ fn paths(plan: &Plan, dst: Edge) -> Vec<String> {
 #[test]
 fn random_recipes_on_random_machines_agree_and_reach_every_path() {
     let reached = RefCell::new(BTreeSet::new());
-    let layouts =
-        prop_oneof![6 => pair(6_000), 5 => planes(), 1 => broadcast(), 1 => pitched_rows()];
+    let layouts = prop_oneof![6 => pair(6_000), 5 => planes(), 1 => broadcast(), 1 => pitched_rows(), 1 => filters()];
     let zero_pads = proptest::bool::weighted(0.1);
     let cases = (layouts, zero_pads, machine(), detour(), [edge(), edge()]);
     // The more instruction sets a CPU has, the more batches it takes.
@@ -241,10 +251,18 @@ fn missed(reached: &BTreeSet<String>) -> Vec<String> {
                 "transpose deinterleave cached",
                 "transpose deinterleave streamed",
                 "transpose deinterleave staged",
+                "wide-transpose gather cached",
+                "wide-transpose scatter cached",
             ]);
         }
         wanted.extend(match isa {
-            Isa::Avx2 => &["permute broadcast cached", "transpose vectors cached"][..],
+            Isa::Avx2 => &[
+                "permute broadcast cached",
+                "permute planes cached",
+                "permute planes streamed",
+                "transpose vectors cached",
+                "wide-transpose vectors cached",
+            ][..],
             Isa::Avx512 => &[
                 "transpose halves cached",
                 "transpose halves streamed",
@@ -299,6 +317,38 @@ proptest! {
         recipe.replace_range(separators[nth] + 1..end, &damage);
         if let Ok(damaged) = plan.with_recipe(&recipe) {
             check(&damaged, Some(&from), &to, edges);
+        }
+    }
+}
+
+#[test]
+fn few_channels_of_every_width_move_between_planes_and_pixels() {
+    if !Isa::Avx2.is_available() {
+        return;
+    }
+    let options = Options::default().with_isa(Isa::Avx2).with_threads(1);
+    let pixels = [DType::U8, DType::Bf16, DType::F32, DType::F64]
+        .map(|dtype| (2..=4).map(move |channels| (dtype, channels)));
+    for (dtype, channels) in pixels
+        .into_iter()
+        .flatten()
+        .filter(|&pixel| pixel != (DType::F64, 4))
+    {
+        for len in [1024, 1024 + 64, 1000 + 1] {
+            let planes = Descriptor::new(dtype, &[2, channels, len], "abc").unwrap();
+            let pixels = planes.with_layout("acb").unwrap();
+            for (from, to) in [(&planes, &pixels), (&pixels, &planes)] {
+                let plan = Plan::reorder(from, to, &options).unwrap();
+                let recipe = |stores| format!("threads=1 in=cache; permute planes {stores}");
+                let cached = plan.with_recipe(&recipe("cached")).unwrap();
+                let streamed = plan.with_recipe(&recipe("streamed")).ok();
+                assert!(streamed.is_some() || len % 64 != 0);
+                for plan in streamed.iter().chain([&cached]) {
+                    for edges in [[Edge::Back, Edge::Front(0)], [Edge::Front(0), Edge::Back]] {
+                        check(plan, Some(from), to, edges);
+                    }
+                }
+            }
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Puts each line of a repeating pattern together from a few shuffled loads.
 //!
 //! A tile's size is the loads that a line needs. With the tile `broadcast` both lanes of a vector
-//! share them, and may take a third more.
+//! share them, and may take a third more. The tile `planes` is for pixels of a few channels.
 
 pub mod cells;
 mod lines;
+#[cfg(target_arch = "x86_64")]
+mod planes;
 mod windows;
 
 use std::fmt;
@@ -40,6 +42,15 @@ pub struct Permute {
 }
 
 fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(planes) = planes::candidate(piece, target) {
+        let others = window_candidates(piece, target, to_beat.min(planes.1));
+        return Vec::from_iter(others.into_iter().chain([planes]));
+    }
+    window_candidates(piece, target, to_beat)
+}
+
+fn window_candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
     let isa = target.machine.permute_isa();
     let per_term = match isa {
         Isa::Avx512 => 0.6,
@@ -55,10 +66,10 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
         return Vec::new();
     };
     let stream = target.in_memory && pattern.keeps_alignment();
-    // Single lines that are streamed whole pages apart all go to one memory channel.
-    let is_zen3 = target.machine.core() == Core::Zen3;
-    let one_channel = |line: &usize| is_zen3 && line.is_multiple_of(WAY_BYTES);
-    let in_runs = stream && pattern.lines()[1..].iter().any(one_channel);
+    // In runs, a line's tables stay in registers: `reorder bf16 8192x1088 ab BA16a64b2a`.
+    let has_many_tables =
+        target.machine.core() == Core::Zen3 && terms > 1 && pattern.line_count() > 2;
+    let in_runs = stream && (has_many_tables || meets_one_channel(&pattern, target));
     // Each line's pass over a block has a start-up of its own, and the last pattern is moved back.
     let (steps, lines) = (pattern.repeat().steps as f32, pattern.line_count() as f32);
     let repeats = pattern.along().count as f32 / steps;
@@ -81,6 +92,12 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
     let tiles = [("loads", 0.99), ("broadcast", 0.98)];
     let tiles = &tiles[..1 + usize::from(isa == Isa::Avx2)];
     tiles.iter().map(candidate).collect()
+}
+
+/// On Zen 3, single lines that are streamed whole pages apart all go to one memory channel.
+fn meets_one_channel(pattern: &Pattern, target: &Target) -> bool {
+    target.machine.core() == Core::Zen3
+        && (pattern.lines()[1..].iter()).any(|line| line.is_multiple_of(WAY_BYTES))
 }
 
 /// Rows that are read a window at a time must stay in the first-level cache until the next is.
@@ -119,14 +136,12 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let (most, broadcasts) = match recipe.tile {
         ("loads", terms @ ..=MAX_TERMS) => (terms, false),
         ("broadcast", terms @ ..=MAX_TERMS) if isa == Isa::Avx2 => (terms * 4 / 3, true),
+        #[cfg(target_arch = "x86_64")]
+        planes::TILE => return planes::build(piece, recipe, target),
         _ => return None,
     };
     let (pattern, mut windows) = find_pattern(piece, isa, most.min(MAX_TERMS))?;
-    let stream = match recipe.stores {
-        Stores::Cached => false,
-        Stores::Streamed if pattern.keeps_alignment() => true,
-        _ => return None,
-    };
+    let stream = streams(recipe, &pattern)?;
     windows.serves *= 1 + usize::from(broadcasts);
     let (terms, lines) = (windows.terms(&pattern.sources())?, pattern.lines());
     let per_line = terms.len() / lines.len();
@@ -146,6 +161,15 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         in_runs,
     });
     Some((walk, kernel))
+}
+
+/// `None` if the pattern cannot be stored as the recipe says.
+fn streams(recipe: &Recipe, pattern: &Pattern) -> Option<bool> {
+    match recipe.stores {
+        Stores::Cached => Some(false),
+        Stores::Streamed if pattern.keeps_alignment() => Some(true),
+        _ => None,
+    }
 }
 
 impl fmt::Display for Permute {

@@ -1,19 +1,19 @@
 //! What each tile costs.
 
-use super::shape::{MOST_WORDS, Shape, Tiling};
+use super::shape::{Lead, MOST_WORDS, Shape, Tiling};
 use crate::Isa;
 use crate::machine::{Core, LANE, LINE, Machine, WAY_BYTES, WAYS};
-use crate::pieces::{Loop, Piece, gcd, length, rows_in_one_set};
+use crate::pieces::{Loop, Piece, gcd, length, rows_in_one_set, step_by_lines};
 use crate::planner::{Candidate, Stores, Target};
 
-pub fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
+pub fn candidates(piece: &Piece, target: &Target, lead: Lead) -> Vec<Candidate> {
     let of_axes = |axes: Tiling| {
         axes.shapes(&target.machine).map(move |shape| {
             let recipe = axes.clone().with_shape(shape).recipe(piece, target);
             (recipe, axes.estimate(shape, recipe.stores, target))
         })
     };
-    Tiling::all(piece).flat_map(of_axes).collect()
+    Tiling::all(piece, lead).flat_map(of_axes).collect()
 }
 
 impl Tiling {
@@ -46,9 +46,12 @@ impl Tiling {
         } else {
             across
         };
+        // Short destination rows cost more than their tiles say: `reorder bf16 21x8x4x7x18x14 abcdef bcfdea`.
+        let short_rows = if self.lead == Lead::Source { 1.2 } else { 1.0 };
         let penalty = self.penalty(shape, stores, target)
             * self.isa_penalty(shape, stores, &target.machine)
-            * self.core_penalty(shape, stores, target);
+            * self.core_penalty(shape, stores, target)
+            * short_rows;
         full_tiles * waste(length(&self.x), columns) * waste(length(&self.y), down) * penalty
     }
 
@@ -104,12 +107,22 @@ impl Tiling {
         let own = match (target.machine.core(), shape) {
             // Its stores come in one burst: `reorder bf16 16x256x52x51 abcd acdb`.
             (Core::Zen3, Shape::Lines(17..)) if stores == Stores::Streamed => 1.35,
+            // Whole lines fill the scratch block sooner: `reorder f32 16x48x112x112 acdb abcd`.
+            (Core::Zen3, Shape::Vectors) if stores == Stores::Staged && self.width >= 4 => 1.1,
+            // Whole lines are better where they are aligned: `reorder f32 768x40x3x3 abcd Acdb16a`.
+            (Core::Zen3, Shape::Vectors)
+                if stores == Stores::Cached
+                    && step_by_lines(&self.x)
+                    && self.y[0].src > 6 * LINE =>
+            {
+                1.2
+            }
             // Fewer of its stores span two lines: `reorder s8 8x80x14x14 abcd acdb`.
             (Core::Zen4, Shape::Vectors) if stores == Stores::Cached && splits_stores => 0.7,
             // It cannot stream as other tiles may: `reorder f32 128x2048x5x5 acdb ABcd8b8a`.
             (Core::Zen4, Shape::Vectors) if target.in_memory && !splits_stores => 1.5,
             // It only joins lanes, as a permute does with less work: `reorder bf16 1x72x20x20 aBcd16b aBcd8b`.
-            (Core::Zen4, Shape::Vectors) if self.width == LANE => 1.3,
+            (Core::Zen3 | Core::Zen4, Shape::Vectors) if self.width == LANE => 1.3,
             // Its masked loads are slow here: `reorder s8 4x5x112x112 acdb abcd`.
             (Core::Zen4, Shape::Packed) => 1.3,
             _ => 1.0,
@@ -133,7 +146,7 @@ impl Tiling {
             // Likewise for rows that are written half a line at a time.
             Shape::Vectors if stored.max(loaded) > WAYS => 2.2,
             Shape::Vectors if length(y) * self.width < LINE || !is_cached => 1.0,
-            Shape::Vectors if self.follows_source() => 1.3,
+            Shape::Vectors if target.machine.core() != Core::Zen3 && self.follows_source() => 1.3,
             _ => 1.0,
         };
         // Whole groups of padding rows are not zipped.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::axis::Axis;
 use super::banded;
-use super::shape::{Packing, Shape, Tiling};
+use super::shape::{Lead, Packing, Shape, Tiling};
 use super::sweep::{Sweep, sweep_for};
 use super::tiles::{EVEN, RAGGED, TABLED};
 use crate::Isa;
@@ -109,8 +109,8 @@ pub struct Staging {
     pub is_dense: bool,
 }
 
-pub fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
-    let axes = Tiling::all(piece).find_map(|axes| {
+pub fn build(piece: &Piece, recipe: &Recipe, target: &Target, lead: Lead) -> Option<Built> {
+    let axes = Tiling::all(piece, lead).find_map(|axes| {
         let shape = (axes.shapes(&target.machine)).find(|shape| shape.name() == recipe.tile)?;
         Some(axes.with_shape(shape))
     })?;

@@ -4,10 +4,10 @@
 //! [`tiles`](super::tiles).
 
 use super::grid::Nest;
-use super::tiles::{BATCH, Place, RAGGED, Rows, TABLED, Tile, Writer, zip_rows};
+use super::tiles::{BATCH, Place, RAGGED, Rows, TABLED, Tile, Writer};
 use crate::pieces::PADDING;
 use crate::simd::avx512::Avx512;
-use crate::simd::{Vector, inlined, kernel, unrolled};
+use crate::simd::{Vector, inlined, kernel, unrolled, zip_rows};
 
 /// The tile has `GROUPS` times `2 * N` source rows.
 pub struct Halves<const E: usize, const N: usize, const GROUPS: usize, const ROWS: u8>;

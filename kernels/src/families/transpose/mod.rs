@@ -22,9 +22,26 @@ mod tiles;
 mod traversal;
 
 use crate::planner::Family;
+use shape::Lead;
 
 pub static FAMILY: Family = Family {
     name: "transpose",
-    candidates: estimate::candidates,
-    build: grid::build,
+    candidates: |piece, target, _| estimate::candidates(piece, target, Lead::Destination),
+    build: |piece, recipe, target| grid::build(piece, recipe, target, Lead::Destination),
 };
+
+/// The same kernels, where short source rows can be joined at the cost of the destination's.
+pub static WIDE_FAMILY: Family = Family {
+    name: "wide-transpose",
+    candidates: |piece, target, _| estimate::candidates(piece, target, Lead::Source),
+    build: |piece, recipe, target| grid::build(piece, recipe, target, Lead::Source),
+};
+
+impl Lead {
+    fn family(self) -> &'static Family {
+        match self {
+            Self::Destination => &FAMILY,
+            Self::Source => &WIDE_FAMILY,
+        }
+    }
+}

@@ -5,9 +5,9 @@
 //! lie more than 8 bytes apart in memory, and overlap; only the last needs care.
 
 use super::grid::Nest;
-use super::tiles::{EVEN, Place, RAGGED, Rows, TABLED, Tile, Writer, zip_rows};
+use super::tiles::{EVEN, Place, RAGGED, Rows, TABLED, Tile, Writer};
 use crate::machine::{LANE, LINE};
-use crate::simd::{Shuffle, copy_ends, inlined, opaque, unrolled};
+use crate::simd::{Shuffle, copy_ends, inlined, opaque, unrolled, zip_rows};
 
 /// In a table of picks: a zero byte.
 const ZERO: u8 = 0x80;

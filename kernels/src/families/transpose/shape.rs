@@ -92,6 +92,14 @@ pub struct Packing {
     pub picks: [[u8; LINE]; 2],
 }
 
+/// Whose rows get a loop that would lengthen those of either side.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lead {
+    Destination,
+    /// For `reorder s8 16x256x3x3 oihw hwio`, whose source rows would have 9 bytes.
+    Source,
+}
+
 /// A piece as a transpose.
 #[derive(Clone)]
 pub struct Tiling {
@@ -105,13 +113,32 @@ pub struct Tiling {
     pub shape: Shape,
     /// The padding of y stands for gaps in the destination, which must not be written.
     pub has_gaps: bool,
+    pub lead: Lead,
 }
 
 impl Tiling {
     /// The ways to see the piece as a transpose.
-    pub fn all(piece: &Piece) -> impl Iterator<Item = Self> {
-        let plain = Self::new(piece, piece.loops.clone());
-        plain.into_iter().chain(Self::across_gaps(piece))
+    pub fn all(piece: &Piece, lead: Lead) -> impl Iterator<Item = Self> {
+        let ways = match lead {
+            Lead::Destination => [
+                Self::new(piece, &piece.loops, lead),
+                Self::across_gaps(piece),
+            ],
+            Lead::Source => [Self::wide(piece), None],
+        };
+        ways.into_iter().flatten()
+    }
+
+    /// `None` unless both sides' rows are short, and one loop continues either.
+    fn wide(piece: &Piece) -> Option<Self> {
+        let (&[row, next, ..], width) = (&piece.loops[..], piece.width) else {
+            return None;
+        };
+        let is_shared = row.count * width == next.dst
+            && (piece.loops[2..].iter())
+                .any(|each| each.src == width && each.count * width == next.src);
+        let is_short = next.dst < LINE && next.src < LINE;
+        (is_shared && is_short).then(|| Self::new(piece, &piece.loops, Lead::Source))?
     }
 
     /// With destination rows shorter than half a line lengthened to their pitch, so that y joins them.
@@ -129,29 +156,31 @@ impl Tiling {
         loops[0].count = next.dst / width;
         Some(Self {
             has_gaps: true,
-            ..Self::new(piece, loops)?
+            ..Self::new(piece, &loops, Lead::Destination)?
         })
     }
 
     /// `None` if the piece is no transpose, or has padding that no tile can write.
-    fn new(piece: &Piece, mut outer: Vec<Loop>) -> Option<Self> {
-        if !piece.moves() || outer.is_empty() || piece.width > LONGEST_ELEMENT {
+    fn new(piece: &Piece, loops: &[Loop], lead: Lead) -> Option<Self> {
+        if !piece.moves() || piece.width > LONGEST_ELEMENT {
             return None;
         }
-        let mut y = vec![outer.remove(0)];
+        let (&first, outer) = loops.split_first()?;
+        let (mut y, mut outer) = (vec![first], outer.to_vec());
         let nearer = (0..outer.len()).filter(|&i| outer[i].src < y[0].src);
         let nearest = nearer.min_by_key(|&i| (outer[i].src == 0, outer[i].src));
         let mut x = Vec::from_iter(nearest.map(|i| outer.remove(i)));
         // Both axes reach a line before either takes more.
         for bytes in [LINE, 8 * LINE] {
+            let fills_lines = |axis: &[Loop]| (length(axis) * piece.width).is_multiple_of(LINE);
+            // Then no tile is left part empty: `reorder f32 256x80x5x5 abcd Acdb16a`.
+            let x_gains_more = bytes > LINE && fills_lines(&y) && !fills_lines(&x);
+            let is_dense = |each: &Loop| !each.is_padded();
+            if lead == Lead::Source || x_gains_more {
+                grow(&mut x, &mut outer, bytes, |each| each.src, is_dense);
+            }
             grow(&mut y, &mut outer, bytes, |each| each.dst, |_| true);
-            grow(
-                &mut x,
-                &mut outer,
-                bytes,
-                |each| each.src,
-                |each| !each.is_padded(),
-            );
+            grow(&mut x, &mut outer, bytes, |each| each.src, is_dense);
         }
         (!x.iter().chain(&outer).any(Loop::is_padded)).then_some(Self {
             width: piece.width,
@@ -165,6 +194,7 @@ impl Tiling {
             outer,
             shape: Shape::Scalar(1),
             has_gaps: false,
+            lead,
         })
     }
 

@@ -1,7 +1,7 @@
 //! Transposes one tile in registers.
 //!
-//! Zipping vector `i` with vector `i + n/2`, log2(n) times over, transposes `n` rows within each
-//! 16-byte lane. The shapes differ only in how lanes are brought to that and taken from it.
+//! [`zip_rows`] transposes within each 16-byte lane. The shapes differ only in how lanes are brought
+//! to that and taken from it.
 //!
 //! In the parameters, `E` is the bytes of an element, `N` the rows zipped together, and `ROWS` how
 //! they lie: [`EVEN`], [`TABLED`] or [`RAGGED`].
@@ -14,7 +14,7 @@ use super::grid::Nest;
 use crate::kernel::{ZEROS, put};
 use crate::machine::{LANE, LINE};
 use crate::pieces::PADDING;
-use crate::simd::{Shuffle, Vector, copy_ends, inlined, kernel, opaque, unrolled};
+use crate::simd::{Shuffle, Vector, copy_ends, inlined, kernel, opaque, unrolled, zip_rows};
 
 /// On each side, rows lie one stride apart. That spares the lookups, a fifth of the time of
 /// `reorder f32 1x64x112x112 abcd aBcd16b` with AVX2.
@@ -158,50 +158,6 @@ pub trait Tile<V: Vector> {
     unsafe fn run(place: Place, nest: &Nest, writer: Writer);
 }
 
-/// `N` rows from `load`, transposed within each lane.
-#[inline(always)]
-pub unsafe fn zip_rows<V: Shuffle, const E: usize, const N: usize>(
-    load: impl Fn(usize) -> V,
-) -> [V; N] {
-    // SAFETY: the caller has the instruction set.
-    unsafe {
-        if N < 16 || V::PER_LINE == 1 {
-            return zip_all::<V, E, N>(load);
-        }
-        // Eight rows at a time, for sixteen would fill the registers.
-        let eight = inlined!(|first: usize| zip_all::<V, E, 8>(inlined!(|i| load(first + i))));
-        let (upper, lower) = (eight(0), eight(8));
-        let mut rows = [upper[0]; N];
-        unrolled!(N / 2, |i| {
-            [rows[2 * i], rows[2 * i + 1]] = upper[i].zip::<8>(lower[i]);
-        });
-        rows
-    }
-}
-
-#[inline(always)]
-unsafe fn zip_all<V: Shuffle, const E: usize, const N: usize>(load: impl Fn(usize) -> V) -> [V; N] {
-    let mut rows = [load(0); N];
-    unrolled!(N, |i| if i > 0 {
-        rows[i] = load(i)
-    });
-    unrolled!(N.ilog2() as usize, |_| {
-        // SAFETY: the caller has the instruction set.
-        rows = unsafe { zip_halves::<V, E, N>(rows) };
-    });
-    rows
-}
-
-#[inline(always)]
-unsafe fn zip_halves<V: Shuffle, const E: usize, const N: usize>(rows: [V; N]) -> [V; N] {
-    let mut zipped = rows;
-    unrolled!(N / 2, |i| {
-        // SAFETY: the caller has the instruction set.
-        [zipped[2 * i], zipped[2 * i + 1]] = unsafe { rows[i].zip::<E>(rows[i + N / 2]) };
-    });
-    zipped
-}
-
 /// Whole lines on both sides, each touched once, so that strides which collide in the cache do
 /// little harm. The tile has `GROUPS` times `N` source rows.
 pub struct Lines<const E: usize, const N: usize, const GROUPS: usize, const ROWS: u8>;
@@ -285,6 +241,9 @@ impl<V: Shuffle, const E: usize, const N: usize, const ROWS: u8> Tile<V> for Gat
         // the source goes on. Stores stop with the tile's rows and their length.
         unsafe {
             for (part, zipped) in zipped.iter_mut().enumerate().take(V::PER_LINE) {
+                if part > 0 && part * V::BYTES >= row_bytes {
+                    break;
+                }
                 zipped.write(zip_rows::<V, E, N>(inlined!(|i| {
                     V::load_lanes(inlined!(
                         |lane| place.source::<ROWS>((part * V::LANES + lane) * N + i)

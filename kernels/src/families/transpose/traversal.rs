@@ -1,10 +1,9 @@
 //! The stores, blocks, order and prefetch that suit a tile.
 
-use super::FAMILY;
 use super::estimate::set_conflicts;
 use super::shape::{Shape, Tiling};
 use crate::machine::{Core, LANE, LINE, WAY_BYTES, WAYS};
-use crate::pieces::{Loop, Piece, length};
+use crate::pieces::{Loop, Piece, length, step_by_lines};
 use crate::planner::{Blocking, Order, Recipe, Stores, Target};
 
 /// From this many bytes on, a cached transpose whose destination rows conflict is streamed:
@@ -23,14 +22,14 @@ const FOLLOWED_ROWS: usize = 16;
 /// `bf16 4096x11008 ab ba` on few pages at a time.
 const STREAMED: Blocking = blocking([256, 256, 8 << 10], Order::Source);
 
-/// On Zen 3, half as many rows are prefetched in time: `reorder f32 640x7872 ba ab`.
-const STREAMED_SMALL: Blocking = blocking([256, 128, 4 << 10], Order::Source);
+/// On Zen 3, for rows that start in few memory channels: `reorder f32 5376x1408 ba ab`.
+const STREAMED_DEEP: Blocking = blocking([512, 256, 16 << 10], Order::Source);
 
 /// A few source rows, each for a page, which the hardware prefetches:
 /// `reorder s8 2x512x112x112 abcd aBcd16b`.
 const STREAMED_LONG: Blocking = blocking([4096, 64, 8 << 10], Order::Source);
 
-/// On Zen 4, a few source rows for two pages each: `reorder f32 6656x529 ab ba`.
+/// On Zen, a few source rows for two pages each: `reorder f32 6656x529 ab ba`.
 const STREAMED_LARGE: Blocking = blocking([8192, 128, 32 << 10], Order::Destination);
 
 /// Long rows on both sides: `reorder f32 1098x8192 ab ba`.
@@ -82,7 +81,7 @@ impl Tiling {
             block: Some(block),
             order: Some(order),
             prefetch: Some(self.prefetches(block, stores, target)),
-            ..Recipe::new(FAMILY.name, self.shape.name(), stores)
+            ..Recipe::new(self.lead.family().name, self.shape.name(), stores)
         }
     }
 
@@ -98,15 +97,19 @@ impl Tiling {
                 Core::Other => conflicts,
             };
         let streams = (target.in_memory || streams_early) && self.writes_lines(piece);
+        let is_one_channel = |first: &Loop| first.dst.is_multiple_of(CHANNEL_STRIDE);
+        let meets_one_channel = streams
+            && core == Core::Zen3
+            && self.width < LINE
+            && self.x.first().is_some_and(is_one_channel);
+        let streams = streams && !meets_one_channel;
         let stages = match core {
-            Core::Zen3 if streams => {
-                let is_one_channel = |first: &Loop| first.dst.is_multiple_of(CHANNEL_STRIDE);
-                self.width < LINE && self.x.first().is_some_and(is_one_channel)
-            }
             _ if streams => false,
+            // The hardware prefetches so few rows for ordinary stores: `reorder f32 2x215x112x112 aBcd16b abcd`.
+            Core::Zen3 if self.is_scalar() || self.x_bytes() <= LINE => false,
             // The lines at both ends of a short row are read first anyway:
             // `reorder f32 4x80x64x64 acdb` into a crop.
-            Core::Zen3 => self.rows_follow() || self.y_bytes() >= 8 * LINE,
+            Core::Zen3 => meets_one_channel || self.rows_follow() || self.y_bytes() >= 8 * LINE,
             // Runs gain only where a block's rows make one stretch: `reorder f32 4x1500x16x40 acbd abcd`.
             Core::Zen4 if self.is_scalar() => {
                 !is_mostly_cached(target) && self.rows_follow() && self.y_bytes() <= WAY_BYTES
@@ -122,8 +125,11 @@ impl Tiling {
 
     fn cached_blocks(&self, piece: &Piece, target: &Target) -> (Blocking, Order) {
         let core = target.machine.core();
+        let is_fitted = core == Core::Zen3
+            && matches!(self.shape, Shape::Vectors | Shape::Lines(_) | Shape::Gather);
         let along_source = match self.shape {
             _ if target.in_memory && core == Core::Other => false,
+            _ if is_fitted => self.follows_source_on_zen3(target),
             Shape::Scalar(_) => self.width >= LINE,
             Shape::Scatter | Shape::Packed => false,
             _ => self.follows_source(),
@@ -131,32 +137,48 @@ impl Tiling {
         // Threads share a job evenly only if each has several blocks.
         let has_blocks =
             target.threads == 1 || piece.bytes() / target.threads >= 8 * LARGE.bytes[2];
-        let is_large = core == Core::Zen4 && has_blocks && !self.waits_for_memory(target);
-        let (block, order) = match along_source {
-            true => (WIDE, Order::Source),
-            false => (TALL, Order::Destination),
+        let is_large = match core {
+            Core::Zen4 => !self.waits_for_memory(target),
+            _ => is_fitted && along_source,
         };
-        (if is_large { LARGE } else { block }, order)
+        let block = match is_large && has_blocks {
+            true => LARGE,
+            false if along_source || is_fitted => WIDE,
+            false => TALL,
+        };
+        (
+            block,
+            [Order::Destination, Order::Source][usize::from(along_source)],
+        )
+    }
+
+    /// Half lines had better be completed at once, as in `reorder bf16 2602x192 ba ab`, unless the
+    /// source's rows are short, evict each other, or come partly from memory. Whole lines follow
+    /// the source while their rows spread over the cache's sets.
+    fn follows_source_on_zen3(&self, target: &Target) -> bool {
+        let in_few_sets = |stride: usize| (self.x[0].dst).is_multiple_of(stride);
+        let is_large = target.bytes > target.machine.cache_bytes / 3;
+        match self.shape {
+            Shape::Vectors if is_large => !in_few_sets(WAY_BYTES / 8),
+            Shape::Vectors => self.x_bytes() < 2 * LINE || self.y[0].src.is_multiple_of(WAY_BYTES),
+            Shape::Gather => self.x_bytes() <= LINE || !in_few_sets(WAY_BYTES / 2),
+            _ => !in_few_sets(WAY_BYTES / 8),
+        }
     }
 
     fn streamed_blocks(&self, core: Core) -> (Blocking, Order) {
         let loaded = set_conflicts(&self.y, self.shape.tile(self.width).1, |each| each.src);
+        // Lines that are streamed to many rows must spread over the memory's channels.
+        let spreads = (self.x.iter()).any(|each| !each.dst.is_multiple_of(CHANNEL_STRIDE / 2));
         match core {
             Core::Zen3 | Core::Zen4 if self.y_bytes() <= LINE => (STREAMED_LONG, Order::Source),
-            // Lines that are streamed to many rows must spread over the memory's channels.
-            Core::Zen4
-                if self
-                    .x
-                    .iter()
-                    .any(|each| !each.dst.is_multiple_of(CHANNEL_STRIDE / 2)) =>
-            {
-                (STREAMED_LARGE, Order::Source)
-            }
+            Core::Zen4 if spreads => (STREAMED_LARGE, Order::Source),
             Core::Zen4 => (STREAMED_LARGE, Order::Destination),
             _ if self.x_bytes() <= STREAMED_WIDE.bytes[0] || loaded > WAYS => {
                 (STREAMED_WIDE, Order::Destination)
             }
-            Core::Zen3 => (STREAMED_SMALL, Order::Destination),
+            Core::Zen3 if spreads && !self.is_scalar() => (STREAMED_LARGE, Order::Destination),
+            Core::Zen3 => (STREAMED_DEEP, Order::Destination),
             Core::Other => (STREAMED, Order::Destination),
         }
     }
@@ -164,15 +186,22 @@ impl Tiling {
     fn staged_blocks(&self, core: Core) -> (Blocking, Order) {
         let is_tiled = !self.is_scalar();
         let bands = match core {
-            Core::Zen3 => is_tiled && self.y_bytes() >= BANDED_FROM,
             // A strip of whole rows is flushed as one run: `reorder f32 4x135x128x128 abcd acdb`.
-            Core::Zen4 if self.rows_follow() && self.y_bytes() <= self.longest_staged_row() => {
-                false
-            }
+            _ if self.rows_follow() && self.y_bytes() <= self.longest_staged_row() => false,
+            // Whole lines on both sides evict nothing: `reorder f32 8192x1024 ab ba`.
+            Core::Zen3 if matches!(self.shape, Shape::Lines(_)) && step_by_lines(&self.x) => false,
+            Core::Zen3 => is_tiled && self.y_bytes() >= BANDED_FROM,
             Core::Zen4 => is_tiled && (4 * LINE..WAY_BYTES).contains(&self.y_bytes()),
             Core::Other => false,
         };
         match bands {
+            // The source is one stream: `reorder f32 4x170x123x132 acdb abcd`.
+            _ if core == Core::Zen3
+                && self.y[0].src <= STREAMED_WIDE.bytes[0]
+                && self.y.len() == 1 =>
+            {
+                (STAGED_LARGE, Order::Destination)
+            }
             _ if self.x_bytes() <= STAGED_WIDE.bytes[0] => (STAGED_WIDE, Order::Destination),
             true => (BANDED, Order::Source),
             false if core == Core::Zen4 && is_tiled => (STAGED_LARGE, Order::Destination),
