@@ -74,7 +74,12 @@ fn window_candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candid
     let (steps, lines) = (pattern.repeat().steps as f32, pattern.line_count() as f32);
     let repeats = pattern.along().count as f32 / steps;
     let start_up = (8.0 + 24.0 / lines) / repeats;
-    let reread = if pattern.rereads_source() { 1.25 } else { 1.0 };
+    let reread = match (pattern.rereads_source(), target.machine.core()) {
+        (false, _) => 1.0,
+        // Each term reads lines of its own: `reorder bf16 96x118x16x5 abcd cbad`.
+        (true, Core::Zen3) => 1.0 + 0.25 * terms as f32,
+        (true, _) => 1.25,
+    };
     let reads_lines =
         pattern.repeat().steps * pattern.repeat().src >= LINE && !pattern.rereads_source();
     let conflicts = if reads_lines {

@@ -107,6 +107,12 @@ impl Tiling {
         let own = match (target.machine.core(), shape) {
             // Its stores come in one burst: `reorder bf16 16x256x52x51 abcd acdb`.
             (Core::Zen3, Shape::Lines(17..)) if stores == Stores::Streamed => 1.35,
+            // Other tiles may stream directly: `reorder s8 2987x5248 ba ab`.
+            (Core::Zen3, Shape::Vectors) if stores == Stores::Staged && step_by_lines(&self.x) => {
+                1.3
+            }
+            // Half a line is one vector, and needs no second shuffle: `reorder bf16 8x16x121x47 abcd acdb`.
+            (Core::Zen3, Shape::Lines(16)) if self.width == 2 && stores == Stores::Cached => 1.3,
             // Whole lines fill the scratch block sooner: `reorder f32 16x48x112x112 acdb abcd`.
             (Core::Zen3, Shape::Vectors) if stores == Stores::Staged && self.width >= 4 => 1.1,
             // Whole lines are better where they are aligned: `reorder f32 768x40x3x3 abcd Acdb16a`.

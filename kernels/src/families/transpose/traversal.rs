@@ -29,7 +29,10 @@ const STREAMED_DEEP: Blocking = blocking([512, 256, 16 << 10], Order::Source);
 /// `reorder s8 2x512x112x112 abcd aBcd16b`.
 const STREAMED_LONG: Blocking = blocking([4096, 64, 8 << 10], Order::Source);
 
-/// On Zen, a few source rows for two pages each: `reorder f32 6656x529 ab ba`.
+/// On Zen 3 otherwise: `reorder f32 16x320x103x8 abcd acdb`.
+const STREAMED_FLAT: Blocking = blocking([2048, 128, 8 << 10], Order::Source);
+
+/// On Zen 4, a few source rows for two pages each: `reorder f32 6656x529 ab ba`.
 const STREAMED_LARGE: Blocking = blocking([8192, 128, 32 << 10], Order::Destination);
 
 /// Long rows on both sides: `reorder f32 1098x8192 ab ba`.
@@ -67,6 +70,11 @@ const fn blocking(bytes: [usize; 3], order: Order) -> Blocking {
 /// On Zen 4, staging and prefetching then cost more than they save: `reorder f32 2611x704 ab ba`.
 fn is_mostly_cached(target: &Target) -> bool {
     target.bytes <= target.machine.cache_bytes / 16 * 9
+}
+
+/// On Zen 3, some of the source then comes from memory: `reorder s8 2936x4096 ba ab`.
+fn fills_half_the_cache(target: &Target) -> bool {
+    target.bytes > target.machine.cache_bytes / 2
 }
 
 impl Tiling {
@@ -143,7 +151,7 @@ impl Tiling {
         };
         let block = match is_large && has_blocks {
             true => LARGE,
-            false if along_source || is_fitted => WIDE,
+            false if along_source || is_fitted && !fills_half_the_cache(target) => WIDE,
             false => TALL,
         };
         (
@@ -157,9 +165,9 @@ impl Tiling {
     /// the source while their rows spread over the cache's sets.
     fn follows_source_on_zen3(&self, target: &Target) -> bool {
         let in_few_sets = |stride: usize| (self.x[0].dst).is_multiple_of(stride);
-        let is_large = target.bytes > target.machine.cache_bytes / 3;
+
         match self.shape {
-            Shape::Vectors if is_large => !in_few_sets(WAY_BYTES / 8),
+            Shape::Vectors if fills_half_the_cache(target) => !in_few_sets(WAY_BYTES / 8),
             Shape::Vectors => self.x_bytes() < 2 * LINE || self.y[0].src.is_multiple_of(WAY_BYTES),
             Shape::Gather => self.x_bytes() <= LINE || !in_few_sets(WAY_BYTES / 2),
             _ => !in_few_sets(WAY_BYTES / 8),
@@ -167,17 +175,16 @@ impl Tiling {
     }
 
     fn streamed_blocks(&self, core: Core) -> (Blocking, Order) {
-        let loaded = set_conflicts(&self.y, self.shape.tile(self.width).1, |each| each.src);
         // Lines that are streamed to many rows must spread over the memory's channels.
         let spreads = (self.x.iter()).any(|each| !each.dst.is_multiple_of(CHANNEL_STRIDE / 2));
         match core {
             Core::Zen3 | Core::Zen4 if self.y_bytes() <= LINE => (STREAMED_LONG, Order::Source),
             Core::Zen4 if spreads => (STREAMED_LARGE, Order::Source),
             Core::Zen4 => (STREAMED_LARGE, Order::Destination),
-            _ if self.x_bytes() <= STREAMED_WIDE.bytes[0] || loaded > WAYS => {
+            _ if self.x_bytes() <= STREAMED_WIDE.bytes[0] || self.source_conflicts() => {
                 (STREAMED_WIDE, Order::Destination)
             }
-            Core::Zen3 if spreads && !self.is_scalar() => (STREAMED_LARGE, Order::Destination),
+            Core::Zen3 if spreads && !self.is_scalar() => (STREAMED_FLAT, Order::Destination),
             Core::Zen3 => (STREAMED_DEEP, Order::Destination),
             Core::Other => (STREAMED, Order::Destination),
         }
@@ -188,18 +195,21 @@ impl Tiling {
         let bands = match core {
             // A strip of whole rows is flushed as one run: `reorder f32 4x135x128x128 abcd acdb`.
             _ if self.rows_follow() && self.y_bytes() <= self.longest_staged_row() => false,
-            // Whole lines on both sides evict nothing: `reorder f32 8192x1024 ab ba`.
-            Core::Zen3 if matches!(self.shape, Shape::Lines(_)) && step_by_lines(&self.x) => false,
+            // Whole lines are touched once, so evictions do no harm: `reorder f32 8192x1024 ab ba`.
+            Core::Zen3
+                if matches!(self.shape, Shape::Lines(_))
+                    && (step_by_lines(&self.x) || self.source_conflicts()) =>
+            {
+                false
+            }
             Core::Zen3 => is_tiled && self.y_bytes() >= BANDED_FROM,
             Core::Zen4 => is_tiled && (4 * LINE..WAY_BYTES).contains(&self.y_bytes()),
             Core::Other => false,
         };
+        let is_one_stream = matches!(self.y[..], [only] if only.src <= 16 * LINE);
         match bands {
-            // The source is one stream: `reorder f32 4x170x123x132 acdb abcd`.
-            _ if core == Core::Zen3
-                && self.y[0].src <= STREAMED_WIDE.bytes[0]
-                && self.y.len() == 1 =>
-            {
+            // Long rows for the flush, as the source is read in order anyway: `reorder f32 4x170x123x132 acdb abcd`.
+            _ if core == Core::Zen3 && self.width >= 4 && is_one_stream => {
                 (STAGED_LARGE, Order::Destination)
             }
             _ if self.x_bytes() <= STAGED_WIDE.bytes[0] => (STAGED_WIDE, Order::Destination),
@@ -214,6 +224,12 @@ impl Tiling {
             _ if block == BANDED => true,
             _ if !target.in_memory => false,
             (Core::Zen3, Stores::Cached) => false,
+            // Its prefetcher is too slow to start on a few lines: `reorder bf16 32x2048x8x40 abcd aBcd16b`.
+            (Core::Zen3, Stores::Streamed)
+                if (LINE..WAY_BYTES / 2).contains(&self.x_bytes()) && !self.is_scalar() =>
+            {
+                true
+            }
             (Core::Zen4, Stores::Cached) => !self.x.is_empty() && self.waits_for_memory(target),
             // Each line would be asked for by several rows: `reorder bf16 12x8x6x24x21x16 abcdef cdfbea`.
             (Core::Zen4, _) if self.x_bytes() < LINE && self.y.len() > 1 => false,
@@ -232,6 +248,11 @@ impl Tiling {
     fn waits_for_memory(&self, target: &Target) -> bool {
         let has_short_rows = self.y_bytes() < 8 * LINE && !self.rows_follow();
         target.in_memory && (has_short_rows || !is_mostly_cached(target))
+    }
+
+    /// Whether a tile's source rows evict each other.
+    fn source_conflicts(&self) -> bool {
+        set_conflicts(&self.y, self.shape.tile(self.width).1, |each| each.src) > WAYS
     }
 
     fn is_scalar(&self) -> bool {
