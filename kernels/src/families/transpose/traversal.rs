@@ -48,7 +48,7 @@ const STREAMED_WIDE: Blocking = blocking([1024, 128, 16 << 10], Order::Source);
 /// Long destination rows, since each overlaps the next by a line: `reorder f32 3001x3001 ab ba`.
 const STAGED: Blocking = blocking([256, 1024, 8 << 10], Order::Source);
 
-/// On Zen 4, destination rows as long as the scratch block allows: `reorder f32 8192x1117 ba ab`.
+/// On Zen, destination rows as long as the scratch block allows: `reorder f32 8192x1117 ba ab`.
 const STAGED_LARGE: Blocking = blocking([2048, 16 << 10, 128 << 10], Order::Destination);
 
 /// Takes short source rows whole: `reorder f32 16x96x80x80 acdb abcd`.
@@ -60,7 +60,7 @@ const WIDE: Blocking = blocking([4096, 128, 32 << 10], Order::Destination);
 /// In cache otherwise: `reorder f32 1x64x56x56 acdb abcd`.
 const TALL: Blocking = blocking([512, 1024, 32 << 10], Order::Destination);
 
-/// In Zen 4's second-level cache: `reorder f32 1288x1194 ab ba`.
+/// In Zen's second-level cache: `reorder f32 1288x1194 ab ba`.
 const LARGE: Blocking = blocking([2048, 2048, 128 << 10], Order::Destination);
 
 const fn blocking(bytes: [usize; 3], order: Order) -> Blocking {
@@ -70,11 +70,6 @@ const fn blocking(bytes: [usize; 3], order: Order) -> Blocking {
 /// On Zen 4, staging and prefetching then cost more than they save: `reorder f32 2611x704 ab ba`.
 fn is_mostly_cached(target: &Target) -> bool {
     target.bytes <= target.machine.cache_bytes / 16 * 9
-}
-
-/// On Zen 3, some of the source then comes from memory: `reorder s8 2936x4096 ba ab`.
-fn fills_half_the_cache(target: &Target) -> bool {
-    target.bytes > target.machine.cache_bytes / 2
 }
 
 impl Tiling {
@@ -113,7 +108,7 @@ impl Tiling {
         let streams = streams && !meets_one_channel;
         let stages = match core {
             _ if streams => false,
-            // The hardware prefetches so few rows for ordinary stores: `reorder f32 2x215x112x112 aBcd16b abcd`.
+            // Runs and few rows are faster by ordinary stores: `reorder f32 2x215x112x112 aBcd16b abcd`.
             Core::Zen3 if self.is_scalar() || self.x_bytes() <= LINE => false,
             // The lines at both ends of a short row are read first anyway:
             // `reorder f32 4x80x64x64 acdb` into a crop.
@@ -133,44 +128,43 @@ impl Tiling {
 
     fn cached_blocks(&self, piece: &Piece, target: &Target) -> (Blocking, Order) {
         let core = target.machine.core();
-        let is_fitted = core == Core::Zen3
-            && matches!(self.shape, Shape::Vectors | Shape::Lines(_) | Shape::Gather);
+        // Threads share a job evenly only if each has several blocks.
+        let has_blocks =
+            target.threads == 1 || piece.bytes() / target.threads >= 8 * LARGE.bytes[2];
         let along_source = match self.shape {
+            Shape::Vectors | Shape::Lines(_) | Shape::Gather if core == Core::Zen3 => {
+                return self.cached_blocks_on_zen3(target, has_blocks);
+            }
             _ if target.in_memory && core == Core::Other => false,
-            _ if is_fitted => self.follows_source_on_zen3(target),
             Shape::Scalar(_) => self.width >= LINE,
             Shape::Scatter | Shape::Packed => false,
             _ => self.follows_source(),
         };
-        // Threads share a job evenly only if each has several blocks.
-        let has_blocks =
-            target.threads == 1 || piece.bytes() / target.threads >= 8 * LARGE.bytes[2];
-        let is_large = match core {
-            Core::Zen4 => !self.waits_for_memory(target),
-            _ => is_fitted && along_source,
+        let is_large = core == Core::Zen4 && has_blocks && !self.waits_for_memory(target);
+        let (block, order) = match along_source {
+            true => (WIDE, Order::Source),
+            false => (TALL, Order::Destination),
         };
-        let block = match is_large && has_blocks {
-            true => LARGE,
-            false if along_source || is_fitted && !fills_half_the_cache(target) => WIDE,
-            false => TALL,
-        };
-        (
-            block,
-            [Order::Destination, Order::Source][usize::from(along_source)],
-        )
+        (if is_large { LARGE } else { block }, order)
     }
 
     /// Half lines had better be completed at once, as in `reorder bf16 2602x192 ba ab`, unless the
-    /// source's rows are short, evict each other, or come partly from memory. Whole lines follow
-    /// the source while their rows spread over the cache's sets.
-    fn follows_source_on_zen3(&self, target: &Target) -> bool {
-        let in_few_sets = |stride: usize| (self.x[0].dst).is_multiple_of(stride);
-
-        match self.shape {
-            Shape::Vectors if fills_half_the_cache(target) => !in_few_sets(WAY_BYTES / 8),
-            Shape::Vectors => self.x_bytes() < 2 * LINE || self.y[0].src.is_multiple_of(WAY_BYTES),
-            Shape::Gather => self.x_bytes() <= LINE || !in_few_sets(WAY_BYTES / 2),
-            _ => !in_few_sets(WAY_BYTES / 8),
+    /// source's rows are short or evict each other. Whole lines follow the source while their
+    /// destination rows spread over the cache's sets.
+    fn cached_blocks_on_zen3(&self, target: &Target, has_blocks: bool) -> (Blocking, Order) {
+        // Some of the source then comes from memory: `reorder s8 2936x4096 ba ab`.
+        let is_large = target.bytes > target.machine.cache_bytes / 2;
+        let spreads_beyond = |sets: usize| !(self.x[0].dst).is_multiple_of(WAY_BYTES / sets);
+        let along_source = match self.shape {
+            Shape::Vectors if !is_large => {
+                self.x_bytes() < 2 * LINE || self.y[0].src.is_multiple_of(WAY_BYTES)
+            }
+            Shape::Gather => self.x_bytes() <= LINE || spreads_beyond(2),
+            _ => spreads_beyond(8),
+        };
+        match along_source {
+            true => (if has_blocks { LARGE } else { WIDE }, Order::Source),
+            false => (if is_large { TALL } else { WIDE }, Order::Destination),
         }
     }
 
