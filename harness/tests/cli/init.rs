@@ -44,6 +44,36 @@ fn every_language_starts_with_an_engine_that_passes_the_gate() {
 }
 
 #[test]
+fn every_language_starts_its_functions_on_cache_lines() {
+    for language in ["c", "cpp", "rust"] {
+        let sandbox = Sandbox::new();
+        committed_start(&sandbox, language);
+        let settings = sandbox.read("layoutbench.toml");
+        let setting = |key: &str| {
+            let line = settings.lines().find(|line| line.starts_with(key));
+            line.unwrap().split('"').nth(1).unwrap()
+        };
+        let mut build = Command::new("sh");
+        let script = format!("{} >&2 && nm -D {}", setting("build"), setting("lib"));
+        build.args(["-c", &script]).current_dir(sandbox.path(""));
+        for flags in ["CFLAGS", "CXXFLAGS", "RUSTFLAGS"] {
+            build.env_remove(flags);
+        }
+        let symbols = Finished::of(&mut build).exits(0).stdout;
+        let exports = symbols
+            .lines()
+            .filter_map(|line| line.split_once(" T layoutbench_"));
+        let offsets = Vec::from_iter(
+            exports.map(|(address, _)| u64::from_str_radix(address, 16).unwrap() % 64),
+        );
+        assert!(
+            offsets.len() >= 3 && offsets.iter().all(|&offset| offset == 0),
+            "{symbols}"
+        );
+    }
+}
+
+#[test]
 fn a_project_with_its_own_build_is_gated_from_any_of_its_folders() {
     let sandbox = Sandbox::new();
     sandbox.write("Makefile", "mine");

@@ -68,7 +68,9 @@ impl Language {
         match self {
             Self::C | Self::Cpp => ["make libengine.so", "libengine.so", "libengine.so"],
             Self::Rust => [
-                "cargo build --release --target-dir target",
+                // As in the Makefiles, a change to one function then shifts no other's loops.
+                "CARGO_BUILD_RUSTFLAGS=-Cllvm-args=-align-all-functions=6 \
+                 cargo build --release --target-dir target",
                 "target/release/libengine.so",
                 "target/",
             ],
