@@ -187,7 +187,7 @@ fn random_recipes_on_random_machines_agree_and_reach_every_path() {
     let zero_pads = proptest::bool::weighted(0.1);
     let cases = (layouts, zero_pads, machine(), detour(), [edge(), edge()]);
     // The more instruction sets a CPU has, the more batches it takes.
-    for batch in 0..40 {
+    for batch in 0..150 {
         let mut config = seeded(1000);
         if let RngSeed::Fixed(seed) = &mut config.rng_seed {
             *seed += batch;
