@@ -189,8 +189,7 @@ mod tests {
                 .iter()
                 .any(|&verdict| verdict != Verdict::Undecided)
         };
-        // At a rate of `RISK`, more than this would happen with one seed in seventy.
-        assert!((0..40).filter(|_| misses()).count() <= 5);
+        assert!((0..120).filter(|_| misses()).count() as f64 <= 120.0 * RISK);
     }
 
     #[test]
