@@ -40,7 +40,7 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let stream = streams(recipe, &pattern)?;
     let kernel = Permute {
         repeat: pattern.repeat(),
-        lines: Vec::from_iter((0..planes.channels).map(|channel| planes.line(channel))),
+        lines: Vec::from_iter((0..planes.channels).map(|channel| planes.offsets(channel)[1])),
         terms: Vec::from_iter((0..planes.channels).map(|channel| planes.term(channel))),
         window_bytes: LANE,
         code: planes.code(),
@@ -125,10 +125,6 @@ impl Planes {
         let mut offsets = [channel * LINE; 2];
         offsets[usize::from(!self.makes_pixels)] = self.plane_of(channel) * self.pitch;
         offsets
-    }
-
-    fn line(self, channel: usize) -> usize {
-        self.offsets(channel)[1]
     }
 
     /// A vector of picks, and then the mask of the channel's bytes in the first lane of pixels. The

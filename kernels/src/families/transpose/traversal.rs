@@ -196,7 +196,7 @@ impl Tiling {
             {
                 false
             }
-            Core::Zen3 => is_tiled && self.y_bytes() >= BANDED_FROM,
+            Core::Zen3 => self.y_bytes() >= BANDED_FROM,
             Core::Zen4 => is_tiled && (4 * LINE..WAY_BYTES).contains(&self.y_bytes()),
             Core::Other => false,
         };
