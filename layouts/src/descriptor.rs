@@ -60,7 +60,7 @@ impl Descriptor {
     /// (`strides:60x200x10x2`).
     pub fn new(dtype: DType, dims: &[usize], layout: &str) -> Result<Self, Error> {
         check_rank(dims)?;
-        match spelling::parse(layout, dims.len())? {
+        match spelling::parse(layout, dtype, dims)? {
             Spelled::Tag(tag) => Self::dense(dtype, dims, tag),
             Spelled::Strides(strides) => Self::strided(dtype, dims, &strides),
         }

@@ -4,7 +4,7 @@ use std::num::IntErrorKind;
 
 use crate::{Error, MAX_RANK};
 
-/// Reads `1x3`, `1X3`, `1×3`, `[1, 3]` or `(1, 3)`.
+/// Reads `1x3`, `1X3`, `1×3`, `[1, 3]`, `(1, 3)` or `torch.Size([1, 3])`.
 ///
 /// ```
 /// assert_eq!(layoutbench_layouts::parse_dims("[8, 3, 224, 224]")?, [8, 3, 224, 224]);
@@ -31,7 +31,7 @@ pub(crate) fn numbers(text: &str) -> Result<Vec<usize>, String> {
 
 /// The items of a list written as dims are.
 pub(crate) fn items(text: &str) -> impl Iterator<Item = &str> {
-    let text = text.trim();
+    let text = without_class_name(text.trim());
     let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
     match inside('[', ']').or_else(|| inside('(', ')')) {
         // Python writes a tuple of one as `(5,)`.
@@ -42,6 +42,13 @@ pub(crate) fn items(text: &str) -> impl Iterator<Item = &str> {
         }
         None => text.split(&['x', 'X', '×'][..]),
     }
+}
+
+/// The list in `torch.Size([1, 3])` or `TensorShape([1, 3])`.
+fn without_class_name(text: &str) -> &str {
+    let arguments = text.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '.');
+    let list = (arguments.strip_prefix('(')).and_then(|rest| rest.strip_suffix(')'));
+    list.filter(|list| list.starts_with('[')).unwrap_or(text)
 }
 
 pub(crate) fn number(text: &str) -> Result<usize, String> {

@@ -78,8 +78,8 @@ dtypes! {
     U64 64 "u64" ["uint64" "ui64"]
     /// 8-bit float with 5 exponent bits.
     F8E5M2 8 "f8_e5m2" ["float8_e5m2" "fp8_e5m2" "e5m2" "bf8"]
-    /// 8-bit float with 4 exponent bits.
-    F8E4M3 8 "f8_e4m3" ["f8_e4m3fn" "float8_e4m3" "float8_e4m3fn" "fp8_e4m3" "fp8_e4m3fn" "e4m3" "hf8"]
+    /// 8-bit float with 4 exponent bits and no infinities. XLA and PyTorch end its name in `fn`.
+    F8E4M3 8 "f8_e4m3" ["f8_e4m3fn" "float8_e4m3fn" "fp8_e4m3" "fp8_e4m3fn" "e4m3" "hf8"]
     /// 8-bit float with 3 exponent bits.
     F8E3M4 8 "f8_e3m4" ["float8_e3m4"]
     /// [`F8E5M2`](Self::F8E5M2) without infinities or a negative zero.
@@ -100,6 +100,8 @@ dtypes! {
     S4 4 "s4" ["int4" "i4"]
     /// Unsigned 4-bit integer, packed as [`S4`](Self::S4) is.
     U4 4 "u4" ["uint4" "ui4"]
+    /// [`F8E4M3`](Self::F8E4M3) with infinities: ml_dtypes' `float8_e4m3`, and XLA's `f8e4m3`.
+    F8E4M3Ieee 8 "f8_e4m3ieee" ["float8_e4m3"]
 }
 
 impl DType {
@@ -154,8 +156,18 @@ impl FromStr for DType {
     type Err = Error;
 
     /// Reads any usual spelling, in any letter case, with or without underscores and a
-    /// framework's prefix (`torch.float32`).
+    /// framework's prefix (`torch.float32`), and NumPy's type strings (`<f4`).
     fn from_str(text: &str) -> Result<Self, Error> {
+        if let Some(dtype) = text.strip_prefix(['<', '>', '|']).and_then(numpy_type) {
+            if text.starts_with('>') && dtype.size() > 1 {
+                let cause = format!(
+                    "it is big-endian, and a type cannot say its byte order; `{dtype}` has the \
+                     same size, but moving it swaps no bytes"
+                );
+                return Err(Error::spelling("type", text, cause, None));
+            }
+            return Ok(dtype);
+        }
         let name = text.rsplit('.').next().unwrap_or(text);
         let name = name.strip_suffix("_t").unwrap_or(name);
         let spells = |spelling: &&str| significant(name).eq(significant(spelling));
@@ -168,9 +180,27 @@ impl FromStr for DType {
             return Err(Error::spelling("type", text, cause, None));
         }
         let spellings = Self::ALL.iter().flat_map(|dtype| dtype.spellings());
-        let nearest = nearest(name, spellings).map(|&spelling| spelling.to_owned());
+        let nearest = (numpy_type(name).map(Self::name))
+            .or_else(|| nearest(name, spellings).copied())
+            .map(str::to_owned);
         Err(Error::spelling("type", text, "no such type", nearest))
     }
+}
+
+/// NumPy's kind and size, such as `f4`. It counts bytes, where other names count bits.
+fn numpy_type(code: &str) -> Option<DType> {
+    let (kind, bytes) = code.split_at_checked(1)?;
+    let bits = usize::from(bytes.parse::<u8>().ok()?) * 8;
+    let name = match kind {
+        "b" if bits == 8 => "bool".to_owned(),
+        "i" => format!("s{bits}"),
+        "u" | "f" | "c" => format!("{kind}{bits}"),
+        _ => return None,
+    };
+    DType::ALL
+        .iter()
+        .copied()
+        .find(|dtype| dtype.name() == name)
 }
 
 fn significant(spelling: &str) -> impl Iterator<Item = u8> {

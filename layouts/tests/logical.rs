@@ -33,6 +33,8 @@ fn shapes_know_their_size_padding_and_descriptor() {
         ("s4[9]{0:E(4)}", Some(5), Some(0), Ok("s4 9 a")),
         ("s2[9]{0:E(2)}", Some(3), Some(0), Err("sub-byte")),
         ("c128[2]", Some(32), Some(0), Ok("c128 2 a")),
+        ("f8e4m3[2]", Some(2), Some(0), Ok("f8_e4m3ieee 2 a")),
+        ("f8e4m3fn[2]", Some(2), Some(0), Ok("f8_e4m3 2 a")),
         ("f8e4m3fn[<=10]", Some(10), Some(0), Err("run time")),
         ("f32[?,2]", None, None, Err("run time")),
     ] {

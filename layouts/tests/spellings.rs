@@ -46,10 +46,50 @@ fn two_unknown_words_of_the_same_letters_are_a_permutation() {
         ("bShd", "bhSd", None),
         ("bshd", "bhsq", None),
         ("bssd", "bsds", None),
-        ("bsh", "bhs", None),
+        ("NHD", "HND", Some("acbd")),
+        ("NTC", "NCT", Some("abdc")),
+        ("nhd", "hnds", None),
+        ("hwc", "chw", None),
+        ("ab", "ba", None),
     ] {
         let expected = tag.map(|tag| ("abcd".to_owned(), tag.to_owned()));
         assert_eq!(layout_pair(from, to, 4), expected, "{from} {to}");
+    }
+}
+
+#[test]
+fn capitals_for_a_sequence_are_in_the_first_words_order() {
+    let tags = Some(("abc".to_owned(), "acb".to_owned()));
+    assert_eq!(layout_pair("NTC", "NCT", 3), tags);
+    assert_eq!(layout_pair("BTC", "BCT", 3), tags);
+    assert_eq!(layout_pair("tnc", "ntc", 3), None);
+}
+
+#[test]
+fn a_tuple_that_is_no_permutation_is_strides() {
+    let read = |dims: &[usize], layout| match Descriptor::with_flips(DType::F32, dims, layout) {
+        Ok((layout, flips)) => format!("{} {flips}", layout.spelling()),
+        Err(error) => error.to_string(),
+    };
+    for (dims, layout, expected) in [
+        (&[4, 8][..], "(16, 1)", "strides:16x1 "),
+        (&[4, 8], "[1, 4]", "ba "),
+        (&[4, 8], "(1, 0)", "ba "),
+        (&[4, 8], "(-8, 1)", "ab a"),
+        (&[5, 1], "(1, 1)", "ab "),
+        (&[2, 4, 8], "(0, 0, 1)", "strides:0x0x1 "),
+        (&[2, 4, 8], "(0, 2, 2)", "each of the 3 dims once"),
+        (&[2, 4, 8], "(1, 3, 2)", "each of the 3 dims once"),
+        (&[2, 4, 8], "(0, -1, 1)", "bad layout"),
+        (
+            &[4, 8],
+            "(32, 4)",
+            "write `strides:32x4`; did you mean `ab`?",
+        ),
+    ] {
+        let got = read(dims, layout);
+        let is_refusal = got.starts_with("bad") && expected.len() > 9 && got.contains(expected);
+        assert!(got == expected || is_refusal, "{layout}: {got}");
     }
 }
 
@@ -151,6 +191,10 @@ fn types_have_their_usual_spellings() {
         ("int8", "s8"),
         ("uint8_t", "u8"),
         ("f8e4m3fn", "f8_e4m3"),
+        ("float8_e4m3", "f8_e4m3ieee"),
+        ("<i8", "s64"),
+        ("|b1", "bool"),
+        (">u1", "u8"),
         ("pred", "bool"),
         ("int4", "s4"),
         ("complex128", "c128"),
@@ -163,12 +207,22 @@ fn types_have_their_usual_spellings() {
     let message = |text: &str| text.parse::<DType>().unwrap_err().to_string();
     assert!(message("flaot32").ends_with("did you mean `float32`?"));
     assert!(message("f23").ends_with("did you mean `f32`?"));
+    assert!(message("f4").ends_with("did you mean `f32`?"));
+    assert!(message(">f4").contains("cannot say its byte order; `f32`"));
     assert!(message("int2").contains("sub-byte"));
 }
 
 #[test]
 fn dims_have_their_usual_spellings() {
-    for text in ["1x3", "1X3", "1×3", "[1, 3]", "(1, 3)", "(1,3,)"] {
+    for text in [
+        "1x3",
+        "1X3",
+        "1×3",
+        "[1, 3]",
+        "(1, 3)",
+        "(1,3,)",
+        "torch.Size([1, 3])",
+    ] {
         assert_eq!(parse_dims(text), Ok(vec![1, 3]), "{text}");
     }
     for (text, said) in [

@@ -61,6 +61,15 @@ impl ArrayShape {
         self.text.split('[').next().unwrap_or_default()
     }
 
+    /// The element type, if it is one that a [`Descriptor`] can have.
+    pub fn dtype(&self) -> Result<DType, Error> {
+        match self.element_type() {
+            // Our `f8_e4m3` has oneDNN's name, and is XLA's `f8e4m3fn`.
+            "f8e4m3" => Ok(DType::F8E4M3Ieee),
+            name => name.parse(),
+        }
+    }
+
     /// The extents in logical order. A dynamic extent counts as its bound, or 0 if it has none.
     pub fn dims(&self) -> &[usize] {
         &self.dims
@@ -88,7 +97,7 @@ impl ArrayShape {
 
     /// The same array as a descriptor, or why there is none.
     pub fn descriptor(&self) -> Result<Descriptor, Error> {
-        let dtype: DType = self.element_type().parse()?;
+        let dtype = self.dtype()?;
         let refused = |cause: &str| Error::Layout(format!("{self}: {cause}"));
         if self.text.contains(['?', '<']) {
             return Err(refused("its extents are known only at run time"));

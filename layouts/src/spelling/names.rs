@@ -52,26 +52,35 @@ const ROW_MAJOR: &[&str] = &["C", "row-major", "row_major"];
 const COLUMN_MAJOR: &[&str] = &["F", "column-major", "column_major", "col_major", "fortran"];
 
 /// Letter tags for two words that name no layout but have the same letters: the dims are taken
-/// to be in the first one's order. `None` for any other pair.
+/// to be in the first one's order. Words shorter than the rank name the last dims. `None` for any
+/// other pair.
 ///
 /// ```
 /// let tags = layoutbench_layouts::layout_pair("bshd", "bhsd", 4);
 /// assert_eq!(tags, Some(("abcd".into(), "acbd".into())));
 /// ```
 pub fn layout_pair(from: &str, to: &str, rank: usize) -> Option<(String, String)> {
-    // Mixed capitals are a blocked tag that lacks its block.
-    let unknown = |word: &str| {
-        let lower = word.to_ascii_lowercase();
-        let is_word = word.len() == rank
-            && rank <= MAX_RANK
-            && lower.bytes().all(|c| c.is_ascii_lowercase())
-            && (word == lower || word == word.to_ascii_uppercase());
-        (is_word && resolve(word, rank).is_err() && resolve(&lower, rank).is_err()).then_some(lower)
-    };
-    let (from, to) = (unknown(from)?, unknown(to)?);
-    let order = to.chars().map(|letter| from.find(letter));
-    let tag = Tag::new(order.collect::<Option<_>>()?, Vec::new(), rank).ok()?;
+    let (from, to) = (free_word(from, rank)?, free_word(to, rank)?);
+    let unnamed = rank - from.len();
+    let named = to.chars().map(|letter| Some(unnamed + from.find(letter)?));
+    let order = (0..unnamed).map(Some).chain(named).collect::<Option<_>>()?;
+    let tag = Tag::new(order, Vec::new(), rank).ok()?;
     Some((Tag::row_major(rank).to_string(), tag.to_string()))
+}
+
+/// `word` in lower case, if it is letters of the user's own choosing for up to `rank` dims.
+fn free_word(word: &str, rank: usize) -> Option<String> {
+    let lower = word.to_ascii_lowercase();
+    let is_capitals = word.bytes().all(|c| c.is_ascii_uppercase());
+    // Mixed capitals are a blocked tag that lacks its block.
+    let is_word = is_capitals || word.bytes().all(|c| c.is_ascii_lowercase());
+    if !is_word || word.len() > rank || rank > MAX_RANK || word.len() < rank.min(2) {
+        return None;
+    }
+    // Only oneDNN puts time before the batch whatever the layout, and it writes no capitals.
+    let is_sequence = is_capitals && matches!(family_of(&lower), Some("tn" | "tnc"));
+    let is_known = |name| [rank, word.len()].iter().any(|&r| resolve(name, r).is_ok());
+    (is_sequence || !(is_known(word) || is_known(&lower))).then_some(lower)
 }
 
 /// The name of a common layout of matrices, activations or weights.
