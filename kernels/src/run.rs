@@ -1,22 +1,29 @@
-//! Carries out one thread's share of a schedule. It makes no decision.
+//! Carries out a schedule on its threads. It makes no decision.
+//!
+//! A job is cut into equal units, each of which stands for the same fraction of every step's blocks.
 
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+
+use crate::Workers;
 use crate::kernel::Buffers;
 use crate::planner::{Schedule, Step, Target};
 use crate::simd::{Vector, with_vector};
-use crate::workers::share;
+use crate::workers::{divide, share};
+
+/// What a unit reads and writes: a few microseconds of work.
+const UNIT_BYTES: usize = 128 << 10;
 
 impl Schedule {
     /// # Safety
-    /// `target` must be the one planned for, the buffers must hold the layouts that were, and no
-    /// other thread may run the same part.
+    /// `target` must be the one planned for, and the buffers must hold the layouts that were.
     #[inline(always)]
-    pub unsafe fn run(&self, buffers: Buffers, target: &Target, part: usize) {
+    pub unsafe fn run(&self, workers: &dyn Workers, buffers: Buffers, target: &Target) {
         // SAFETY: each kernel gets its own walk, and the caller's buffers.
         unsafe {
             if !self.is_tiny {
-                return self.run_slices(buffers, target, part);
+                return self.run_divided(workers, buffers, target);
             }
             for Step { kernel, walk, .. } in &self.steps {
                 kernel.run_whole(walk, buffers);
@@ -25,18 +32,69 @@ impl Schedule {
     }
 
     #[inline(never)]
-    unsafe fn run_slices(&self, buffers: Buffers, target: &Target, part: usize) {
-        for slice in part * self.slices..(part + 1) * self.slices {
-            for Step { kernel, walk, .. } in &self.steps {
-                let blocks = share(walk.blocks(), slice, target.threads * self.slices);
-                // SAFETY: the kernel gets its own walk, and shares of its blocks do not overlap.
-                unsafe { kernel.run(walk, buffers, blocks) }
+    unsafe fn run_divided(&self, workers: &dyn Workers, buffers: Buffers, target: &Target) {
+        let grid = Units::of(target);
+        divide(workers, grid.threads, grid.total(), move |units| {
+            let slices = match self.slices {
+                1 => 1,
+                slices => (slices * units.len() / grid.per_thread).max(1),
+            };
+            for slice in 0..slices {
+                for (index, Step { kernel, walk, .. }) in self.steps.iter().enumerate() {
+                    let blocks = grid.blocks(&units, index, walk.blocks());
+                    let Range { start, end } = share(blocks.len(), slice, slices);
+                    if start < end {
+                        // SAFETY: the kernel gets its own walk. No unit is given out twice, and
+                        // the blocks of different units and slices do not overlap.
+                        unsafe {
+                            kernel.run(walk, buffers, blocks.start + start..blocks.start + end)
+                        }
+                    }
+                }
             }
+            if self.streams {
+                // SAFETY: a target's instruction set is available.
+                unsafe { with_vector!(target.machine.isa, fence()) }
+            }
+        });
+    }
+}
+
+/// How a job is cut into units.
+#[derive(Clone, Copy)]
+pub(crate) struct Units {
+    threads: usize,
+    pub per_thread: usize,
+}
+
+impl Units {
+    #[inline(always)]
+    pub fn of(target: &Target) -> Self {
+        let per_thread = match target.threads {
+            1 => 1,
+            threads => (target.bytes / UNIT_BYTES / threads).max(1),
+        };
+        Self {
+            threads: target.threads,
+            per_thread,
         }
-        if self.streams {
-            // SAFETY: a target's instruction set is available.
-            unsafe { with_vector!(target.machine.isa, fence()) }
+    }
+
+    fn total(self) -> usize {
+        self.threads * self.per_thread
+    }
+
+    /// Which of a step's `count` blocks belong to these units. Each step rounds differently, so the
+    /// blocks that do not divide evenly, such as a step's only one, go to the threads in turn.
+    #[inline(always)]
+    pub fn blocks(self, units: &Range<usize>, step: usize, count: usize) -> Range<usize> {
+        if self.threads == 1 {
+            return 0..count;
         }
+        let rounding = (step % self.threads * self.per_thread) as u128;
+        let edge =
+            |unit| ((count as u128 * unit as u128 + rounding) / self.total() as u128) as usize;
+        edge(units.start)..edge(units.end)
     }
 }
 
@@ -44,4 +102,24 @@ impl Schedule {
 unsafe fn fence<V: Vector>() {
     // SAFETY: the caller has the instruction set.
     unsafe { V::fence() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steps_of_one_block_go_to_the_threads_in_turn() {
+        for (threads, per_thread) in [(2, 1), (3, 7), (16, 40)] {
+            let grid = Units {
+                threads,
+                per_thread,
+            };
+            for thread in 0..threads {
+                let own = thread * per_thread..(thread + 1) * per_thread;
+                let blocks = (0..2 * threads).map(|step| grid.blocks(&own, step, 1).len());
+                assert_eq!(blocks.sum::<usize>(), 2, "thread {thread} of {threads}");
+            }
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use layoutbench_kernels::{CurrentPool, Workers};
+use layoutbench_kernels::Workers;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::team::pin;
@@ -31,9 +31,9 @@ impl Pool {
     }
 }
 
-// SAFETY: `install` returns when the library's own workers do.
+// SAFETY: a rayon pool keeps the promise itself.
 unsafe impl Workers for Pool {
     fn run(&self, parts: usize, job: &(dyn Fn(usize) + Sync)) {
-        self.rayon.install(|| CurrentPool.run(parts, job));
+        self.rayon.run(parts, job);
     }
 }

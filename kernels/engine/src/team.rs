@@ -2,14 +2,14 @@
 //!
 //! The caller posts part `i` in worker `i`'s slot, a cache line that only those two touch, and does
 //! part 0 itself. It then takes back any part that has not been started, so a call never waits for
-//! a worker to wake up.
+//! a worker to wake up. Sleeping workers are woken in groups, by one system call for each group.
 
 use std::cell::UnsafeCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
-use std::thread::{self, Thread};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, fence};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use layoutbench_kernels::Workers;
@@ -17,7 +17,7 @@ use layoutbench_kernels::Workers;
 /// Several times what a wake-up costs, so that back-to-back calls find their workers awake.
 const SPIN: Duration = Duration::from_micros(300);
 
-/// Spins between two reads of the clock, or two yields.
+/// Spins between two reads of the clock.
 const SPINS_PER_CHECK: u32 = 256;
 
 static TEAMS: Mutex<Vec<Arc<Team>>> = Mutex::new(Vec::new());
@@ -42,15 +42,24 @@ struct Slot {
 // SAFETY: `job` is written before the state becomes POSTED and read only while it is RUNNING.
 unsafe impl Sync for Slot {}
 
+/// Where a group of workers sleeps.
+#[derive(Default)]
+struct Group {
+    has_sleepers: AtomicBool,
+    lock: Mutex<()>,
+    woken: Condvar,
+}
+
 struct Worker {
     slot: Arc<Slot>,
-    thread: Thread,
     cpu: Option<u32>,
 }
 
 /// The threads beside the caller's.
 pub(crate) struct Team {
     workers: Vec<Worker>,
+    /// Worker 1, workers 2 and 3, workers 4 to 7, and so on: a small job leaves most of them asleep.
+    groups: Vec<Arc<Group>>,
     /// A plan is running on the workers.
     held: AtomicBool,
 }
@@ -69,21 +78,54 @@ impl Team {
         }
         // Teams wait for further plans until another is needed, and so never pile up.
         teams.retain(|team| Arc::strong_count(team) > 1);
-        let workers = wanted()
-            .zip(1..)
-            .map(|(cpu, part)| Worker::start(part, cpu));
-        let team = Arc::new(Self {
-            workers: workers.collect::<Option<_>>()?,
-            held: AtomicBool::new(false),
-        });
+        let team = Arc::new(Self::start(wanted())?);
         teams.push(Arc::clone(&team));
         Some(team)
+    }
+
+    fn start(cpus: impl Iterator<Item = Option<u32>>) -> Option<Self> {
+        let mut team = Self {
+            workers: Vec::new(),
+            groups: Vec::new(),
+            held: AtomicBool::new(false),
+        };
+        for (cpu, part) in cpus.zip(1_usize..) {
+            if part.is_power_of_two() {
+                team.groups.push(Arc::default());
+            }
+            let group = Arc::clone(team.groups.last()?);
+            team.workers.push(Worker::start(part, cpu, group)?);
+        }
+        Some(team)
+    }
+
+    /// Wakes those of the first `workers` that sleep, after their slots have changed.
+    fn wake(&self, workers: usize) {
+        // Either we see that a worker sleeps, or it sees its slot's new state and stays awake.
+        fence(SeqCst);
+        let groups = workers.checked_ilog2().map_or(0, |last| last as usize + 1);
+        for group in &self.groups[..groups] {
+            if group.has_sleepers.load(Relaxed) && group.has_sleepers.swap(false, SeqCst) {
+                // A worker that is falling asleep holds the lock until it can be woken.
+                drop(group.lock.lock());
+                group.woken.notify_all();
+            }
+        }
     }
 
     pub(crate) fn park_all() {
         for worker in teams().iter().flat_map(|team| &team.workers) {
             worker.slot.change(IDLE, SLEEPING);
         }
+    }
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        for worker in &self.workers {
+            worker.slot.state.store(STOPPED, Release);
+        }
+        self.wake(self.workers.len());
     }
 }
 
@@ -104,6 +146,7 @@ unsafe impl Workers for Team {
             // SAFETY: we hold the team, so no slot is in use, and we wait for each one below.
             unsafe { worker.post(job) };
         }
+        self.wake(helpers.len());
         let mut finished = completes(job, 0);
         for (worker, part) in helpers.iter().zip(1..) {
             if worker.slot.change(POSTED, IDLE) {
@@ -125,7 +168,7 @@ fn completes(job: Job, part: usize) -> bool {
 }
 
 impl Worker {
-    fn start(part: usize, cpu: Option<u32>) -> Option<Self> {
+    fn start(part: usize, cpu: Option<u32>, group: Arc<Group>) -> Option<Self> {
         let slot = Arc::new(Slot {
             state: AtomicU8::new(IDLE),
             job: UnsafeCell::new(None),
@@ -133,19 +176,15 @@ impl Worker {
         let (report, pinned) = mpsc::channel();
         let own_slot = Arc::clone(&slot);
         let serve = move || {
-            let _ = report.send(cpu.is_none_or(pin));
-            own_slot.serve(part);
+            let is_placed = cpu.is_none_or(pin);
+            let _ = report.send(is_placed);
+            if is_placed {
+                own_slot.serve(part, &group);
+            }
         };
-        let handle = thread::Builder::new()
-            .name("layoutbench".into())
-            .spawn(serve)
-            .ok()?;
-        let worker = Self {
-            slot,
-            thread: handle.thread().clone(),
-            cpu,
-        };
-        pinned.recv().ok()?.then_some(worker)
+        let builder = thread::Builder::new().name("layoutbench".into());
+        builder.spawn(serve).ok()?;
+        pinned.recv().ok()?.then_some(Self { slot, cpu })
     }
 
     /// # Safety
@@ -154,14 +193,6 @@ impl Worker {
         // SAFETY: this function's own condition.
         unsafe { *self.slot.job.get() = Some(std::mem::transmute::<Job, Job<'static>>(job)) };
         self.slot.state.store(POSTED, Release);
-        self.thread.unpark();
-    }
-}
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        self.slot.state.store(STOPPED, Release);
-        self.thread.unpark();
     }
 }
 
@@ -177,49 +208,60 @@ impl Slot {
 
     /// Waits for the worker to finish; false if its part panicked.
     fn wait(&self) -> bool {
-        loop {
-            for _ in 0..SPINS_PER_CHECK {
-                match self.state.load(Acquire) {
-                    RUNNING => std::hint::spin_loop(),
-                    state => return state != PANICKED,
-                }
+        let has_finished = || self.state.load(Acquire) != RUNNING;
+        // Yielding any sooner would hand a whole time slice to another process on this CPU.
+        if !spin_until(has_finished) {
+            while !has_finished() {
+                // An unpinned worker may be waiting for this very CPU.
+                thread::yield_now();
             }
-            // An unpinned worker may be waiting for this very CPU.
-            thread::yield_now();
         }
+        !self.change(PANICKED, IDLE)
     }
 
     /// A worker's main loop.
-    fn serve(&self, part: usize) {
+    fn serve(&self, part: usize, group: &Group) {
         loop {
-            match self.poll() {
-                STOPPED => return,
-                RUNNING => {
+            let state = || self.state.load(Relaxed);
+            if !spin_until(|| matches!(state(), POSTED | SLEEPING | STOPPED)) {
+                self.change(IDLE, SLEEPING);
+            }
+            match state() {
+                POSTED if self.change(POSTED, RUNNING) => {
                     // SAFETY: while the state is RUNNING the job is alive and nobody writes it.
                     let job = unsafe { *self.job.get() };
                     let finished = job.is_some_and(|job| completes(job, part));
                     self.state
                         .store(if finished { IDLE } else { PANICKED }, Release);
                 }
-                _ => thread::park(),
+                SLEEPING => self.sleep(group),
+                STOPPED => return,
+                _ => {}
             }
         }
     }
 
-    /// Spins until a part is claimed, the worker is stopped, or it is time to sleep.
-    fn poll(&self) -> u8 {
-        let mut first_check = None;
-        loop {
-            for _ in 0..SPINS_PER_CHECK {
-                match self.state.load(Relaxed) {
-                    POSTED if self.change(POSTED, RUNNING) => return RUNNING,
-                    state @ (SLEEPING | STOPPED) => return state,
-                    _ => std::hint::spin_loop(),
-                }
+    fn sleep(&self, group: &Group) {
+        let lock = group.lock.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(group.woken.wait_while(lock, |()| {
+            group.has_sleepers.store(true, SeqCst);
+            self.state.load(SeqCst) == SLEEPING
+        }));
+    }
+}
+
+/// False if the condition has not come true within [`SPIN`].
+fn spin_until(condition: impl Fn() -> bool) -> bool {
+    let mut first_check = None;
+    loop {
+        for _ in 0..SPINS_PER_CHECK {
+            if condition() {
+                return true;
             }
-            if first_check.get_or_insert_with(Instant::now).elapsed() > SPIN {
-                return SLEEPING;
-            }
+            std::hint::spin_loop();
+        }
+        if first_check.get_or_insert_with(Instant::now).elapsed() > SPIN {
+            return false;
         }
     }
 }
@@ -251,12 +293,7 @@ mod tests {
     use super::*;
 
     fn own_team(threads: usize) -> Team {
-        Team {
-            workers: (1..threads)
-                .map(|part| Worker::start(part, None).unwrap())
-                .collect(),
-            held: AtomicBool::new(false),
-        }
+        Team::start((1..threads).map(|_| None)).unwrap()
     }
 
     #[test]
@@ -279,15 +316,17 @@ mod tests {
 
     #[test]
     fn sleeping_workers_wake_and_work_at_the_same_time() {
-        let team = own_team(3);
-        thread::sleep(SPIN * 20);
-        let all_running = Barrier::new(3);
-        let threads = Mutex::new(std::collections::HashSet::new());
-        team.run(3, &|_| {
-            all_running.wait();
-            threads.lock().unwrap().insert(thread::current().id());
-        });
-        assert_eq!(threads.into_inner().unwrap().len(), 3);
+        let team = own_team(9);
+        for parts in [2, 3, 9, 4, 5, 8] {
+            thread::sleep(SPIN * 20);
+            let all_running = Barrier::new(parts);
+            let threads = Mutex::new(std::collections::HashSet::new());
+            team.run(parts, &|_| {
+                all_running.wait();
+                threads.lock().unwrap().insert(thread::current().id());
+            });
+            assert_eq!(threads.into_inner().unwrap().len(), parts);
+        }
     }
 
     #[test]

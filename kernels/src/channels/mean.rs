@@ -1,20 +1,28 @@
 //! Averages each channel.
+//!
+//! The rows are cut into bands that depend on the layout alone. Each band gives one sum for each
+//! channel, and these are added in the order of the bands. So the result has the same bits whichever
+//! threads do the work, and however many. Where bands are too few to go round, threads also divide
+//! the channels of a band into columns, which changes no channel's order of additions.
 
 #![allow(unsafe_code)]
 
 use std::fmt;
+use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::slice;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use layoutbench_layouts::Descriptor;
 
 use super::{FLOAT, READ_AHEAD, Segments, all_but_first};
-use crate::Error;
+use crate::kernel::Buffers;
 use crate::machine::LINE;
 use crate::pieces::gcd;
 use crate::planner::Target;
 use crate::simd::{Vector, inlined, kernel, unrolled, with_vector};
-use crate::workers::share;
+use crate::workers::{divide, share};
+use crate::{Error, Workers};
 
 /// A float of any alignment.
 type Float = [u8; FLOAT];
@@ -31,69 +39,169 @@ const LANES: usize = 4 * PER_LINE;
 /// Additions in `f32` before a sum moves to `f64`; it bounds the rounding error.
 const STRETCH: usize = 128;
 
+/// The most sums that all bands leave between them. They are kept on the caller's stack.
+const BAND_SUMS: usize = 4096;
+
+/// A band has at least this many floats in all, and of each channel, so that keeping its sums costs
+/// little beside reading it.
+const BAND_FLOATS: usize = 32 << 10;
+const BAND_FLOATS_PER_CHANNEL: usize = 256;
+
 #[derive(Clone, Debug)]
 pub struct Mean {
     segments: Segments,
+    bands: usize,
 }
-
-/// The output, to which each thread adds its part of the means.
-pub type Totals<'a> = Mutex<&'a mut [Float]>;
 
 impl Mean {
     pub fn new(layout: &Descriptor) -> Result<Self, Error> {
-        Segments::of(layout).map(|segments| Self { segments })
+        let segments = Segments::of(layout)?;
+        let padded = segments.groups * segments.width;
+        let fewest_floats = BAND_FLOATS.max(padded.saturating_mul(BAND_FLOATS_PER_CHANNEL));
+        let most = (segments.floats / fewest_floats).min(BAND_SUMS / padded);
+        // A power of two divides evenly among the usual counts of threads.
+        let bands = 1 << most.max(1).ilog2();
+        Ok(Self { segments, bands })
     }
 
     pub fn output_bytes(&self) -> usize {
         self.segments.channels * FLOAT
     }
 
-    pub fn start<'a>(&self, dst: &'a mut [u8]) -> Totals<'a> {
-        let totals = dst.as_chunks_mut().0;
-        let start: f32 = if self.segments.floats == 0 {
-            f32::NAN
-        } else {
-            0.0
+    /// # Safety
+    /// `target` must be the one planned for, the source must hold the layout, and the destination
+    /// a float for each channel.
+    #[inline(never)]
+    pub unsafe fn run(&self, workers: &dyn Workers, buffers: Buffers, target: &Target) {
+        let segments = &self.segments;
+        let count = (segments.floats / (segments.groups * segments.width)) as f64;
+        // SAFETY: the caller's promise; the layout has no gaps.
+        let src = unsafe { slice::from_raw_parts(buffers.src, buffers.src_bytes) };
+        let (src, buffers, per_element) = (src.as_chunks().0, &buffers, count.recip());
+        let write_means = |first: usize, sums: &[f64]| {
+            // SAFETY: these channels exist, and each is written once, by the thread with its sum.
+            let means = unsafe {
+                slice::from_raw_parts_mut(buffers.dst.cast::<Float>().add(first), sums.len())
+            };
+            for (mean, sum) in means.iter_mut().zip(sums) {
+                *mean = ((sum * per_element) as f32).to_ne_bytes();
+            }
         };
-        totals.fill(start.to_ne_bytes());
-        Mutex::new(totals)
+        if self.bands == 1 {
+            return self.sum_bands(workers, src, target, |_, first, sums| {
+                write_means(first, sums)
+            });
+        }
+        let channels = segments.channels;
+        let mut table = [const { MaybeUninit::uninit() }; BAND_SUMS];
+        let table = &*filled(&mut table[..self.bands * channels], AtomicU64::default);
+        self.sum_bands(workers, src, target, |band, first, sums| {
+            for (slot, sum) in table[band * channels + first..].iter().zip(sums) {
+                slot.store(sum.to_bits(), Relaxed);
+            }
+        });
+        for first in (0..channels).step_by(LANES) {
+            let totals = &mut [0.0; LANES][..LANES.min(channels - first)];
+            for band in table.chunks(channels) {
+                for (total, slot) in totals.iter_mut().zip(&band[first..]) {
+                    *total += f64::from_bits(slot.load(Relaxed));
+                }
+            }
+            write_means(first, totals);
+        }
     }
 
-    pub fn add_part(&self, src: &[u8], totals: &Totals, target: &Target, part: usize) {
-        let Segments {
-            channels,
-            groups,
-            width,
-            floats,
-            ..
-        } = self.segments;
-        let rows = share(floats / width, part, target.threads);
-        let per_element = 1.0 / (floats / (groups * width)) as f64;
-        let mut first = 0;
-        while first < channels && !rows.is_empty() {
+    /// Gives `take` a band, a channel, and that band's sums from that channel on, until it has had
+    /// each channel of each band once.
+    fn sum_bands(
+        &self,
+        workers: &dyn Workers,
+        src: &[Float],
+        target: &Target,
+        take: impl Fn(usize, usize, &[f64]) + Sync,
+    ) {
+        let Segments { groups, width, .. } = self.segments;
+        // Columns are made of whole groups or, where there is only one, of a few lines of each row.
+        let narrowest = if groups > 1 { width } else { LANES };
+        let strips = (groups * width).div_ceil(narrowest);
+        let columns = match target.threads {
+            threads if self.bands >= 8 * threads => 1,
+            threads => strips.min(threads / gcd(threads, self.bands)),
+        };
+        divide(workers, target.threads, self.bands * columns, |tasks| {
+            for band in tasks.start / columns..tasks.end.div_ceil(columns) {
+                let channel_at = |task: usize| {
+                    let column = task.saturating_sub(band * columns).min(columns);
+                    (column * strips / columns * narrowest).min(groups * width)
+                };
+                let channels = channel_at(tasks.start)..channel_at(tasks.end);
+                self.sum_band(src, target, band, channels, &take);
+            }
+        });
+    }
+
+    fn sum_band(
+        &self,
+        src: &[Float],
+        target: &Target,
+        band: usize,
+        channels: Range<usize>,
+        take: &dyn Fn(usize, usize, &[f64]),
+    ) {
+        let (segments, width) = (self.segments, self.segments.width);
+        let rows = share(segments.floats / width, band, self.bands);
+        let mut first = channels.start;
+        while first < channels.end.min(segments.channels) {
             // A window is whole groups, or a part of one.
             let len = if width > WINDOW {
                 WINDOW.min(width - first % width)
             } else {
                 WINDOW / width * width
             };
-            let window = first..(first + len).min(groups * width);
-            let mut sums = [0.0; WINDOW];
-            let sums = &mut sums[..window.len()];
+            let window = first..(first + len).min(channels.end);
+            let mut sums = [MaybeUninit::uninit(); WINDOW];
+            let sums = filled(&mut sums[..window.len()], || 0.0);
             // SAFETY: a target's instruction set is available.
             unsafe {
                 with_vector!(
                     target.machine.isa,
-                    sum_window(self.segments, src.as_chunks().0, &rows, &window, sums)
+                    sum_window(segments, src, &rows, &window, sums)
                 )
             };
-            let mut totals = totals.lock().unwrap_or_else(PoisonError::into_inner);
-            for (total, sum) in totals[first..].iter_mut().zip(sums) {
-                *total = (f32::from_ne_bytes(*total) + (*sum * per_element) as f32).to_ne_bytes();
+            let sums = &mut sums[..window.len().min(segments.channels - first)];
+            // Large values can overflow a sum in `f32` although their mean does not.
+            if !sums.iter().fold(true, |all, sum| all & sum.is_finite()) {
+                for (sum, channel) in sums.iter_mut().zip(first..) {
+                    if !sum.is_finite() {
+                        *sum = sum_in_f64(segments, src, &rows, channel);
+                    }
+                }
             }
+            take(band, first, sums);
             first = window.end;
         }
     }
+}
+
+/// Initializes the part of a large array that is needed, which for a small tensor saves much.
+#[inline(always)]
+fn filled<T>(slots: &mut [MaybeUninit<T>], value: impl Fn() -> T) -> &mut [T] {
+    for slot in &mut *slots {
+        slot.write(value());
+    }
+    // SAFETY: every slot has just been written.
+    unsafe { slice::from_raw_parts_mut(slots.as_mut_ptr().cast(), slots.len()) }
+}
+
+/// What `rows` of the tensor hold of one channel, a value at a time.
+#[cold]
+fn sum_in_f64(segments: Segments, src: &[Float], rows: &Range<usize>, channel: usize) -> f64 {
+    let (width, cycle) = (segments.width, segments.rows * segments.groups);
+    (rows.start / cycle..rows.end.div_ceil(cycle))
+        .map(|index| index * cycle + channel / width * segments.rows)
+        .flat_map(|start| start.max(rows.start)..(start + segments.rows).min(rows.end))
+        .map(|row| f64::from(f32::from_ne_bytes(src[row * width + channel % width])))
+        .sum()
 }
 
 /// Adds what `rows` of the tensor hold of the channels in `window` to `sums`.
@@ -140,7 +248,7 @@ unsafe fn sum_window<V: Vector>(
             32 => for_each_segment!(|data, sums| sum_narrow::<V, 32>(data, sums)),
             64 => for_each_segment!(|data, sums| sum_narrow::<V, 64>(data, sums)),
             _ => {
-                let mut partial = [[0; FLOAT]; WINDOW];
+                let mut partial = [MaybeUninit::uninit(); WINDOW];
                 for_each_segment!(|data, sums| sum_wide::<V>(
                     data,
                     width,
@@ -291,13 +399,13 @@ unsafe fn sum_narrow<V: Vector, const WIDTH: usize>(data: &[Float], sums: &mut [
 }
 
 /// Rows of any width, of which `sums` takes those after the first `skipped` floats. Short rows
-/// are taken several at a time, to make whole lines. `partial` is zeros, before and after.
+/// are taken several at a time, to make whole lines. `partial` is scratch.
 #[inline(always)]
 unsafe fn sum_wide<V: Vector>(
     data: &[Float],
     width: usize,
     skipped: usize,
-    partial: &mut [Float; WINDOW],
+    partial: &mut [MaybeUninit<Float>; WINDOW],
     sums: &mut [f64],
 ) {
     let whole_lines = LANES / gcd(width, LANES);
@@ -308,18 +416,28 @@ unsafe fn sum_wide<V: Vector>(
     } else {
         (WINDOW / width).max(1)
     };
-    let partial = &mut partial[..together * sums.len()];
+    let partial = filled(&mut partial[..together * sums.len()], || [0; FLOAT]);
     let pitch = together * width;
+    // Whole rows follow one another in memory, and are added as one run.
+    let run = if sums.len() == width {
+        pitch
+    } else {
+        sums.len()
+    };
     for stretch in data.chunks(pitch * STRETCH) {
         // Several at once, so that the sums are loaded and stored less often.
         let mut fours = stretch.chunks_exact(4 * pitch);
         // SAFETY: the caller's promise.
         unsafe {
             for rows in &mut fours {
-                add::<V, 4>(partial, &rows[skipped..], pitch);
+                for (row, partial) in partial.chunks_mut(run).enumerate() {
+                    add::<V, 4>(partial, &rows[row * width + skipped..], pitch);
+                }
             }
             for rows in fours.remainder().chunks(pitch) {
-                add::<V, 1>(partial, &rows[skipped..], pitch);
+                for (partial, row) in partial.chunks_mut(run).zip(rows.chunks(run.max(width))) {
+                    add::<V, 1>(partial, &row[skipped..], pitch);
+                }
             }
         }
         for row in partial.chunks_mut(sums.len()) {

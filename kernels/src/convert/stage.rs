@@ -162,7 +162,10 @@ impl MoveStage {
             dst_bytes: plan.bytes[DST],
         };
         // SAFETY: the schedule was planned for the block's loops from these addresses.
-        unsafe { plan.schedule.run(buffers, &self.target, 0) }
+        unsafe {
+            plan.schedule
+                .run(&crate::CurrentPool, buffers, &self.target)
+        }
     }
 }
 

@@ -6,8 +6,6 @@ mod choices;
 mod convert;
 mod measure;
 
-use std::slice;
-
 use layoutbench_layouts::{Conversion, Descriptor};
 
 pub(crate) use choices::parse_target;
@@ -18,7 +16,6 @@ use crate::families::{MOVES, elements};
 use crate::kernel::Buffers;
 use crate::pieces::{Piece, cut};
 use crate::planner::{Schedule, Step, Target};
-use crate::simd::inlined;
 use crate::workers::CurrentPool;
 use crate::{Effort, Error, Isa, Options, Workers};
 
@@ -164,8 +161,8 @@ impl Plan {
     /// Writes one `f32` per index of dim 1: the mean over all other dims, NaN if there is
     /// nothing there. Takes the layouts that [`bias`](Self::bias) does.
     ///
-    /// Short stretches are summed in `f32` and those sums in `f64`. On more than two threads
-    /// the last bit may differ from run to run.
+    /// Short stretches are summed in `f32` and those sums in `f64`. The bits of the result are the
+    /// same in every run, and on any number of threads.
     pub fn mean(layout: &Descriptor, options: &Options) -> Result<Self, Error> {
         let mean = Mean::new(layout)?;
         let bytes = [layout.byte_size(), mean.output_bytes()];
@@ -281,28 +278,12 @@ impl Plan {
             src_bytes: self.src_bytes,
             dst_bytes: self.dst_bytes,
         };
-        // SAFETY: the buffers hold the layouts that were planned for, and `Workers` promises one
-        // call per part, all ended before this one is. The buffers of a mean have no gaps.
+        // SAFETY: the target and the layouts of the buffers are those that were planned for.
         unsafe {
             match &self.work {
-                Work::Moves(schedule) => self.for_each_part(
-                    workers,
-                    inlined!(move |part| schedule.run(buffers, target, part)),
-                ),
-                Work::Mean(mean) => {
-                    let src = slice::from_raw_parts(src, self.src_bytes);
-                    let totals = mean.start(slice::from_raw_parts_mut(dst, self.dst_bytes));
-                    self.for_each_part(workers, |part| mean.add_part(src, &totals, target, part));
-                }
+                Work::Moves(schedule) => schedule.run(workers, buffers, target),
+                Work::Mean(mean) => mean.run(workers, buffers, target),
             }
-        }
-    }
-
-    #[inline(always)]
-    fn for_each_part(&self, workers: &dyn Workers, job: impl Fn(usize) + Sync) {
-        match self.target.threads {
-            1 => job(0),
-            parts => workers.run(parts, &job),
         }
     }
 }

@@ -10,6 +10,7 @@ mod guarded;
 mod interface;
 mod recipes;
 mod strategies;
+mod threads;
 mod tuning;
 
 use std::io::Write;
