@@ -17,6 +17,7 @@ TYPE_NAMES = {
     **{f"c{bits}": f"complex{bits}" for bits in (64, 128)},
     **{f"f8_{kind}": f"float8_{kind}" for kind in ("e5m2", "e3m4", "e5m2fnuz", "e4m3fnuz")},
     "f8_e4m3": "float8_e4m3fn",
+    "f8_e4m3ieee": "float8_e4m3",
     "f8_e4m3b11fnuz": "float8_e4m3b11fnuz",
     "e8m0": "float8_e8m0fnu",
     "bf16": "bfloat16",
@@ -34,6 +35,8 @@ class View:
     itemsize: int
     shape: Sequence[int]
     strides: Sequence[int]
+    # The strides are whole elements, whose bytes are in this machine's order.
+    is_native: bool = True
 
     @classmethod
     def of(cls, array: Any, name: str) -> Self:
@@ -60,12 +63,13 @@ class View:
 
 
 def export(array: Any, name: str) -> Any:
-    """For an array with no buffer: a DLPack capsule, or its bits and the name of their type."""
+    """For an array with no usable buffer: a DLPack capsule, or its bits and their type's name."""
     numpy = sys.modules.get("numpy")
-    if numpy and isinstance(array, numpy.ndarray):
-        if array.dtype.name not in TYPE_NAMES.values() or not array.dtype.isnative:
+    if numpy and isinstance(array, numpy.ndarray | numpy.generic):
+        if array.dtype.name not in TYPE_NAMES.values():
             raise TypeError(f"{name} has the type {array.dtype}, which is not supported")
-        return array.view(f"u{array.itemsize}"), array.dtype.name
+        bits = numpy.asarray(array).view(f"{array.dtype.byteorder}u{array.itemsize}")
+        return bits, array.dtype.name
     if not hasattr(array, "__dlpack__"):
         raise TypeError(
             f"{name} must be an array, with the buffer protocol or DLPack, "

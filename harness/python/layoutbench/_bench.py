@@ -5,13 +5,13 @@ import csv
 import ctypes
 import html
 import io
+import os
 import re
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -39,18 +39,23 @@ class Run:
         table = csv.DictReader(io.StringIO(files["results.csv"].decode(), newline=""))
         self.rows = [{name: _value(name, field) for name, field in row.items()} for row in table]
 
-    def save(self, folder: str | PathLike[str]) -> Path:
+    def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write the run and its report into `folder`, and return the path of report.html.
 
-        `layoutbench report` and `layoutbench compare` read the folder. Raises `FileExistsError`
-        if it holds a run already.
+        `layoutbench report` and `layoutbench compare` read the folder. Raises `FileExistsError`,
+        and writes nothing, if that would replace a file.
         """
         folder = Path(folder)
-        if (folder / "run.json").exists():
-            raise FileExistsError(f"{folder} already holds a run, and no run is overwritten")
+        for name in self._files:
+            if os.path.lexists(folder / name):
+                raise FileExistsError(
+                    f"{folder / name} is there already, and nothing is overwritten: "
+                    "name another folder"
+                )
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in self._files.items():
-            (folder / name).write_bytes(content)
+            with open(folder / name, "xb") as file:
+                file.write(content)
         return folder / "report.html"
 
     def __repr__(self) -> str:

@@ -33,7 +33,7 @@ def pack(array: Any, layout: str, threads: int = 1) -> Any:
     (1, 2, 5, 5, 16)
     """
     view = View.of(array, "array")
-    if any(stride % view.itemsize for stride in view.strides):
+    if not view.is_native:
         array = contiguous(array, threads=threads)
     packed = empty(array, _native.packed_shape(view.shape, layout), view.dtype)
     _native.pack(packed, array, layout, threads)
@@ -54,7 +54,7 @@ def unpack(packed: Any, layout: str, shape: Sequence[int], threads: int = 1) -> 
             f"packed has shape {tuple(view.shape)}, but shape {tuple(shape)} in {layout} "
             f"takes {tuple(expected)}"
         )
-    if not _is_row_major(view):
+    if not (view.is_native and _is_row_major(view)):
         packed = contiguous(packed, threads=threads)
     array = empty(packed, shape, view.dtype)
     _native.unpack(array, packed, layout, threads)

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::thread;
 
 use layoutbench::embed;
 use layoutbench_layouts::Conversion;
@@ -9,7 +10,7 @@ use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 
 use crate::engines::{self, OnExit};
-use crate::memory::{Memory, Pair};
+use crate::memory::Memory;
 use crate::{copy, value_error};
 
 /// A copy to be timed. The buffers that it is timed on live as long as it does.
@@ -27,12 +28,10 @@ impl Benchmark {
         #[pyo3(from_py_with = copy::thread_count)] threads: usize,
         time: f64,
     ) -> PyResult<Self> {
-        let (to, dst_bytes) = Memory::of(dst, "dst")?;
-        let (mut from, src_bytes) = Memory::of(src, "src")?;
-        // The benchmark's bytes are not all 0 or 1, so it cannot stand in for a converted bool.
-        crate::strided::check_types(from.dtype, to.dtype, false)?;
-        copy::check(&to, &mut from, scale, shift)?;
-        Pair::new(dst_bytes, src_bytes)?;
+        let (to, mut dst_memory) = Memory::of(dst, "dst")?;
+        let (from, _) = Memory::of(src, "src")?;
+        copy::check(&to, &from, scale, shift)?;
+        dst_memory.destination()?;
 
         let dims = if to.dims.is_empty() {
             &[1]
@@ -70,7 +69,10 @@ impl Benchmark {
         });
         let wrap = |(name, engine)| engines::wrap(name, &engine, on_exit.clone());
         let engines = engines.into_iter().map(wrap).collect::<PyResult<_>>()?;
-        let text = py.detach(|| self.0.run(engines, &folder));
+        // On a thread of Rust's, since the stacks of Python's may be small.
+        let run = || self.0.run(engines, &folder);
+        let text = py.detach(|| thread::scope(|scope| scope.spawn(run).join()));
+        let text = text.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         match exit.lock().expect("no holder panics").take() {
             Some(error) => Err(error),
             None => text.map_err(|error| PyOSError::new_err(format!("{error:#}"))),

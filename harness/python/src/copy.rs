@@ -4,12 +4,12 @@ use layoutbench_layouts::{Conversion, DType, Descriptor, Flips};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::memory::{Memory, Pair};
+use crate::memory::Memory;
 use crate::plans::{self, Job, Shape};
 use crate::strided::{self, Operands};
 use crate::terms::Term;
-use crate::value_error;
 use crate::view::View;
+use crate::{torch, value_error};
 
 /// A smaller copy ends before another thread could take the GIL, and taking it back can cost
 /// milliseconds.
@@ -38,42 +38,31 @@ pub(crate) fn copy(
     #[pyo3(from_py_with = thread_count)] threads: usize,
 ) -> PyResult<()> {
     let py = dst.py();
-    let (to, dst_bytes) = Memory::of(dst, "dst")?;
-    let (mut from, src_bytes) = Memory::of(src, "src")?;
-    let [scale, shift] = check(&to, &mut from, scale, shift)?;
-    let mut pair = Pair::new(dst_bytes, src_bytes)?;
+    let (to, mut dst_memory) = Memory::of(dst, "dst")?;
+    let (from, src_memory) = Memory::of(src, "src")?;
+    let [scale, shift] = check(&to, &from, scale, shift)?;
+    let (target, source) = (dst_memory.destination()?, src_memory.source());
     let operands = Operands {
         dst: &to,
         src: &from,
         terms: [scale.as_ref(), shift.as_ref()],
         threads,
     };
-    if let Some((dst, src)) = pair.both() {
-        return without_gil(py, &to.dims, || operands.run(dst, src));
+    without_gil(py, &to.dims, move || operands.run(target, source))?;
+    match dst_memory.is_from_dlpack() {
+        true => torch::mark_written(dst),
+        false => Ok(()),
     }
-    let src = pair.source();
-    let (view, staged) = without_gil(py, &to.dims, || strided::stage(&from, src, threads))?;
-    let dst = pair.destination();
-    without_gil(py, &to.dims, || {
-        Operands {
-            src: &view,
-            ..operands
-        }
-        .run(dst, &staged)
-    })
 }
 
 /// Checks the shapes and types of a copy, and reads its scale and shift.
 pub(crate) fn check(
     dst: &View,
-    src: &mut View,
+    src: &View,
     scale: Option<&Bound<PyAny>>,
     shift: Option<&Bound<PyAny>>,
 ) -> PyResult<[Option<Term>; 2]> {
     src.check_broadcast("src", &dst.dims)?;
-    if src.dtype == DType::Bool && dst.dtype.is_convertible() {
-        src.dtype = DType::U8;
-    }
     strided::check_types(src.dtype, dst.dtype, scale.or(shift).is_some())?;
     let read = |term: Option<_>, name| {
         term.map(|term| Term::read(term, name, &dst.dims))
@@ -137,9 +126,9 @@ fn move_described(
     describe: impl FnOnce(&View, &View) -> PyResult<(Descriptor, Descriptor, Flips)>,
 ) -> PyResult<()> {
     let py = dst.py();
-    let (to, dst_bytes) = Memory::of(dst, "dst")?;
-    let (from, src_bytes) = Memory::of(src, "array")?;
-    let mut pair = Pair::new(dst_bytes, src_bytes)?;
+    let (to, mut dst_memory) = Memory::of(dst, "dst")?;
+    let (from, src_memory) = Memory::of(src, "array")?;
+    let (target, source) = (dst_memory.destination()?, src_memory.source());
     let (dst_layout, src_layout, flips) = describe(&to, &from)?;
     let conversion = Conversion::default().with_flips(flips);
     let shape = Shape::Described(Box::new((dst_layout, src_layout, conversion)));
@@ -148,17 +137,18 @@ fn move_described(
         terms: Default::default(),
         threads,
     };
-    let (dst, src) = pair
-        .both()
-        .ok_or_else(|| value_error("the arrays overlap"))?;
-    without_gil(py, &to.dims, || plans::run(job, dst, src))
+    if target.overlaps(source) {
+        return Err(value_error("the arrays overlap"));
+    }
+    without_gil(py, &to.dims, move || plans::run(job, target, source))
 }
 
 /// The view as the kernels describe it, and the dims that run backwards through it.
 pub(crate) fn descriptor(view: &View) -> PyResult<(Descriptor, Flips)> {
-    if !view.steps_by_whole_elements() {
+    if !view.is_native() {
         return Err(value_error(
-            "the strides are not whole elements: make a contiguous copy first",
+            "the strides are not whole elements, or the bytes are not in this machine's order: \
+             make a copy with `contiguous` first",
         ));
     }
     let size = view.dtype.size() as isize;

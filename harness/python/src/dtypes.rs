@@ -2,9 +2,15 @@
 
 use layoutbench_layouts::DType;
 
-/// Reads a format of the `struct` module. The width of `l` depends on the system, so sizes come
-/// from the buffer.
-pub(crate) fn from_format(format: &[u8], item_bytes: usize) -> Result<DType, String> {
+/// The order of the bytes in each number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ByteOrder {
+    Native,
+    Swapped,
+}
+
+/// Reads a format of the `struct` module, which must agree with the size of an item.
+pub(crate) fn from_format(format: &[u8], item_bytes: usize) -> Result<(DType, ByteOrder), String> {
     let native = if cfg!(target_endian = "little") {
         "@=<"
     } else {
@@ -16,23 +22,34 @@ pub(crate) fn from_format(format: &[u8], item_bytes: usize) -> Result<DType, Str
         }
         letters => (true, letters),
     };
-    let code = match letters {
-        b"b" | b"h" | b"i" | b"l" | b"q" | b"n" => Some(INT),
-        b"B" | b"H" | b"I" | b"L" | b"Q" | b"N" | b"c" => Some(UINT),
-        b"e" | b"f" | b"d" => Some(FLOAT),
-        b"Zf" | b"Zd" | b"F" | b"D" => Some(COMPLEX),
-        b"?" => Some(BOOL),
+    let code = match (letters, item_bytes) {
+        // The widths of `l` and `n` depend on the system.
+        (b"b", 1) | (b"h", 2) | (b"i", 4) | (b"q", 8) | (b"l" | b"n", 4 | 8) => Some(INT),
+        (b"B" | b"c", 1) | (b"H", 2) | (b"I", 4) | (b"Q", 8) | (b"L" | b"N", 4 | 8) => Some(UINT),
+        (b"e", 2) | (b"f", 4) | (b"d", 8) => Some(FLOAT),
+        (b"Zf" | b"F", 8) | (b"Zd" | b"D", 16) => Some(COMPLEX),
+        (b"?", 1) => Some(BOOL),
         _ => None,
     };
-    match code.and_then(|code| from_dlpack(code, item_bytes.saturating_mul(8))) {
-        Some(dtype) if is_native || item_bytes == 1 => Ok(dtype),
-        Some(_) => Err("its bytes are not in this machine's order; swap them with \
-                        `a.astype(a.dtype.newbyteorder('='))`"
-            .into()),
+    match code.and_then(|code| from_dlpack(code, item_bytes * 8)) {
+        Some(dtype) if is_native || item_bytes == 1 => Ok((dtype, ByteOrder::Native)),
+        Some(dtype) => Ok((dtype, ByteOrder::Swapped)),
         None => Err(format!(
-            "its elements, of format '{}', are not numbers of a supported type",
+            "its elements, of format '{}' and {item_bytes} bytes, are not numbers of a supported type",
             format.escape_ascii()
         )),
+    }
+}
+
+/// Turns elements of one byte order into the other.
+pub(crate) fn swap_bytes(dtype: DType, elements: &mut [u8]) {
+    fn swap<const SIZE: usize>(numbers: &mut [u8]) {
+        (numbers.as_chunks_mut::<SIZE>().0.iter_mut()).for_each(|number| number.reverse());
+    }
+    match (dtype, dtype.size()) {
+        (_, 2) => swap::<2>(elements),
+        (_, 4) | (DType::C64, _) => swap::<4>(elements),
+        _ => swap::<8>(elements),
     }
 }
 
@@ -62,6 +79,7 @@ pub(crate) fn from_dlpack(code: u8, bits: usize) -> Option<DType> {
         (COMPLEX, 128) => DType::C128,
         (BOOL, 8) => DType::Bool,
         (7, 8) => DType::F8E3M4,
+        (8, 8) => DType::F8E4M3Ieee,
         (9, 8) => DType::F8E4M3B11Fnuz,
         (10, 8) => DType::F8E4M3,
         (11, 8) => DType::F8E4M3Fnuz,

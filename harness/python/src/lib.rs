@@ -9,6 +9,7 @@ mod memory;
 mod plans;
 mod strided;
 mod terms;
+mod torch;
 mod view;
 
 use std::ffi::OsString;
@@ -36,18 +37,20 @@ fn command(py: Python, arguments: Vec<OsString>) -> u8 {
     py.detach(|| layoutbench::embed::main(arguments, engines::load))
 }
 
-/// An array's type, the bytes of an element, its shape, and its strides in bytes.
+/// An array's type, the bytes of an element, its shape, its strides in bytes, and whether the
+/// kernels can take it as it is.
+type Description = (&'static str, usize, Vec<usize>, Vec<isize>, bool);
+
 #[pyfunction]
-fn describe(
-    array: &Bound<PyAny>,
-    name: &str,
-) -> PyResult<(&'static str, usize, Vec<usize>, Vec<isize>)> {
+fn describe(array: &Bound<PyAny>, name: &str) -> PyResult<Description> {
     let (view, _) = memory::Memory::of(array, name)?;
+    let (dtype, is_native) = (view.dtype, view.is_native());
     Ok((
-        view.dtype.name(),
-        view.dtype.size(),
+        dtype.name(),
+        dtype.size(),
         view.dims,
         view.strides,
+        is_native,
     ))
 }
 

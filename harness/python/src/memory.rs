@@ -1,13 +1,16 @@
 //! Python's arrays as a view and its bytes, through the buffer protocol or DLPack.
 //!
-//! The exporter is trusted to own the memory that it describes. As in NumPy, nothing stops another
-//! Python thread from writing to that memory during a copy, which spoils only the values.
+//! The exporter is trusted to own the memory that it describes. That memory is never lent as a
+//! slice, which would claim a view's gaps while other threads may be writing them. As in NumPy,
+//! nothing stops a thread from writing the elements during a copy, which spoils only the values.
 
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
+use std::marker::PhantomData;
 use std::slice;
 
+use layoutbench_kernels::CurrentPool;
 use layoutbench_layouts::DType;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::ffi;
@@ -15,7 +18,8 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyCapsule;
 
-use crate::dtypes;
+use crate::dtypes::{self, ByteOrder};
+use crate::plans::SizedPlan;
 use crate::view::View;
 
 /// The span of an array's elements, which stays in place while this lives.
@@ -23,7 +27,7 @@ pub(crate) struct Memory<'py> {
     start: *mut u8,
     len: usize,
     is_writable: bool,
-    _owner: Owner<'py>,
+    owner: Owner<'py>,
 }
 
 #[expect(dead_code, reason = "held until dropped")]
@@ -34,7 +38,7 @@ enum Owner<'py> {
 }
 
 /// Boxed, because an exporter may point into the struct.
-struct Buffer<'py>(Box<ffi::Py_buffer>, std::marker::PhantomData<Python<'py>>);
+struct Buffer<'py>(Box<ffi::Py_buffer>, PhantomData<Python<'py>>);
 
 impl<'py> Buffer<'py> {
     fn get(object: &Bound<'py, PyAny>) -> PyResult<Self> {
@@ -42,7 +46,7 @@ impl<'py> Buffer<'py> {
         // SAFETY: the object is alive, and the struct is ours to fill.
         match unsafe { ffi::PyObject_GetBuffer(object.as_ptr(), &mut *raw, ffi::PyBUF_RECORDS_RO) }
         {
-            0 => Ok(Self(raw, std::marker::PhantomData)),
+            0 => Ok(Self(raw, PhantomData)),
             _ => Err(PyErr::fetch(object.py())),
         }
     }
@@ -88,17 +92,24 @@ impl<'py> Memory<'py> {
     /// `name` is the argument's, for messages.
     pub fn of(object: &Bound<'py, PyAny>, name: &str) -> PyResult<(View, Self)> {
         static EXPORT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let py = object.py();
         // SAFETY: the object is alive.
         let has_buffer = unsafe { ffi::PyObject_CheckBuffer(object.as_ptr()) } != 0;
+        // Old DLPack has no flag for it, but JAX's and TensorFlow's arrays are immutable, and those
+        // are the ones that offer a buffer for only some types.
+        let (mut is_mutable, mut refusal) = (!has_buffer, None);
         if has_buffer && let Ok(buffer) = Buffer::get(object) {
-            return Self::from_buffer(buffer, name);
+            is_mutable = buffer.0.readonly == 0;
+            match Self::from_buffer(buffer, name) {
+                // DLPack may have a name for a type that the buffer protocol lacks.
+                Err(error) if error.is_instance_of::<PyTypeError>(py) => refusal = Some(error),
+                read => return read,
+            }
         }
-        let export = EXPORT.import(object.py(), "layoutbench._arrays", "export")?;
-        let exported = export.call1((object, name))?;
+        let export = EXPORT.import(py, "layoutbench._arrays", "export")?;
+        let exported = (export.call1((object, name))).map_err(|error| refusal.unwrap_or(error))?;
         if let Ok(capsule) = exported.cast::<PyCapsule>() {
-            // Old DLPack has no flag for it, but JAX's and TensorFlow's arrays are immutable, and
-            // those are the ones that offer a buffer for only some types.
-            return Self::from_capsule(capsule.clone(), !has_buffer, name);
+            return Self::from_capsule(capsule.clone(), is_mutable, name);
         }
         let (bits, dtype): (Bound<PyAny>, String) = exported.extract()?;
         let (mut view, memory) = Self::from_buffer(Buffer::get(&bits)?, name)?;
@@ -115,10 +126,11 @@ impl<'py> Memory<'py> {
             let numbers = |pointer: *mut isize| optional_slice(pointer, raw.ndim);
             (format, numbers(raw.shape), numbers(raw.strides))
         };
-        let dtype = dtypes::from_format(format.unwrap_or(c"B").to_bytes(), raw.itemsize as usize)
+        let format = format.unwrap_or(c"B").to_bytes();
+        let (dtype, order) = dtypes::from_format(format, raw.itemsize as usize)
             .map_err(|cause| PyTypeError::new_err(format!("cannot use {name}: {cause}")))?;
         let dims = dims.unwrap_or_default().iter().map(|&n| n as usize);
-        let view = view_of(dtype, dims.collect(), strides.map(<[_]>::to_vec));
+        let view = view_of(dtype, order, dims.collect(), strides.map(<[_]>::to_vec));
         let (first, is_writable) = (raw.buf.cast(), raw.readonly == 0);
         Self::at(first, view, is_writable, Owner::Buffer(buffer), name)
     }
@@ -165,7 +177,7 @@ impl<'py> Memory<'py> {
         let in_bytes = |&stride: &i64| (stride as isize).saturating_mul(dtype.size() as isize);
         let dims = dims.unwrap_or_default().iter().map(|&n| n as usize);
         let strides = strides.map(|strides| strides.iter().map(in_bytes).collect());
-        let view = view_of(dtype, dims.collect(), strides);
+        let view = view_of(dtype, ByteOrder::Native, dims.collect(), strides);
         let first = tensor.data.wrapping_add(tensor.byte_offset as usize);
         Self::at(first, view, is_writable, Owner::Capsule(capsule), name)
     }
@@ -192,64 +204,79 @@ impl<'py> Memory<'py> {
                 start,
                 len,
                 is_writable,
-                _owner: owner,
+                owner,
             },
         ))
     }
 
-    pub fn bytes(&self) -> &[u8] {
-        // SAFETY: the owner keeps the span alive.
-        unsafe { slice::from_raw_parts(self.start, self.len) }
+    pub fn is_from_dlpack(&self) -> bool {
+        !matches!(self.owner, Owner::Buffer(_))
     }
-}
 
-/// The two sides of a copy, which may share memory. Their bytes are lent only in ways that do not alias.
-pub(crate) struct Pair<'py> {
-    dst: Memory<'py>,
-    src: Memory<'py>,
-}
+    pub fn source(&self) -> Source<'_> {
+        Source(self.start, self.len, PhantomData)
+    }
 
-impl<'py> Pair<'py> {
-    pub fn new(dst: Memory<'py>, src: Memory<'py>) -> PyResult<Self> {
-        match dst.is_writable {
-            true => Ok(Self { dst, src }),
+    pub fn destination(&mut self) -> PyResult<Destination<'_>> {
+        match self.is_writable {
+            true => Ok(Destination(self.start, self.len, PhantomData)),
             false => Err(PyValueError::new_err("dst is read-only")),
         }
     }
+}
 
-    /// `None` if the spans meet.
-    pub fn both(&mut self) -> Option<(&mut [u8], &[u8])> {
-        let (dst, src) = (self.dst.start.addr(), self.src.start.addr());
-        let are_apart =
-            dst >= src.saturating_add(self.src.len) || src >= dst.saturating_add(self.dst.len);
-        if !are_apart {
-            return None;
-        }
-        // SAFETY: as in `destination`; the source lies elsewhere.
-        let dst = unsafe { slice::from_raw_parts_mut(self.dst.start, self.dst.len) };
-        Some((dst, self.src.bytes()))
+/// The start and the length of memory that can be read for `'a`.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a>(*const u8, usize, PhantomData<&'a [u8]>);
+
+/// The same for memory that can be written.
+pub(crate) struct Destination<'a>(*mut u8, usize, PhantomData<&'a mut [u8]>);
+
+// SAFETY: an array's memory is tied to no thread.
+unsafe impl Send for Source<'_> {}
+// SAFETY: likewise.
+unsafe impl Send for Destination<'_> {}
+
+impl<'a> Source<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes.as_ptr(), bytes.len(), PhantomData)
     }
 
-    pub fn source(&self) -> &[u8] {
-        self.src.bytes()
+    pub fn skip(self, bytes: usize) -> Self {
+        let len = self.1.saturating_sub(bytes);
+        Self(self.0.wrapping_add(bytes), len, PhantomData)
+    }
+}
+
+impl<'a> Destination<'a> {
+    pub fn new(bytes: &'a mut [u8]) -> Self {
+        Self(bytes.as_mut_ptr(), bytes.len(), PhantomData)
     }
 
-    pub fn destination(&mut self) -> &mut [u8] {
-        // SAFETY: the owner keeps the span alive, it is writable, and `self` lends nothing else
-        // that lies in it meanwhile.
-        unsafe { slice::from_raw_parts_mut(self.dst.start, self.dst.len) }
+    pub fn skip(&mut self, bytes: usize) -> Destination<'_> {
+        let len = self.1.saturating_sub(bytes);
+        Destination(self.0.wrapping_add(bytes), len, PhantomData)
+    }
+
+    pub fn overlaps(&self, src: Source) -> bool {
+        let (dst_start, src_start) = (self.0.addr(), src.0.addr());
+        dst_start < src_start.saturating_add(src.1) && src_start < dst_start.saturating_add(self.1)
+    }
+
+    pub fn fill(self, src: Source, plan: &SizedPlan) {
+        assert!(plan.src_len <= src.1 && plan.dst_len <= self.1 && !self.overlaps(src));
+        // SAFETY: both are alive and long enough, and they lie apart.
+        unsafe { plan.plan.run_raw(&CurrentPool, src.0, self.0) }
     }
 }
 
 /// Both protocols leave out the strides of a row-major array.
-fn view_of(dtype: DType, dims: Vec<usize>, strides: Option<Vec<isize>>) -> View {
-    match strides {
-        Some(strides) => View {
-            dtype,
-            dims,
-            strides,
-        },
-        None => View::row_major(dtype, &dims),
+fn view_of(dtype: DType, order: ByteOrder, dims: Vec<usize>, strides: Option<Vec<isize>>) -> View {
+    View {
+        dtype,
+        order,
+        strides: strides.unwrap_or_else(|| View::row_major(dtype, &dims).strides),
+        dims,
     }
 }
 

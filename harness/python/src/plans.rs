@@ -1,21 +1,33 @@
 //! Plans, kept for the calls to come, and the threads that run them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
+use corosensei::stack::DefaultStack;
 use layoutbench_kernels::{Options, Plan};
 use layoutbench_layouts::{Conversion, DType, Descriptor};
 use pyo3::exceptions::PyOSError;
 use pyo3::{PyErr, PyResult};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::memory::{Destination, Source};
 use crate::value_error;
 
 /// The cache is emptied when it would pass either bound.
 const MOST_PLANS: usize = 256;
 const MOST_VALUES: usize = 1 << 22;
+
+/// The kernels keep their scratch on the stack, and a Python thread's can be as small as 32 KiB.
+const STACK_BYTES: usize = 2 << 20;
+
+/// With the bytes that its source and its destination take.
+pub(crate) struct SizedPlan {
+    pub plan: Plan,
+    pub src_len: usize,
+    pub dst_len: usize,
+}
 
 /// All that a plan depends on.
 #[derive(PartialEq, Eq)]
@@ -57,7 +69,7 @@ impl Hash for Job {
 }
 
 impl Job {
-    fn plan(&self) -> PyResult<Plan> {
+    fn plan(&self) -> PyResult<SizedPlan> {
         let (dst, src, conversion) = match &self.shape {
             Shape::Described(parts) => (**parts).clone(),
             Shape::Strided { to, from, axes } => self.describe(*to, *from, axes)?,
@@ -75,7 +87,12 @@ impl Job {
             .with_read_next(true);
         let floats = |bits: &Vec<u32>| Vec::from_iter(bits.iter().copied().map(f32::from_bits));
         let [scale, shift] = self.terms.each_ref().map(floats);
-        Plan::convert(&src, &dst, &conversion, &scale, &shift, &options).map_err(value_error)
+        let plan = Plan::convert(&src, &dst, &conversion, &scale, &shift, &options);
+        Ok(SizedPlan {
+            plan: plan.map_err(value_error)?,
+            src_len: src.byte_size(),
+            dst_len: dst.byte_size(),
+        })
     }
 
     fn describe(
@@ -127,7 +144,7 @@ pub(crate) fn overlapping_destination() -> PyErr {
 
 #[derive(Default)]
 struct Cache {
-    plans: HashMap<Job, Rc<Plan>>,
+    plans: HashMap<Job, Rc<SizedPlan>>,
     /// Of the scales and shifts in `plans`.
     values: usize,
     /// With the process that started it.
@@ -137,18 +154,23 @@ struct Cache {
 thread_local! {
     /// One for each thread, so that there is no lock to wait for, or for a fork to leave locked.
     static CACHE: RefCell<Cache> = RefCell::default();
+    static STACK: Cell<Option<DefaultStack>> = const { Cell::new(None) };
 }
 
-pub(crate) fn run(job: Job, dst: &mut [u8], src: &[u8]) -> PyResult<()> {
-    CACHE.with_borrow_mut(|cache| {
-        let plan = &*cache.plan(job)?;
-        let ran = match plan.threads() {
-            1 => plan.run(src, dst),
-            _ if is_in_pool() => plan.run(src, dst),
-            threads => cache.pool(threads)?.install(|| plan.run(src, dst)),
-        };
-        ran.map_err(value_error)
-    })
+pub(crate) fn run(job: Job, dst: Destination, src: Source) -> PyResult<()> {
+    let work = |cache: &mut Cache| {
+        let sized = &*cache.plan(job)?;
+        let fill = move || dst.fill(src, sized);
+        match sized.plan.threads() {
+            threads @ 2.. if !is_in_pool() => cache.pool(threads)?.install(fill),
+            _ => fill(),
+        }
+        Ok(())
+    };
+    let mut stack = (STACK.take()).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok)?;
+    let ran = corosensei::on_stack(&mut stack, || CACHE.with_borrow_mut(work));
+    STACK.set(Some(stack));
+    ran
 }
 
 /// So it is when the harness times `copy`, which then gets the pinned threads like any engine.
@@ -157,7 +179,7 @@ fn is_in_pool() -> bool {
 }
 
 impl Cache {
-    fn plan(&mut self, job: Job) -> PyResult<Rc<Plan>> {
+    fn plan(&mut self, job: Job) -> PyResult<Rc<SizedPlan>> {
         if let Some(plan) = self.plans.get(&job) {
             return Ok(plan.clone());
         }

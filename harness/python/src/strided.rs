@@ -6,6 +6,8 @@ use layoutbench_layouts::{DType, MAX_RANK};
 use pyo3::PyResult;
 use pyo3::exceptions::{PyMemoryError, PyTypeError};
 
+use crate::dtypes::{self, ByteOrder};
+use crate::memory::{Destination, Source};
 use crate::plans::{self, Axis, Job, Shape};
 use crate::terms::Term;
 use crate::view::View;
@@ -40,29 +42,40 @@ impl<'a> Operands<'a> {
         }
     }
 
-    pub fn run(self, dst: &mut [u8], src: &[u8]) -> PyResult<()> {
+    /// What the kernels cannot take as it is goes through a temporary copy.
+    pub fn run(self, mut dst: Destination, src: Source) -> PyResult<()> {
         if self.dst.is_empty() {
             return Ok(());
         }
         let types = [self.dst.dtype, self.src.dtype];
+        let moves_bits = types[DST] == types[SRC]
+            && self.dst.order == self.src.order
+            && self.terms.iter().all(Option::is_none);
+        let is_truth = types[SRC] == DType::Bool && !moves_bits;
+        if dst.overlaps(src) || is_truth || !(moves_bits || self.src.is_native()) {
+            let (mut view, mut staged) = stage(self.src, src, self.threads)?;
+            if is_truth {
+                // Any byte but 0 is true.
+                staged.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+                view.dtype = DType::U8;
+            }
+            return Operands { src: &view, ..self }.run(dst, Source::new(&staged));
+        }
+        if !(moves_bits || self.dst.is_native()) {
+            let mut view = View::row_major(self.dst.dtype, &self.dst.dims);
+            let mut staged = zeroed(view.span())?;
+            Operands { dst: &view, ..self }.run(Destination::new(&mut staged), src)?;
+            set_order(&mut view, &mut staged, self.dst.order);
+            return Operands::plain(self.dst, &view, self.threads).run(dst, Source::new(&staged));
+        }
         if self.dst.steps_by_whole_elements() && self.src.steps_by_whole_elements() {
-            return self.run_loops(types, &self.loops(None), dst, src);
+            return self.run_loops(types, &self.loops(None), &mut dst, src);
         }
-        if types[DST] == types[SRC] && self.terms.iter().all(Option::is_none) {
-            let bytes = Loop {
-                extent: types[DST].size(),
-                strides: [1, 1, 0, 0],
-            };
-            return self.run_loops([DType::U8; 2], &self.loops(Some(bytes)), dst, src);
-        }
-        if !self.src.steps_by_whole_elements() {
-            let (view, staged) = stage(self.src, src, self.threads)?;
-            return Operands { src: &view, ..self }.run(dst, &staged);
-        }
-        let view = View::row_major(self.dst.dtype, &self.dst.dims);
-        let mut staged = zeroed(view.span())?;
-        Operands { dst: &view, ..self }.run(&mut staged, src)?;
-        Operands::plain(self.dst, &view, self.threads).run(dst, &staged)
+        let bytes = Loop {
+            extent: types[DST].size(),
+            strides: [1, 1, 0, 0],
+        };
+        self.run_loops([DType::U8; 2], &self.loops(Some(bytes)), &mut dst, src)
     }
 
     /// As few loops as cover the operands, in the order of the destination and forwards through it.
@@ -106,8 +119,8 @@ impl<'a> Operands<'a> {
         &self,
         types: [DType; 2],
         loops: &[Loop],
-        dst: &mut [u8],
-        src: &[u8],
+        dst: &mut Destination,
+        src: Source,
     ) -> PyResult<()> {
         if loops.len() > MAX_RANK {
             check_nested(loops, types[DST])?;
@@ -121,8 +134,8 @@ impl<'a> Operands<'a> {
         starts: [usize; 4],
         types: [DType; 2],
         loops: &[Loop],
-        dst: &mut [u8],
-        src: &[u8],
+        dst: &mut Destination,
+        src: Source,
     ) -> PyResult<()> {
         if let Some((outer, inner)) = loops.split_first().filter(|_| loops.len() > MAX_RANK) {
             return (0..outer.extent).try_for_each(|index| {
@@ -153,7 +166,7 @@ impl<'a> Operands<'a> {
             terms,
             threads: self.threads,
         };
-        plans::run(job, &mut dst[starts[DST]..], &src[starts[SRC]..])
+        plans::run(job, dst.skip(starts[DST]), src.skip(starts[SRC]))
     }
 }
 
@@ -204,12 +217,21 @@ fn check_nested(loops: &[Loop], dtype: DType) -> PyResult<()> {
     Ok(())
 }
 
-/// A compact copy of the source, which broadcasts as the source does.
-pub(crate) fn stage(from: &View, src: &[u8], threads: usize) -> PyResult<(View, Vec<u8>)> {
-    let view = from.compacted(from.dtype);
+/// A compact copy of the source in this machine's byte order, which broadcasts as the source does.
+fn stage(from: &View, src: Source, threads: usize) -> PyResult<(View, Vec<u8>)> {
+    let mut view = from.compacted(from.dtype);
+    view.order = from.order;
     let mut bytes = zeroed(view.span())?;
-    Operands::plain(&view, &from.unbroadcast(), threads).run(&mut bytes, src)?;
+    Operands::plain(&view, &from.unbroadcast(), threads).run(Destination::new(&mut bytes), src)?;
+    set_order(&mut view, &mut bytes, ByteOrder::Native);
     Ok((view, bytes))
+}
+
+/// For a view without gaps.
+fn set_order(view: &mut View, bytes: &mut [u8], order: ByteOrder) {
+    if std::mem::replace(&mut view.order, order) != order {
+        dtypes::swap_bytes(view.dtype, bytes);
+    }
 }
 
 pub(crate) fn zeroed(len: usize) -> PyResult<Vec<u8>> {
@@ -221,7 +243,9 @@ pub(crate) fn zeroed(len: usize) -> PyResult<Vec<u8>> {
 }
 
 pub(crate) fn check_types(from: DType, to: DType, has_arithmetic: bool) -> PyResult<()> {
+    let counts_truths = from == DType::Bool && to.is_convertible();
     match [from, to].into_iter().find(|dtype| !dtype.is_convertible()) {
+        _ if counts_truths => Ok(()),
         Some(dtype) if from != to || has_arithmetic => Err(PyTypeError::new_err(format!(
             "cannot convert {from} to {to}: {dtype} can only be copied as it is, with no other \
              type, scale or shift"

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 
-use crate::memory::Memory;
+use crate::memory::{Destination, Memory};
 use crate::strided::{self, Operands};
 use crate::view::View;
 
@@ -42,12 +42,9 @@ impl Term {
             )));
         }
         let view = from.compacted(DType::F32);
-        if view == from {
-            let bytes = memory.bytes().to_vec();
-            return Ok(Self { view, bytes });
-        }
         let mut bytes = strided::zeroed(view.span())?;
-        Operands::plain(&view, &from.unbroadcast(), 1).run(&mut bytes, memory.bytes())?;
+        let dst = Destination::new(&mut bytes);
+        Operands::plain(&view, &from.unbroadcast(), 1).run(dst, memory.source())?;
         Ok(Self { view, bytes })
     }
 }

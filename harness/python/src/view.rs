@@ -4,11 +4,14 @@ use layoutbench_layouts::DType;
 use pyo3::PyResult;
 use pyo3::exceptions::PyValueError;
 
+use crate::dtypes::ByteOrder;
+
 /// As NumPy has it: any rank, and strides in bytes, of either sign. Offsets count from the
 /// lowest address that the view reaches.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct View {
     pub dtype: DType,
+    pub order: ByteOrder,
     pub dims: Vec<usize>,
     pub strides: Vec<isize>,
 }
@@ -24,6 +27,7 @@ impl View {
         }
         Self {
             dtype,
+            order: ByteOrder::Native,
             dims: dims.to_vec(),
             strides,
         }
@@ -53,6 +57,11 @@ impl View {
         let size = self.dtype.size() as isize;
         self.axes()
             .all(|(extent, stride)| extent == 1 || stride % size == 0)
+    }
+
+    /// Whether the kernels can compute with its elements where they lie.
+    pub fn is_native(&self) -> bool {
+        self.order == ByteOrder::Native && self.steps_by_whole_elements()
     }
 
     /// The offset of the element whose indices are all 0.
@@ -102,6 +111,7 @@ impl View {
         };
         Self {
             dtype: self.dtype,
+            order: self.order,
             dims: dims.to_vec(),
             strides: dims.iter().enumerate().map(stride).collect(),
         }

@@ -53,6 +53,14 @@ def test_a_saved_run_is_like_the_commands(run: lb.Run, tmp_path: Path) -> None:
         run.save(str(tmp_path / "new" / "run"))
 
 
+@pytest.mark.parametrize("name", ["results.csv", "report.html", "summary.md"])
+def test_saving_replaces_no_file(run: lb.Run, name: str, tmp_path: Path) -> None:
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(FileExistsError, match=name):
+        run.save(tmp_path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
 @pytest.mark.parametrize(
     ("dst", "src", "options"),
     [
@@ -87,6 +95,8 @@ def test_mistakes_are_refused() -> None:
         ({"functions": {"layoutbench": np.copyto}}, ValueError, "another name"),
         ({"src": np.zeros(5)}, ValueError, "broadcast"),
         ({"dst": bytes(4)}, ValueError, "read-only"),
+        ({"src": array.astype(array.dtype.newbyteorder())}, ValueError, "machine's order"),
+        ({"src": array.astype(bool)}, ValueError, "bool"),
         ({"time": 0}, ValueError, "time"),
         ({"time": float("nan")}, ValueError, "time"),
     ]:

@@ -156,8 +156,78 @@ def test_the_standard_librarys_buffers() -> None:
     assert text == b"bcd"
 
 
-def test_truth_values_convert_to_numbers() -> None:
-    assert lb.contiguous(np.array([True, False]), "f4", shift=1).tolist() == [2, 1]
+class TwoBytes(ctypes.Union):
+    """Its buffer has the format `B` with items of two bytes, as MLX's bfloat16 has."""
+
+    _fields_ = (("bits", ctypes.c_uint16),)
+
+
+def test_a_format_that_disagrees_with_its_item_size_gives_way_to_dlpack() -> None:
+    class Halves(TwoBytes * 3):
+        def __dlpack__(self) -> object:
+            return np.frombuffer(self, "f2").__dlpack__()
+
+    values = np.array([1.5, -2, 3], "f2")
+    assert_same(lb.contiguous(Halves.from_buffer(values), "f4"), values.astype("f4"))
+    lb.copy(Halves.from_buffer(values), np.arange(3))
+    assert values.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("dtype", CONVERTIBLE, ids=str)
+def test_any_true_byte_converts_to_one(dtype: np.dtype) -> None:
+    mask = np.array([[0, 1, 2], [128, 255, 0]], "u1").view(bool).T
+    assert lb.contiguous(mask, dtype).tolist() == [[0, 1], [1, 1], [1, 0]]
+    assert lb.contiguous(mask, dtype, scale=3, shift=1).tolist() == [[1, 4], [4, 4], [4, 1]]
+
+
+def swapped(array: np.ndarray) -> np.ndarray:
+    return array.byteswap().view(array.dtype.newbyteorder())
+
+
+@pytest.mark.parametrize("dtype", ["i2", "u4", "i8", "f2", "f4", "f8", "c8", "c16", "bfloat16"])
+def test_the_other_byte_order_is_read_and_written(dtype: str) -> None:
+    values = filled((6, 5), np.dtype(dtype), 0)
+    assert_same(lb.contiguous(swapped(values).T[::-1]), values.T[::-1])
+    assert_same(lb.unpack(swapped(lb.pack(swapped(values), "aB4b")), "aB4b", (6, 5)), values)
+    for src in (values, swapped(values)):
+        dst = swapped(np.zeros((5, 6), dtype))
+        lb.copy(dst.T, src)
+        assert dst.T.tobytes() == swapped(values).tobytes()
+        lb.copy(dst, dst[::-1])
+        assert dst[::-1].T.tobytes() == swapped(values).tobytes()
+
+
+def test_the_other_byte_order_converts() -> None:
+    src, scale = filled((6, 5), np.dtype("i2"), 0), np.arange(5, dtype="f4")
+    dst = swapped(np.zeros((6, 5), "f4"))
+    lb.copy(dst, swapped(src), swapped(scale))
+    assert (dst == src * scale).all()
+
+
+@pytest.mark.parametrize("dtype", CONVERTIBLE, ids=str)
+def test_a_scalar_of_any_type_is_a_scale(dtype: np.dtype) -> None:
+    assert lb.contiguous(np.ones(2), scale=dtype.type(3), shift=dtype.type(2)).tolist() == [5, 5]
+
+
+def test_writing_a_tensor_raises_its_version() -> None:
+    # A stand-in with the two names of PyTorch's that matter; test_frameworks.py has the real one.
+    code = """
+        import sys, types
+        class Tensor:
+            version = 0
+            def __init__(self): self.array = np.zeros(3)
+            def __dlpack__(self): return self.array.__dlpack__()
+            def is_neg(self): return False
+        def increment_version(tensor): tensor.version += 1
+        sys.modules["torch"] = types.SimpleNamespace(Tensor=Tensor)
+        sys.modules["torch.autograd.graph"] = types.SimpleNamespace(
+            increment_version=increment_version
+        )
+        dst, src = Tensor(), Tensor()
+        lb.copy(dst, src)
+        print(dst.version, src.version)
+    """
+    assert python(code) == "1 0"
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -178,9 +248,9 @@ ONES = np.ones((2, 3), "f4")
         ({"src": ONES.astype(object)}, TypeError, "src.*not numbers"),
         ({"src": ONES.astype("U3")}, TypeError, "src.*not numbers"),
         ({"src": ONES.astype("M8[s]")}, TypeError, "datetime64"),
-        ({"src": ONES.astype(ml_dtypes.float8_e4m3)}, TypeError, "float8_e4m3, which"),
+        ({"src": ONES.astype(ml_dtypes.float8_e4m3)}, TypeError, "cannot convert f8_e4m3ieee"),
         ({"src": ONES.astype(ml_dtypes.int4)}, TypeError, "int4"),
-        ({"src": ONES.astype(ONES.dtype.newbyteorder())}, TypeError, "order"),
+        ({"src": (TwoBytes * 3)()}, TypeError, "format 'B' and 2 bytes"),
         ({"src": ONES.astype("c8")}, TypeError, "cannot convert c64 to f32"),
         ({"src": OnDevice(ONES)}, ValueError, "not on the CPU"),
         ({"dst": read_only(ONES.copy())}, ValueError, "read-only"),
@@ -231,6 +301,22 @@ def test_threads_may_copy_at_once() -> None:
     for copy in copies:
         copy.join()
     assert (dst == src.T).all()
+
+
+def test_the_smallest_thread_stack_is_enough() -> None:
+    code = """
+        import os, threading
+        src = np.arange(1 << 20, dtype="f4").reshape(4, 64, 64, 64).transpose(0, 3, 1, 2)
+        def work():
+            for threads in (1, 2):
+                print((lb.contiguous(src, "f8", scale=2, threads=threads) == 2 * src).all())
+            print((lb.unpack(lb.pack(src, "nChw16c"), "nChw16c", src.shape) == src).all())
+            rows = lb.bench(np.zeros((9, 8), "f2"), np.zeros((8, 9), "f4").T, time=0.005).rows
+            print(rows[0]["status"])
+        threading.stack_size(max(32 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
+        threading.Thread(target=work).start()
+    """
+    assert python(code).split() == ["True", "True", "True", "ok"]
 
 
 def test_a_forked_child_copies_on_threads_of_its_own() -> None:

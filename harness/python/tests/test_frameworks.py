@@ -38,6 +38,16 @@ def test_new_arrays_are_tensors_for_tensors(torch: Any) -> None:
     assert lb.contiguous(torch.empty(0, 3)).shape == (0, 3)
 
 
+def test_backward_notices_a_tensor_that_was_written(torch: Any) -> None:
+    for saved in (torch.ones(3), torch.nn.Parameter(torch.ones(3), requires_grad=False)):
+        loss = (torch.ones(3, requires_grad=True) * saved).sum()
+        lb.copy(saved[1:] if type(saved) is torch.Tensor else saved, np.zeros(1))
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+    with torch.inference_mode():
+        assert lb.contiguous(torch.ones(2), scale=2).tolist() == [2, 2]
+
+
 def test_tensors_that_are_not_plain_memory_are_refused(torch: Any) -> None:
     for tensor, cause in [
         (torch.ones(3, requires_grad=True), "detach"),
