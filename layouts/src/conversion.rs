@@ -12,8 +12,8 @@ use crate::{DType, Descriptor, Error, Flips, dims, format_dims};
 /// consecutive indices of the destination share a value.
 ///
 /// - Values pass through `f32`, or `f64` if either type has 64 bits: multiply, round, add, round.
-/// - Casts round to nearest even and keep subnormals. Too large a value becomes infinite, or NaN
-///   in `f8_e4m3`. To an integer they saturate, and NaN gives 0.
+/// - Casts round to nearest even and keep subnormals. Too large a value becomes infinite,
+///   but `f8_e4m3` has no infinity and saturates. To an integer they saturate, and NaN gives 0.
 /// - A NaN comes out quiet, with its sign and the leading bits of its payload.
 /// - Without a scale or a shift, integer to integer is exact but for saturation, and a type to
 ///   itself moves bits.

@@ -52,8 +52,8 @@ pub(crate) fn convert(
     bits: u128,
     from: DType,
     to: DType,
-    scale: Option<f32>,
-    shift: Option<f32>,
+    scale: Option<f64>,
+    shift: Option<f64>,
 ) -> u128 {
     let has_arithmetic = scale.is_some() || shift.is_some();
     if !has_arithmetic && from == to {
@@ -64,14 +64,12 @@ pub(crate) fn convert(
     }
     let value = value_of(bits, from);
     if from.bits() == 64 || to.bits() == 64 {
-        let product = scale.map_or(value, |scale| value * f64::from(scale));
-        cast(
-            shift.map_or(product, |shift| product + f64::from(shift)),
-            to,
-        )
+        let product = scale.map_or(value, |scale| value * scale);
+        cast(shift.map_or(product, |shift| product + shift), to)
     } else {
-        let product = scale.map_or(value as f32, |scale| value as f32 * scale);
-        cast(shift.map_or(product, |shift| product + shift).into(), to)
+        let product = scale.map_or(value as f32, |scale| value as f32 * scale as f32);
+        let sum = shift.map_or(product, |shift| product + shift as f32);
+        cast(sum.into(), to)
     }
 }
 
@@ -176,14 +174,17 @@ impl SmallFloat {
             let fraction = (bits | F64_QUIET_NAN) % (1 << F64_FRACTION);
             return sign | self.overflow | fraction >> (F64_FRACTION - self.fraction_bits);
         }
+        // A type without an infinity saturates.
+        let has_infinity = self.overflow.is_multiple_of(1 << self.fraction_bits);
+        let largest = self.overflow - u64::from(!has_infinity);
         if value.is_infinite() {
-            return sign | self.overflow;
+            return sign | largest;
         }
         let exponent = ((bits >> F64_FRACTION) as i32 - F64_BIAS).max(self.least_exponent);
         let steps = value.abs() * power_of_two(self.fraction_bits as i32 - exponent);
         // The significand's leading one, and any carry out of it, add to the exponent's field.
         let field = ((exponent - self.least_exponent) as u64) << self.fraction_bits;
-        sign | (field + steps.round_ties_even() as u64).min(self.overflow)
+        sign | (field + steps.round_ties_even() as u64).min(largest)
     }
 }
 

@@ -65,6 +65,31 @@ pub fn convert(
     scale: &[f32],
     shift: &[f32],
 ) -> Result<(), Error> {
+    convert_with(from, src, to, dst, conversion, [scale, shift])
+}
+
+/// [`convert`] with a scale and a shift in `f64`. They keep that precision if either type has 64
+/// bits, and are rounded to `f32` otherwise.
+pub fn convert_f64(
+    from: &Descriptor,
+    src: &[u8],
+    to: &Descriptor,
+    dst: &mut [u8],
+    conversion: &Conversion,
+    scale: &[f64],
+    shift: &[f64],
+) -> Result<(), Error> {
+    convert_with(from, src, to, dst, conversion, [scale, shift])
+}
+
+fn convert_with<T: Copy + Into<f64>>(
+    from: &Descriptor,
+    src: &[u8],
+    to: &Descriptor,
+    dst: &mut [u8],
+    conversion: &Conversion,
+    [scale, shift]: [&[T]; 2],
+) -> Result<(), Error> {
     conversion.check(from, to)?;
     Error::unless_length(scale.len(), conversion.scale_len())?;
     Error::unless_length(shift.len(), conversion.shift_len())?;
@@ -88,7 +113,7 @@ pub fn convert(
     let ranges: Vec<_> = dims.iter().map(|&extent| 0..extent).collect();
     let (from, to) = (from.dtype(), to.dtype());
     walk::indices(&ranges, &along, &mut |_, [read, write, i, j]| {
-        let (scale, shift) = (scale.get(i).copied(), shift.get(j).copied());
+        let [scale, shift] = [scale.get(i), shift.get(j)].map(|value| value.map(|&v| v.into()));
         let bits = number::convert(bits_at(from, src, read), from, to, scale, shift);
         set_bits(to, dst, write, bits);
     });

@@ -68,6 +68,9 @@ def converted(src: np.ndarray, dtype: np.dtype, scale: Any = None, shift: Any = 
         if dtype in INTEGERS:
             whole = np.rint(np.nan_to_num(values.astype("f8"), nan=0))
             return _saturated(np.frompyfunc(int, 1, 1)(whole), dtype)
+        if dtype == ml_dtypes.float8_e4m3fn:
+            # It saturates, where ml_dtypes gives NaN.
+            values = np.asarray(values.clip(-448, 448))
         if values.dtype == "f8" and dtype in SMALL_FLOATS:
             values = _rounded_to_odd(values)
         return values.astype(dtype)

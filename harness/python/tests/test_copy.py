@@ -180,6 +180,11 @@ def test_any_true_byte_converts_to_one(dtype: np.dtype) -> None:
     assert lb.contiguous(mask, dtype, scale=3, shift=1).tolist() == [[1, 4], [4, 4], [4, 1]]
 
 
+def test_overflow_to_float8_e4m3_saturates() -> None:
+    values = np.array([448, 465, 1e30, np.inf, -500, -np.inf], "f4")
+    assert lb.contiguous(values, "float8_e4m3fn").tolist() == [448] * 4 + [-448] * 2
+
+
 def swapped(array: np.ndarray) -> np.ndarray:
     return array.byteswap().view(array.dtype.newbyteorder())
 

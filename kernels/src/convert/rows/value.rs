@@ -165,7 +165,9 @@ impl SmallFloat {
             (value.abs() + base).to_bits() - base.to_bits()
         } else if magnitude <= INFINITY {
             let half = (1 << (self.dropped() - 1)) - 1 + (magnitude >> self.dropped() & 1);
-            ((magnitude - self.rebias() + half) >> self.dropped()).min(self.overflow)
+            // A type without an infinity saturates.
+            let largest = self.overflow - self.overflow % 2;
+            ((magnitude - self.rebias() + half) >> self.dropped()).min(largest)
         } else {
             self.overflow | ((magnitude | QUIET) % ONE) >> self.dropped()
         };
