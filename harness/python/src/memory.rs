@@ -6,8 +6,9 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
+use std::ptr::NonNull;
 use std::slice;
 
 use layoutbench_kernels::CurrentPool;
@@ -20,6 +21,7 @@ use pyo3::types::PyCapsule;
 
 use crate::dtypes::{self, ByteOrder};
 use crate::plans::SizedPlan;
+use crate::torch;
 use crate::view::View;
 
 /// The span of an array's elements, which stays in place while this lives.
@@ -35,6 +37,7 @@ enum Owner<'py> {
     Buffer(Buffer<'py>),
     /// It is never marked as used, so its destructor gives the tensor back.
     Capsule(Bound<'py, PyCapsule>),
+    Exchanged(Exchanged<'py>),
 }
 
 /// Boxed, because an exporter may point into the struct.
@@ -60,6 +63,7 @@ impl Drop for Buffer<'_> {
 }
 
 /// `DLTensor`
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct Tensor {
     data: *mut u8,
@@ -79,12 +83,63 @@ struct Tensor {
 struct Versioned {
     major: u32,
     minor: u32,
-    context_and_deleter: [usize; 2],
+    context: usize,
+    deleter: Option<unsafe extern "C" fn(*mut Versioned)>,
     flags: u64,
     tensor: Tensor,
 }
 
-const READ_ONLY_OR_COPIED: u64 = 0b11;
+impl Versioned {
+    fn is_writable(&self) -> bool {
+        const READ_ONLY_OR_COPIED: u64 = 0b11;
+        self.flags & READ_ONLY_OR_COPIED == 0
+    }
+}
+
+/// The start of `DLPackExchangeAPI`.
+#[repr(C)]
+struct ExchangeTable {
+    major: u32,
+    minor: u32,
+    older_table_and_allocator: [usize; 2],
+    export: unsafe extern "C" fn(*mut ffi::PyObject, *mut *mut Versioned) -> c_int,
+}
+
+/// A tensor of DLPack 1 that an [`ExchangeTable`] has exported.
+struct Exchanged<'py>(NonNull<Versioned>, PhantomData<Python<'py>>);
+
+impl<'py> Exchanged<'py> {
+    /// `None` leaves the object to `__dlpack__`, which says better what is wrong with it.
+    fn get(object: &Bound<'py, PyAny>) -> Option<Self> {
+        let capsule = torch::exchange_table(object).ok()??;
+        let table = capsule.pointer_checked(Some(c"dlpack_exchange_api")).ok()?;
+        let mut tensor = std::ptr::null_mut();
+        // SAFETY: every version of the table starts with its major version, and version 1 has this
+        // layout. It lives as long as the process, and belongs to the object's type.
+        let has_failed = unsafe {
+            table.cast::<u32>().read() != 1
+                || (table.cast::<ExchangeTable>().as_ref().export)(object.as_ptr(), &mut tensor)
+                    != 0
+        };
+        if has_failed {
+            PyErr::take(object.py());
+            return None;
+        }
+        Some(Self(NonNull::new(tensor)?, PhantomData))
+    }
+}
+
+impl Drop for Exchanged<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the tensor is ours, and this is its last use.
+        unsafe {
+            if let Some(deleter) = self.0.as_ref().deleter {
+                deleter(self.0.as_ptr());
+            }
+        }
+    }
+}
+
 /// `kDLCPU`, `kDLCUDAHost` and `kDLROCMHost`: pinned memory is the CPU's too.
 const HOST_DEVICES: [i32; 3] = [1, 3, 11];
 
@@ -95,6 +150,12 @@ impl<'py> Memory<'py> {
         let py = object.py();
         // SAFETY: the object is alive.
         let has_buffer = unsafe { ffi::PyObject_CheckBuffer(object.as_ptr()) } != 0;
+        if !has_buffer && let Some(exchanged) = Exchanged::get(object) {
+            // SAFETY: it lives until `exchanged` is dropped.
+            let versioned = unsafe { exchanged.0.as_ref() };
+            let (tensor, owner) = (&versioned.tensor, Owner::Exchanged(exchanged));
+            return Self::from_tensor(*tensor, versioned.is_writable(), owner, name);
+        }
         // Old DLPack has no flag for it, but JAX's and TensorFlow's arrays are immutable, and those
         // are the ones that offer a buffer for only some types.
         let (mut is_mutable, mut refusal) = (!has_buffer, None);
@@ -152,11 +213,18 @@ impl<'py> Memory<'py> {
             }
             // SAFETY: as for the older struct; version 1 has this layout.
             let versioned = unsafe { pointer.cast::<Versioned>().as_ref() };
-            (
-                &versioned.tensor,
-                versioned.flags & READ_ONLY_OR_COPIED == 0,
-            )
+            (&versioned.tensor, versioned.is_writable())
         };
+        Self::from_tensor(*tensor, is_writable, Owner::Capsule(capsule), name)
+    }
+
+    /// `owner` keeps all that `tensor` points to.
+    fn from_tensor(
+        tensor: Tensor,
+        is_writable: bool,
+        owner: Owner<'py>,
+        name: &str,
+    ) -> PyResult<(View, Self)> {
         if !HOST_DEVICES.contains(&tensor.device_type) {
             return Err(PyValueError::new_err(format!(
                 "{name} is on DLPack device type {}, not on the CPU: move it there first",
@@ -165,13 +233,13 @@ impl<'py> Memory<'py> {
         }
         let Tensor {
             code, bits, lanes, ..
-        } = *tensor;
+        } = tensor;
         let Some(dtype) = dtypes::from_dlpack(code, bits.into()).filter(|_| lanes == 1) else {
             return Err(PyTypeError::new_err(format!(
                 "{name} has an unsupported type: DLPack's code {code}, with {lanes} x {bits} bits"
             )));
         };
-        // SAFETY: both are arrays of `rank` or null, and live as long as the capsule.
+        // SAFETY: both are arrays of `rank` or null, and live as long as the owner.
         let [dims, strides] = [tensor.dims, tensor.strides]
             .map(|pointer| unsafe { optional_slice(pointer, tensor.rank) });
         let in_bytes = |&stride: &i64| (stride as isize).saturating_mul(dtype.size() as isize);
@@ -179,7 +247,7 @@ impl<'py> Memory<'py> {
         let strides = strides.map(|strides| strides.iter().map(in_bytes).collect());
         let view = view_of(dtype, ByteOrder::Native, dims.collect(), strides);
         let first = tensor.data.wrapping_add(tensor.byte_offset as usize);
-        Self::at(first, view, is_writable, Owner::Capsule(capsule), name)
+        Self::at(first, view, is_writable, owner, name)
     }
 
     /// `first` is the element whose indices are all 0.

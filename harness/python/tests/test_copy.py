@@ -215,14 +215,14 @@ def test_a_scalar_of_any_type_is_a_scale(dtype: np.dtype) -> None:
 
 
 def test_writing_a_tensor_raises_its_version() -> None:
-    # A stand-in with the two names of PyTorch's that matter; test_frameworks.py has the real one.
+    # A stand-in with the names of PyTorch's that matter; test_frameworks.py has the real one.
     code = """
         import sys, types
         class Tensor:
-            version = 0
+            version, requires_grad = 0, False
             def __init__(self): self.array = np.zeros(3)
             def __dlpack__(self): return self.array.__dlpack__()
-            def is_neg(self): return False
+            is_neg = is_conj = lambda self: False
         def increment_version(tensor): tensor.version += 1
         sys.modules["torch"] = types.SimpleNamespace(Tensor=Tensor)
         sys.modules["torch.autograd.graph"] = types.SimpleNamespace(

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +49,20 @@ def test_backward_notices_a_tensor_that_was_written(torch: Any) -> None:
         assert lb.contiguous(torch.ones(2), scale=2).tolist() == [2, 2]
 
 
+def test_a_copy_keeps_no_tensor_alive(torch: Any) -> None:
+    memory = np.ones(3)
+    alive = weakref.ref(memory)
+    lb.copy(torch.from_numpy(memory), torch.from_numpy(memory))
+    del memory
+    assert alive() is None
+
+
 def test_tensors_that_are_not_plain_memory_are_refused(torch: Any) -> None:
     for tensor, cause in [
         (torch.ones(3, requires_grad=True), "detach"),
         (torch.ones(3, device="meta"), "CPU"),
         (torch.ones(3).to_sparse(), "strided"),
+        (torch.ones(3, dtype=torch.cfloat).conj(), "conjugate"),
         (torch.ones(3, dtype=torch.cfloat).conj().imag, "resolve_neg"),
     ]:
         with pytest.raises(ValueError, match=cause):
