@@ -3,37 +3,7 @@
 use super::ratios::{self, Summary};
 use super::stats::grouped;
 use super::{Data, Point};
-use crate::record::{Row, flag};
-
-/// Why a row's time may not be what its engine's work costs, the gravest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Doubt {
-    OverLimit,
-    /// The mean is far above the median.
-    Stalls,
-    /// Over a tenth of the time is the cost of calling at all.
-    Overhead,
-    /// By the machine.
-    Disturbed,
-}
-
-impl Doubt {
-    pub fn of(row: &Row) -> Option<Self> {
-        let kinds = row.flags.iter().map(|text| match text {
-            _ if text.starts_with(flag::STALLS) => Self::Stalls,
-            _ if text.starts_with(flag::OVERHEAD) => Self::Overhead,
-            _ => Self::Disturbed,
-        });
-        // Runs of earlier releases have no flag for this.
-        row.exceeds_limit()
-            .then_some(Self::OverLimit)
-            .or(kinds.min())
-    }
-
-    pub fn applies_to(self, point: &Point) -> bool {
-        Self::of(point.row) == Some(self)
-    }
-}
+use crate::record::Doubt;
 
 /// If this share of a mean's rows were each off by 30%, the mean would be off by 7%.
 const MOST_DISTURBED: f64 = 0.25;
@@ -49,7 +19,7 @@ pub fn decisive<'a>(data: &'a Data) -> Vec<&'a Point<'a>> {
     let mut decisive = Vec::new();
     for (_, mut points) in means {
         let all = points.len() as f64;
-        points.retain(|point| Doubt::Disturbed.applies_to(point));
+        points.retain(|point| point.row.doubt() == Some(Doubt::Disturbed));
         if points.len() as f64 <= MOST_DISTURBED * all {
             points.retain(|point| weakest.is_some_and(|named| std::ptr::eq(named, *point)));
         }
@@ -62,6 +32,7 @@ pub fn decisive<'a>(data: &'a Data) -> Vec<&'a Point<'a>> {
 mod tests {
     use super::*;
     use crate::analysis::testing::sources;
+    use crate::record::Flag;
     use crate::record::testing::{row, run};
 
     #[test]
@@ -74,8 +45,11 @@ mod tests {
                     100.0 + f64::from(n),
                     90.0,
                 );
-                row.flags
-                    .extend(disturbed.contains(&n).then(|| "Noise.".into()));
+                row.flags.extend(
+                    disturbed
+                        .contains(&n)
+                        .then_some(Flag::Migrations { count: 2 }),
+                );
                 row
             });
             let sources = sources([run(rows)]);

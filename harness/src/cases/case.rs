@@ -58,6 +58,14 @@ impl Op {
         matches!(self, Self::Conv | Self::Depthwise | Self::Pool)
     }
 
+    /// Whether each element of its output comes from one element of the source.
+    pub(crate) fn maps_elements(self) -> bool {
+        matches!(
+            self,
+            Self::Copy | Self::Reorder | Self::Convert | Self::Bias
+        )
+    }
+
     /// Whether its line names a source layout and a destination layout.
     pub(crate) fn has_two_layouts(self) -> bool {
         matches!(self, Self::Reorder | Self::Convert)

@@ -1,10 +1,12 @@
 //! `layoutbench tune`
 
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytes;
 use layoutbench_kernels::{Isa, Wisdom};
 
 use super::args::{CaseArgs, MeasureArgs, isa, seconds, threads};
@@ -18,6 +20,8 @@ use crate::units;
 
 /// An interrupted command loses the choices of about this long.
 const SAVE_EVERY: Duration = Duration::from_secs(1);
+
+type Choice<'a> = (&'a Case, &'a Condition, Tuned);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -68,9 +72,8 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
         ..MeasureArgs::default()
     };
     let conditions = conditions.own_conditions()?;
-    let mut wisdom = existing(&out)?;
     // Before the work, in case it cannot be written.
-    save(&wisdom, &out)?;
+    save(&[], &out)?;
     if cfg!(debug_assertions) {
         output::warn("this is a debug build, and its choices say little: build with --release");
     }
@@ -85,10 +88,7 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
         progress.set_message(case.name());
         for condition in &conditions {
             match tuner.tune(case, condition, budget) {
-                Ok(tuned) => {
-                    wisdom.insert(&tuned.plan);
-                    choices.push((case, condition, tuned));
-                }
+                Ok(tuned) => choices.push((case, condition, tuned)),
                 Err(row) => {
                     failed |= row.status.is_failure();
                     output::warn(format_args!(
@@ -99,14 +99,14 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
                 }
             }
             if saved.elapsed() > SAVE_EVERY {
-                save(&wisdom, &out)?;
+                save(&choices, &out)?;
                 saved = Instant::now();
             }
             progress.inc(1);
         }
     }
     progress.finish_and_clear();
-    save(&wisdom, &out)?;
+    save(&choices, &out)?;
     ensure!(failed || !choices.is_empty(), "nothing could be tuned");
     output::print(summary(&choices, &out))?;
     Ok(if failed {
@@ -134,15 +134,30 @@ fn existing(path: &Path) -> Result<Wisdom> {
     }
 }
 
-fn save(wisdom: &Wisdom, path: &Path) -> Result<()> {
-    if let Some(folder) = path.parent() {
-        std::fs::create_dir_all(folder)
-            .with_context(|| format!("cannot make {}", folder.display()))?;
+/// Adds the choices to what the file holds by now, since another command may be saving to it too.
+/// The user's comments stay.
+fn save(choices: &[Choice], path: &Path) -> Result<()> {
+    let path = (path.canonicalize()).or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().unwrap_or(&path);
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    // The file is replaced, so it cannot hold the lock. Some file systems have no locks.
+    let _lock = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
+    let (mut wisdom, mut old) = (existing(&path)?, Vec::new());
+    choices
+        .iter()
+        .for_each(|(.., tuned)| wisdom.insert(&tuned.plan));
+    if let Ok(file) = File::open(&path) {
+        DecodeReaderBytes::new(file).read_to_end(&mut old)?;
     }
-    record::replace(path, |file| Ok(write!(file, "{wisdom}")?))
+    let (old, new) = (String::from_utf8_lossy(&old), wisdom.to_string());
+    let comments = (old.split(['\n', '\r'])).filter(|line| line.trim_start().starts_with('#'));
+    let mut lines = comments.chain(new.lines());
+    record::replace(&path, |file| {
+        Ok(lines.try_for_each(|line| writeln!(file, "{line}"))?)
+    })
 }
 
-fn summary(choices: &[(&Case, &Condition, Tuned)], out: &Path) -> String {
+fn summary(choices: &[Choice], out: &Path) -> String {
     let gain = |(.., tuned): &(_, _, Tuned)| tuned.estimated_ns / tuned.ns;
     let table = Table::of("Plans by estimate and as tuned", choices)
         .column("case", |(case, ..)| case.name())

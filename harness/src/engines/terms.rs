@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use layoutbench_layouts::Conversion;
+
 use crate::cases::{Case, Op};
 
 /// Each list is row-major over its shape, and empty if the case has no such term.
@@ -38,6 +40,12 @@ impl Terms {
                 .1
                 .clone()
         })
+    }
+
+    /// The conversion that does what a case of `bias` does.
+    pub fn bias_conversion(case: &Case) -> Conversion {
+        Conversion::parse(&["scale=channel", "shift=channel"], case.dst.dims())
+            .expect("a bias has channels")
     }
 
     /// The scales are powers of two, so a fused multiply-add gives the same bits as two steps.

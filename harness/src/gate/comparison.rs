@@ -73,7 +73,9 @@ impl<'a> Comparison<'a> {
         let [base, head] = [(0, base), (1, head)].map(|(side, row)| {
             row.unwrap_or_else(|failure| measurement.untimed(session, side, failure))
         });
+        let lost = head.probes.lost_since(&base.probes);
         let (verdict, note) = match (base.status, head.status) {
+            _ if lost.is_some() => (Verdict::Wrong, lost.unwrap_or_default()),
             (Status::Ok, Status::Ok) => (trial.verdict(), trial.note()),
             (_, Status::Wrong) => (Verdict::Wrong, head.note.clone()),
             (_, Status::Crashed) => (Verdict::Crashed, head.note.clone()),
@@ -111,6 +113,7 @@ impl<'a> Comparison<'a> {
             plan.samples = std::mem::take(&mut self.samples[side]);
             if plan.samples.is_empty() {
                 fixture.verify(&mut plan)?;
+                fixture.probe(&mut plan);
                 fixture.calibrate(&mut plan, turn);
                 fixture.take_turns(std::slice::from_mut(&mut plan), FIRST_TURNS, &mut rng);
             }

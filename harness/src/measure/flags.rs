@@ -3,9 +3,7 @@
 use super::Failure;
 use super::timing::WIDEST_INTERVAL;
 use crate::machine::{self, WorkerActivity};
-use crate::record::flag::{OVERHEAD, STALLS};
-use crate::record::{Cache, Row, median};
-use crate::units;
+use crate::record::{Cache, Flag, Row, median};
 
 /// The share of the time that a worker may wait for its CPU. Other contenders' workers going to
 /// sleep take a few percent.
@@ -30,11 +28,7 @@ const MOST_OVERHEAD: f64 = 0.1;
 pub(super) fn flag_engine(row: &mut Row, turns_ns: &[f64]) {
     let Some(timing) = &row.timing else { return };
     if let Some(share) = row.of_limit().filter(|_| !row.counts_in_means()) {
-        row.flags.push(format!(
-            "{} of the limit is not credible, so the row stays out of every mean: the engine \
-             skips work on repeated calls, or the limit was disturbed and a rerun will show it.",
-            units::percent(share.value)
-        ));
+        row.flags.push(Flag::OverLimit { share: share.value });
     }
     let skew = mean_over_median(&timing.samples_ns).max(mean_over_median(turns_ns));
     let machine = row
@@ -42,21 +36,14 @@ pub(super) fn flag_engine(row: &mut Row, turns_ns: &[f64]) {
         .as_ref()
         .map(|limit| mean_over_median(&limit.timing.samples_ns));
     if skew > HIGHEST_MEAN * machine.unwrap_or(1.0).max(1.0) {
-        row.flags.push(format!(
-            "{STALLS} {} the median: some calls stall, so many calls take longer than the \
-             median says. If a rerun shows it again, the cause is in the engine.",
-            units::factor(skew)
-        ));
+        row.flags.push(Flag::Stalls {
+            mean_over_median: skew,
+        });
     }
-    if let Some(overhead) = row
-        .empty_call_ns
-        .filter(|ns| *ns > MOST_OVERHEAD * timing.ns.value)
-    {
-        row.flags.push(format!(
-            "{OVERHEAD} takes {}, which is {} of the time: use a larger case to compare kernels.",
-            units::time(overhead),
-            units::percent(overhead / timing.ns.value)
-        ));
+    let is_large = |ns: &f64| *ns > MOST_OVERHEAD * timing.ns.value;
+    if let Some(ns) = row.empty_call_ns.filter(is_large) {
+        let share = ns / timing.ns.value;
+        row.flags.push(Flag::Overhead { ns, share });
     }
 }
 
@@ -65,7 +52,8 @@ fn mean_over_median(times: &[f64]) -> f64 {
     median(times).map_or(1.0, |median| mean / median)
 }
 
-/// Flags what disturbed a timed row enough to change its reading. Workers off their node void it.
+/// Flags what disturbed a timed row enough to change its reading, after [`flag_engine`]. Workers
+/// off their node void it.
 ///
 /// `cpus` are those that the workers were given, if any.
 pub(super) fn flag_machine(
@@ -84,38 +72,29 @@ pub(super) fn flag_machine(
     let fastest = timing.samples_ns.iter().copied().fold(median, f64::min);
     let may_be_slowed = sample_ns > TIME_SLICE_NS || median > fastest * (1.0 + 2.0 * LEAST_EFFECT);
     let flags = &mut row.flags;
-    if let Some(stray) = seen
-        .cpus
-        .iter()
-        .find(|cpu| !cpus.is_empty() && !cpus.contains(cpu))
-    {
-        let fault = format!("A worker ran on CPU {stray}, which it was not given");
-        let remedy = "the engine must pin its threads to the case's `cpus`";
+    let is_stray = |cpu: &&usize| !cpus.is_empty() && !cpus.contains(cpu);
+    if let Some(&cpu) = seen.cpus.iter().find(is_stray) {
         if row.key.cpu_node.is_some() {
-            return Err(Failure::skipped(format!("{fault}: {remedy}")));
+            return Err(Failure::skipped(Flag::StrayWorker { cpu }));
         }
-        flags.push(format!("{fault}: {remedy}."));
-    } else if let Some(moves @ 2..) = seen.migrations.filter(|_| may_be_slowed) {
-        flags.push(format!(
-            "Workers changed CPU {moves} times: pin each to one CPU."
-        ));
+        flags.push(Flag::StrayWorker { cpu });
+    } else if let Some(count @ 2..) = seen.migrations.filter(|_| may_be_slowed) {
+        flags.push(Flag::Migrations { count });
     }
-    if seen.waiting > MOST_WAITING && may_be_slowed {
-        flags.push(format!(
-            "A worker waited for its CPU {} of the time: stop other work, raise the CPU quota, \
-             or choose idle CPUs with taskset.",
-            units::percent(seen.waiting)
-        ));
+    let is_stall = |flag: &Flag| matches!(flag, Flag::Stalls { .. });
+    if seen.waiting > MOST_WAITING && (may_be_slowed || flags.iter().any(is_stall)) {
+        // The wait explains the stalls, which are then not the engine's.
+        flags.retain(|flag| !is_stall(flag));
+        flags.push(Flag::Waited {
+            share: seen.waiting,
+        });
     }
     let faults = row.evidence.page_faults.unwrap_or(0);
     let faults_per_sample = faults as f64 / timing.samples_ns.len() as f64;
     if row.key.cache != Cache::Fresh
         && faults_per_sample > (LEAST_EFFECT * sample_ns / FAULT_NS).max(8.0)
     {
-        flags.push(format!(
-            "{faults} page faults during the timing: the engine allocates as it runs, or the \
-             system is moving pages (swap, or kernel.numa_balancing)."
-        ));
+        flags.push(Flag::PageFaults { count: faults });
     }
     if let Some(share @ ..0.5) = row
         .evidence
@@ -123,17 +102,11 @@ pub(super) fn flag_machine(
         .filter(|_| wants_huge_pages && row.bytes > TLB_REACH)
         && machine::huge_page_mode().is_some_and(|mode| mode != "never")
     {
-        flags.push(format!(
-            "Only {} of the memory was on huge pages: free or compact memory, or use --pages small.",
-            units::percent(share)
-        ));
+        flags.push(Flag::FewHugePages { share });
     }
     let width = (timing.ns.high - timing.ns.low) / timing.ns.value;
     if width > WIDEST_INTERVAL && (width * share > WIDEST_IN_POINTS || width > 1.0) {
-        flags.push(format!(
-            "The median's interval is {} wide: raise --time, or use a quieter machine.",
-            units::percent(width)
-        ));
+        flags.push(Flag::WideInterval { share: width });
     }
     Ok(())
 }
@@ -152,7 +125,7 @@ mod tests {
             waiting: 0.01,
         };
         change(&mut row, &mut seen);
-        flag_machine(&mut row, &seen, &[2, 3], false).map(|()| row.flags.concat())
+        flag_machine(&mut row, &seen, &[2, 3], false).map(|()| row.flag_sentences())
     }
 
     #[test]
@@ -195,13 +168,23 @@ mod tests {
             row.timing = Timing::new(samples.to_vec(), 1);
             row.limit.as_mut().unwrap().timing = Timing::new(limit.to_vec(), 1).unwrap();
             flag_engine(&mut row, turns);
-            row.flags.concat()
+            row.flag_sentences()
         };
         let even = [100.0; 40];
         assert!(flags(&stalling, &even, &even).contains("mean is 3.98x the median"));
         assert!(flags(&even, &stalling, &even).contains("stall"));
         assert_eq!(flags(&stalling, &stalling, &stalling), "");
         assert!(flags(&even, &even, &[160.0; 40]).contains("160% of the limit"));
+    }
+
+    #[test]
+    fn stalls_on_a_busy_cpu_are_not_blamed_on_the_engine() {
+        let busy = flags(|row, seen| {
+            row.timing = Timing::new([&[100.0; 9][..], &[900.0]].concat(), 1);
+            flag_engine(row, &[]);
+            seen.waiting = 0.5;
+        });
+        assert!(busy.unwrap().starts_with("A worker waited"));
     }
 
     #[test]

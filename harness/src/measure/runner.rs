@@ -1,8 +1,8 @@
 //! Measures cases on pinned pools and bound memory. It neither forks nor writes a file.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 
 use layoutbench_kernels::Isa;
 
@@ -13,7 +13,7 @@ use crate::cases::Case;
 use crate::engines::activity::EngineCall;
 use crate::engines::{Engine, Planning, Setup};
 use crate::machine::{HardwareCounters, Placement, Pool, Pools, Topology};
-use crate::record::{Cache, Key, Node, Row, Timing};
+use crate::record::{Cache, Key, Node, Probes, Row, Timing};
 
 /// The engines, and the pools and memory that are kept from one measurement to the next.
 #[derive(Default)]
@@ -24,6 +24,8 @@ pub(crate) struct Runner {
     pub(super) counters: Option<HardwareCounters>,
     /// What crashed in an earlier process, and is not tried again.
     pub(super) crashes: HashMap<Key, Failure>,
+    /// By [`Key::as_probed`]. Those that crashed an earlier process are among them.
+    pub(super) probes: Mutex<HashMap<Key, Probes>>,
     /// Leaves room for [`Fixture::move_buffers`] to take the buffers to other pages.
     pub(super) has_random_offsets: bool,
     /// The system has refused to pin a thread.
@@ -175,6 +177,7 @@ impl Runner {
                 },
                 engines: &self.engines,
                 crashes: &self.crashes,
+                probes: &self.probes,
                 stop: &self.stop,
                 counters: self.counters.as_ref(),
                 part,

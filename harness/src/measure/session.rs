@@ -39,8 +39,10 @@ impl Session {
         timeout: Duration,
         load: impl FnOnce() -> Result<Vec<Box<dyn Engine>>>,
     ) -> Result<Self> {
-        let unfinished = supervisor::supervise(timeout)?;
-        Self::open(unfinished, invocation, out, conditions, isa, load)
+        let (unfinished, crashed_probes) = supervisor::supervise(timeout)?;
+        let mut session = Self::open(unfinished, invocation, out, conditions, isa, load)?;
+        session.runner.probes = crashed_probes.into();
+        Ok(session)
     }
 
     /// Starts a run in a process that is not ours to fork. Setting `stop` cuts measurements short.
@@ -127,7 +129,8 @@ impl Session {
         }
         if !supervisor::is_supervised() {
             self.note(
-                "this process cannot fork safely, so --timeout has no effect and a crash ends the run",
+                "this process cannot fork safely, so --timeout has no effect, a crash ends the run, \
+                 and addresses are not probed",
             );
         }
         if let Some(variable) = machine::foreign_topology_variable() {

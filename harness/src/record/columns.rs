@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Estimate, Row, Run, Timing, replace};
+use super::{Estimate, Row, Run, Timing, write_files};
 
 pub(super) const FILE: &str = "results.csv";
 
@@ -66,7 +66,7 @@ const COLUMNS: &[Column] = &[
     ("tlb_misses_per_byte", |_, row| {
         number(row.evidence.per_byte.tlb_misses)
     }),
-    ("flags", |_, row| text(&row.flags.join(" "))),
+    ("flags", |_, row| text(&row.flag_sentences())),
     ("label", |run, _| {
         or_blank(run.settings.label.as_deref().map(text))
     }),
@@ -86,20 +86,26 @@ const COLUMNS: &[Column] = &[
         or_blank(run.settings.user_commit.as_deref().map(text))
     }),
     ("empty_call_ns", |_, row| number(row.empty_call_ns)),
+    ("failed_probes", |_, row| {
+        let name = |(probe, _)| serde_json::json!(probe).as_str().map(String::from);
+        crate::text::joined(row.probes.failed().filter_map(name), " ")
+    }),
 ];
 
-/// Writes the rows of `runs` to `results.csv` in `folder`.
+/// Writes the rows of `runs` to `results.csv` in `folder`, which holds no run of its own.
 pub fn write_results<'a>(folder: &Path, runs: impl IntoIterator<Item = &'a Run>) -> Result<()> {
-    replace(&folder.join(FILE), |file| {
-        let mut csv = csv::Writer::from_writer(file);
-        csv.write_record(COLUMNS.iter().map(|(name, _)| name))?;
-        for run in runs {
-            for row in &run.rows {
-                csv.write_record(fields(run, row))?;
-            }
+    write_files(folder, &[(FILE.into(), String::from_utf8(table(runs)?)?)])
+}
+
+pub(super) fn table<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Result<Vec<u8>> {
+    let mut csv = csv::Writer::from_writer(Vec::new());
+    csv.write_record(COLUMNS.iter().map(|(name, _)| name))?;
+    for run in runs {
+        for row in &run.rows {
+            csv.write_record(fields(run, row))?;
         }
-        Ok(csv.flush()?)
-    })
+    }
+    Ok(csv.into_inner()?)
 }
 
 pub(super) fn line(run: &Run, row: &Row) -> Result<Vec<u8>> {

@@ -4,12 +4,12 @@
 //! brings its own, so the file is valid after every row and no row is ever written twice.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{RUN_FILE, Row, Run, columns, format, load};
+use super::{RUN_FILE, Row, Run, columns, load, ownership, replace};
 
 const RESULTS: &str = "results";
 pub(super) const ROW_START: &str = "\n    ";
@@ -80,10 +80,6 @@ impl RunFolder {
 
     /// Adds a row to the run and to its files.
     pub fn push(&mut self, row: Row) -> Result<()> {
-        if format::needed_by(&row.key) > self.run.format {
-            self.run.rows.push(row);
-            return self.save();
-        }
         let json = json_line(&row, self.run.rows.is_empty())?;
         let csv = columns::line(&self.run, &row)?;
         self.run.rows.push(row);
@@ -92,9 +88,8 @@ impl RunFolder {
             .with_context(|| cannot_write(&self.path))
     }
 
-    /// Writes `run.json` and `results.csv` anew.
+    /// Writes `run.json` and `results.csv` anew. Both have been ours since the folder was claimed.
     pub fn save(&mut self) -> Result<()> {
-        self.run.format = format::oldest_for(&self.run);
         let rows = std::mem::take(&mut self.run.rows);
         let without_rows = serde_json::to_string_pretty(&self.run);
         self.run.rows = rows;
@@ -107,11 +102,15 @@ impl RunFolder {
             }
             Ok(file.write_all(CLOSING.as_bytes())?)
         })?;
-        columns::write_results(&self.absolute_path(), [&self.run])
+        let csv = columns::table([&self.run])?;
+        replace(&self.absolute_path().join(columns::FILE), |file| {
+            Ok(file.write_all(&csv)?)
+        })
     }
 }
 
-/// Makes `out`, or else a new folder under `results/`. Refuses a folder that holds a run.
+/// Makes `out`, or else a new folder under `results/`. Refuses a folder that holds a run, or a file
+/// of the user's that a report would replace.
 pub fn folder_without_a_run(out: Option<&Path>, kind: &str) -> Result<PathBuf> {
     let Some(out) = out else {
         return new_folder(Path::new(RESULTS), kind);
@@ -122,6 +121,7 @@ pub fn folder_without_a_run(out: Option<&Path>, kind: &str) -> Result<PathBuf> {
          name another folder with --out, or omit --out for a new one",
         out.display()
     );
+    ownership::check_folder(out, kind)?;
     fs::create_dir_all(out).with_context(|| cannot_write(out))?;
     Ok(out.to_owned())
 }
@@ -140,20 +140,6 @@ pub fn new_folder(parent: &Path, kind: &str) -> Result<PathBuf> {
         path = parent.join(format!("{time}-{kind}-{attempt}"));
     }
     Ok(path)
-}
-
-/// Gives `path` new content in one step, so that a failure leaves the old.
-pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let partial = path.with_extension("partial");
-    let attempt = || {
-        let mut file = BufWriter::new(File::create(&partial)?);
-        write(&mut file)?;
-        file.flush()?;
-        anyhow::Ok(fs::rename(&partial, path)?)
-    };
-    attempt()
-        .inspect_err(|_| drop(fs::remove_file(&partial)))
-        .with_context(|| cannot_write(path))
 }
 
 /// Puts `text` before the `closing` that ends the file.

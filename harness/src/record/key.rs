@@ -32,6 +32,17 @@ impl Key {
             ..self.clone()
         }
     }
+
+    /// What a probe's result depends on. Where the memory lies does not change a plan.
+    pub fn as_probed(&self) -> Self {
+        Self {
+            case: self.case.clone(),
+            engine: self.engine.clone(),
+            threads: self.threads,
+            cache: self.cache,
+            ..Self::default()
+        }
+    }
 }
 
 /// The state of the buffers when a call starts.

@@ -9,8 +9,7 @@ use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 
 use super::folder::{CLOSING, ROW_START};
-use super::format::NEWEST;
-use super::{RUN_FILE, Row, Run, Status};
+use super::{FORMAT, RUN_FILE, Row, Run, Status};
 use crate::record::Estimate;
 
 /// Reads the run that `path` names: its folder, its `run.json`, or another of its files.
@@ -82,12 +81,13 @@ fn parse(text: &str) -> Result<Run> {
 
     let Versioned { format } = serde_json::from_str(text).context(DAMAGED)?;
     ensure!(
-        format <= NEWEST.into(),
+        format <= FORMAT.into(),
         "the run has format {format}, which is newer than this layoutbench reads \
-         (up to {NEWEST}); update layoutbench"
+         (up to {FORMAT}); update layoutbench"
     );
     ensure!(format > 0, "{DAMAGED}: there is no format 0");
     let mut run: Run = serde_json::from_str(text).context(DAMAGED)?;
+    run.format = FORMAT;
     for (index, row) in run.rows.iter().enumerate() {
         let place = || format!("row {} ({})", index + 1, row.key.case);
         check(row).with_context(place).context(DAMAGED)?;
@@ -193,7 +193,7 @@ mod tests {
         let edited = |from, to| FORMAT_1.replacen(from, to, 1);
         for (text, expected) in [
             (
-                r#"{"format": 3, "runs": []}"#.to_owned(),
+                r#"{"format": 4, "runs": []}"#.to_owned(),
                 "update layoutbench",
             ),
             (String::new(), "damaged"),

@@ -4,11 +4,13 @@
 
 mod columns;
 mod estimate;
+mod flag;
 mod folder;
-mod format;
 mod history;
 mod key;
 mod load;
+mod ownership;
+mod probe;
 mod replay;
 mod row;
 #[cfg(test)]
@@ -18,15 +20,18 @@ mod why;
 
 pub use columns::write_results;
 pub use estimate::{CONFIDENCE, Estimate, median, median_estimate};
-pub use folder::{RunFolder, folder_without_a_run, new_folder, replace};
+pub use flag::{Doubt, Flag};
+pub use folder::{RunFolder, folder_without_a_run, new_folder};
 pub use history::{Commit, History};
 pub use key::{Cache, Key, Pages};
 pub use load::{load, runs_in};
+pub use ownership::{replace, write_files};
+pub use probe::{Probe, Probes};
 pub use replay::{
     Change, CodeLine, Cost, LogPair, LogSide, LoggedTimes, Passes, Remedy, Replay, ReplayCase,
     SkippedLine,
 };
-pub use row::{Evidence, HIGHEST_CREDIBLE_SHARE, Limit, Row, Status, Timing, flag};
+pub use row::{Evidence, HIGHEST_CREDIBLE_SHARE, Limit, Row, Status, Timing};
 pub use verdict::{Conclusion, Judged, Standing, Verdict, Verdicts};
 pub use why::Variant;
 
@@ -41,10 +46,13 @@ pub(crate) use crate::machine::{Host, Node};
 /// The file that makes a folder a run.
 const RUN_FILE: &str = "run.json";
 
+/// The version of `run.json` that this release writes. It reads all earlier ones too.
+const FORMAT: u32 = 3;
+
 /// One invocation of a command, and all it measured.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
-    /// The oldest format that can hold the run; set when it is written.
+    /// A run is in the newest format once it has been read.
     pub format: u32,
     /// RFC 3339, in UTC.
     pub started: String,
@@ -83,7 +91,7 @@ impl Run {
     /// A run that starts now.
     pub fn new(host: Host, settings: Invocation) -> Self {
         Self {
-            format: 1,
+            format: FORMAT,
             started: format!("{:.0}", jiff::Timestamp::now()),
             complete: false,
             host,

@@ -4,17 +4,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Estimate, Key, median_estimate};
+use super::{Doubt, Estimate, Flag, Key, Probes, median_estimate};
 use crate::machine::Counters;
 
 /// No engine that does the work beats a plain loop over the same lines by this much.
 pub const HIGHEST_CREDIBLE_SHARE: f64 = 1.5;
-
-/// How those flags start that reports tell from a disturbance by the machine.
-pub mod flag {
-    pub const STALLS: &str = "The mean is";
-    pub const OVERHEAD: &str = "An empty call";
-}
 
 /// One engine on one case in one place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,9 +28,10 @@ pub struct Row {
     pub plan_ns: Option<f64>,
     #[serde(default)]
     pub evidence: Evidence,
-    /// What disturbed the measurement: a sentence each, with its remedy.
     #[serde(default)]
-    pub flags: Vec<String>,
+    pub flags: Vec<Flag>,
+    #[serde(default)]
+    pub probes: Probes,
     /// The engine's name for the code that it ran; empty if it does not say.
     #[serde(default)]
     pub implementation: String,
@@ -70,6 +65,7 @@ impl Row {
             plan_ns: None,
             evidence: Evidence::default(),
             flags: Vec::new(),
+            probes: Probes::default(),
             implementation: String::new(),
             is_fallback: false,
             empty_call_ns: None,
@@ -105,6 +101,17 @@ impl Row {
     pub fn exceeds_limit(&self) -> bool {
         self.of_limit()
             .is_some_and(|share| share.value > HIGHEST_CREDIBLE_SHARE)
+    }
+
+    /// The gravest reason not to believe the time.
+    pub fn doubt(&self) -> Option<Doubt> {
+        // Runs of format 1 have no flag for this.
+        let over_limit = self.exceeds_limit().then_some(Doubt::OverLimit);
+        over_limit.or(self.flags.iter().map(Flag::doubt).min())
+    }
+
+    pub fn flag_sentences(&self) -> String {
+        crate::text::joined(self.flags.iter().map(Flag::to_string), " ")
     }
 
     /// Whether the row has a time that means, speed-ups and headlines may rest on.

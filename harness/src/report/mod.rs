@@ -9,6 +9,7 @@ mod junit;
 mod markdown;
 mod markup;
 mod plot;
+mod privacy;
 mod sections;
 mod table;
 mod terminal;
@@ -30,28 +31,25 @@ use crate::record::{self, Verdicts};
 /// Writes a report on `sources` into `folder`, and returns its text for the terminal.
 /// `comparison` judges the last source against the first.
 pub fn write(folder: &Path, sources: &[Source], comparison: Option<&Verdicts>) -> Result<String> {
-    let file = |name: &str, text: &str| {
-        record::replace(&folder.join(name), |file| {
-            Ok(file.write_all(text.as_bytes())?)
-        })
-    };
-    let document = Document::new(sources, comparison);
-    file("report.html", &markup::page(&document)?)?;
-    file("summary.md", &markdown::render(&document))?;
-    for (name, plot) in &document.files {
-        file(name, &plot.svg)?;
-    }
+    let (shared, shared_comparison) = privacy::shareable(sources, comparison)?;
+    let document = Document::new(&shared, shared_comparison.as_ref());
+    let plots = document.files.iter();
+    let mut files = Vec::from_iter(plots.map(|(name, plot)| (name.clone(), plot.svg.clone())));
+    let mut file = |name: &str, text| files.push((name.into(), text));
+    file("report.html", markup::page(&document)?);
+    file("summary.md", markdown::render(&document));
     // A history or a test result is about one run.
     if let ([_], _) | (_, Some(_)) = (sources, comparison) {
         let head = Data::new(&sources[sources.len() - 1..], comparison);
         let history = export::github_action_benchmark(&head);
-        file("github-action-benchmark.json", &history)?;
+        file("github-action-benchmark.json", history);
         let [version_0, version_1] = export::bencher(&head);
-        file("bencher.json", &version_0)?;
-        file("bencher-v1.json", &version_1)?;
+        file("bencher.json", version_0);
+        file("bencher-v1.json", version_1);
         if let Some(verdicts) = head.verdicts.first() {
-            file("junit.xml", &junit::render(verdicts)?)?;
+            file("junit.xml", junit::render(verdicts)?);
         }
     }
+    record::write_files(folder, &files)?;
     Ok(terminal::render(&document))
 }

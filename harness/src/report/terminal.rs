@@ -87,7 +87,8 @@ pub fn table(table: &Table) -> String {
             .rfind(|&count| fits(&columns[..count]))
             .unwrap_or(1);
         let is_last = count == columns.len();
-        for row in 0..=table.rows.len() {
+        // A list of sentences has no header.
+        for row in usize::from(columns[0].texts[0].is_empty() && count == 1)..=table.rows.len() {
             lines.extend(row_lines(&columns[..count], row));
             if let Some(Column { texts, .. }) = beneath.as_ref().filter(|_| is_last && row > 0)
                 && !texts[row].is_empty()

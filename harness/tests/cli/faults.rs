@@ -209,5 +209,5 @@ fn an_engine_is_told_that_its_output_is_read_next() {
     let rows = sandbox.rows("run");
     assert_eq!(statuses(&rows), ["skipped", "ok", "skipped", "ok"]);
     assert!(rows[1]["cache"] == "consumed" && number(&rows[1], "limit_gbps") > 0.0);
-    assert_eq!(sandbox.run_json("run")["format"], 2);
+    assert_eq!(sandbox.run_json("run")["format"], 3);
 }

@@ -8,6 +8,7 @@ mod engines;
 mod false_greens;
 #[cfg(target_os = "linux")]
 mod faults;
+mod files;
 mod gate;
 #[cfg(target_os = "linux")]
 mod guest;
@@ -21,4 +22,6 @@ mod report;
 mod run;
 mod shell;
 mod tune;
+#[cfg(target_os = "linux")]
+mod verification;
 mod why;

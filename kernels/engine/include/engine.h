@@ -65,7 +65,7 @@ void *layoutbench_plan(const layoutbench_case *c);
 /* Returns 0 once dst holds every element and its padding is zero, whatever it held before.
  * Zero-pad works on dst in place and leaves its elements alone; src is NULL.
  * The buffers do not overlap and are aligned to an element at least. The harness passes sources
- * whose padding is zero and whose floats are finite, normal and non-zero.
+ * whose padding is zero. It times finite, normal, non-zero floats, and verifies all other values too.
  * Others may use the gaps of dst meanwhile; those of src may be read.
  * Different plans may run at the same time; one plan never does. */
 int layoutbench_run(void *plan, const void *src, void *dst);

@@ -2,11 +2,13 @@
 //!
 //! The command forks. The child measures, and notes in shared memory what it is doing; the parent
 //! looks at that a few times a second. If the child dies or hangs inside an engine, the parent adds
-//! a `crashed` row and forks again, and the new child takes the run up where it stopped.
+//! a `crashed` row and forks again, and the new child takes the run up where it stopped. A crash in a
+//! probe adds no row: the new child is told that the probe failed.
 
 #[cfg_attr(not(unix), path = "no_fork.rs")]
 mod process;
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,8 +18,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::process::set_readable;
 use crate::engines::activity::{Activity, Running, SharedText};
-use crate::record::{Key, Row, RunFolder, Status};
+use crate::record::{Key, Probe, Probes, Row, RunFolder, Status};
 use crate::units;
 
 /// How often the parent looks for a hang.
@@ -54,6 +57,8 @@ struct SharedState {
     engines: Activity,
     /// A [`Position`] in JSON.
     position: SharedText,
+    /// The probe that is being tried and whose it is, in JSON.
+    probe: SharedText,
     /// The command has ended, with `status`. Any other exit was a library's doing.
     is_exiting: AtomicBool,
     status: AtomicU8,
@@ -75,6 +80,13 @@ pub(super) fn announce(folder: &Path, work: Option<(Key, u64)>) {
     }
 }
 
+/// Tells the parent which probe a crash would fail.
+pub(super) fn announce_probe(probe: Option<(&Key, Probe)>) {
+    if let Some(shared) = process::shared_state() {
+        (shared.probe).set(&serde_json::to_string(&probe).expect("it is plain data"));
+    }
+}
+
 /// Tells the parent, if there is one, that the command has ended with `status`.
 pub(crate) fn announce_exit(status: u8) {
     if let Some(shared) = process::shared_state() {
@@ -87,15 +99,16 @@ pub(super) fn is_supervised() -> bool {
     process::shared_state().is_some()
 }
 
-/// Returns `Ok` in each child, with the run to go on with if an earlier child crashed. Returns
-/// [`Ended`] in the parent, at the very end. `timeout` is the limit for one call into an engine.
-pub(super) fn supervise(timeout: Duration) -> Result<Option<PathBuf>> {
-    let mut unfinished = None;
+/// Returns `Ok` in each child, with the run to go on with if an earlier child crashed, and the
+/// probes that did. Returns [`Ended`] in the parent, at the very end. `timeout` is the limit for one
+/// call into an engine.
+pub(super) fn supervise(timeout: Duration) -> Result<(Option<PathBuf>, HashMap<Key, Probes>)> {
+    let (mut unfinished, mut crashed_probes) = (None, HashMap::<Key, Probes>::new());
     loop {
         let mut watchdog = Watchdog::new(timeout);
         let forked = process::fork_and_wait(|shared| watchdog.has_expired(shared));
         let Some(exit) = forked.context("cannot start a process to measure in")? else {
-            return Ok(unfinished);
+            return Ok((unfinished, crashed_probes));
         };
         let shared = process::shared_state().expect("there was a fork");
         let running = shared.engines.running();
@@ -104,7 +117,9 @@ pub(super) fn supervise(timeout: Duration) -> Result<Option<PathBuf>> {
             Ok(position) => (Some(PathBuf::from(position.folder)), position.work),
             Err(_) => (unfinished, None),
         };
+        let probe: Option<(Key, Probe)> = serde_json::from_str(&shared.probe.get()).ok();
         shared.position.set("");
+        shared.probe.set("");
         shared.engines.clear();
         let during = work
             .as_ref()
@@ -134,6 +149,12 @@ pub(super) fn supervise(timeout: Duration) -> Result<Option<PathBuf>> {
                 );
             }
         };
+        if let Some((key, probe)) = probe {
+            let Probes(tried) = crashed_probes.entry(key).or_default();
+            tried.insert(probe, Some(format!("it {cause}")));
+            unfinished = folder;
+            continue;
+        }
         let fault = match (running, &folder, work) {
             (Some(Running::Engine(engine)), Some(path), Some((key, bytes))) => {
                 record_crash(

@@ -9,3 +9,5 @@ pub(super) fn shared_state() -> Option<&'static SharedState> {
 pub(super) fn fork_and_wait(_: impl FnMut(&SharedState) -> bool) -> std::io::Result<Option<Exit>> {
     Ok(None)
 }
+
+pub(in crate::measure) fn set_readable(_: &mut [u8], _: bool) {}

@@ -1,4 +1,4 @@
-//! Forking, waiting, and passing on a request to stop.
+//! Forking, waiting, passing on a request to stop, and memory that it is a crash to read.
 #![allow(unsafe_code)]
 
 use std::io::{self, PipeReader};
@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use libc::c_int;
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
+use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect};
 
 use super::{Exit, SharedState, TICK};
 use crate::machine::system;
@@ -140,6 +140,16 @@ fn exit(status: c_int) -> Exit {
         other => format!("signal {other}"),
     };
     Exit::Killed { signal }
+}
+
+/// While whole `pages` are not readable, any access to them ends the process.
+pub(in crate::measure) fn set_readable(pages: &mut [u8], is_readable: bool) {
+    let mut access = MprotectFlags::empty();
+    access.set(MprotectFlags::READ | MprotectFlags::WRITE, is_readable);
+    assert!(pages.len().is_multiple_of(system::page_size()));
+    // SAFETY: only the borrowed pages change, and they keep their contents.
+    unsafe { mprotect(pages.as_mut_ptr().cast(), pages.len(), access) }
+        .expect("they are whole pages of our own");
 }
 
 fn map_shared_state() -> io::Result<&'static SharedState> {

@@ -1,9 +1,8 @@
 //! All figures, and the evidence behind them.
 
 use super::{Role, Section, peers};
-use crate::analysis::doubts::Doubt;
 use crate::analysis::{Conditions, Data, Source};
-use crate::record::{Row, Status};
+use crate::record::{Doubt, Row, Status};
 use crate::report::plot::palette;
 use crate::report::table::{Cell, Columns, Table, Tone};
 use crate::{text, units};
@@ -88,10 +87,11 @@ fn figures<'a, 'r>(table: Columns<'a, Sourced<'r>>) -> Columns<'a, Sourced<'r>> 
 
 /// Blank for a row with nothing to report.
 pub(super) fn status(row: &Row) -> Cell {
-    let doubt = match Doubt::of(row) {
+    let doubt = match row.doubt() {
         _ if row.status.is_failure() => return Cell::from(row.status.to_string()).toned(Tone::Bad),
         _ if row.status == Status::Skipped => "skipped",
         Some(Doubt::OverLimit) => "over limit",
+        Some(Doubt::Busy) => "busy",
         Some(Doubt::Stalls) => "stalls",
         Some(Doubt::Overhead) => "overhead",
         Some(Doubt::Disturbed) => "disturbed",

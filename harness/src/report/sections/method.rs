@@ -127,7 +127,6 @@ fn facts(name: &str, run: &Run) -> Vec<(&'static str, String)> {
             "Your commit",
             settings.user_commit.clone().unwrap_or_default(),
         ),
-        ("Host", host.name.clone()),
         ("CPU", list(&[&host.cpu, &host.arch, &cores, &cpus])),
         ("Instruction sets", host.isas.join(", ")),
         ("Caches", text::joined(caches, ", ")),

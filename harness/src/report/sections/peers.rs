@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 
 use super::measurements::{case, status};
-use crate::analysis::doubts::Doubt;
 use crate::analysis::ratios::Ratio;
 use crate::analysis::stats::grouped;
 use crate::analysis::{Conditions, Data, Point, Source};
-use crate::record::Row;
+use crate::record::{Doubt, Row};
 use crate::report::table::{Cell, Table, Tone};
 use crate::units;
 
@@ -16,9 +15,10 @@ type Line<'a> = ((&'a str, Conditions), Vec<(&'a Source, &'a Row)>);
 
 /// The signs before a figure, what they mean, and the rows that get them.
 type Mark = (&'static str, &'static str, fn(&Row) -> bool);
-const MARKS: [Mark; 5] = [
+const MARKS: [Mark; 6] = [
     ("*", "fallback", |row| row.is_fallback),
     ("!", "over the limit", |row| has(row, Doubt::OverLimit)),
+    ("#", "busy", |row| has(row, Doubt::Busy)),
     ("~", "stalls", |row| has(row, Doubt::Stalls)),
     ("^", "call overhead over a tenth", |row| {
         has(row, Doubt::Overhead)
@@ -27,7 +27,7 @@ const MARKS: [Mark; 5] = [
 ];
 
 fn has(row: &Row, doubt: Doubt) -> bool {
-    Doubt::of(row) == Some(doubt)
+    row.doubt() == Some(doubt)
 }
 
 pub fn table(data: &Data) -> Table {

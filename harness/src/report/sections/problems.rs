@@ -2,16 +2,17 @@
 
 use super::measurements::{case, keyed, status};
 use super::{Role, Section};
-use crate::analysis::doubts::{self, Doubt};
+use crate::analysis::doubts;
 use crate::analysis::stats::{distinct, greatest, grouped};
 use crate::analysis::{Data, Point, Source};
-use crate::record::Status;
+use crate::record::{Doubt, Flag, Row, Status};
 use crate::report::table::Table;
-use crate::{text, units};
+use crate::{engines, text, units};
 
 /// What a reader must know before believing anything else.
 pub fn alerts(data: &Data) -> Vec<String> {
-    let mut alerts = Vec::new();
+    let busy = busy_machine(data);
+    let mut alerts = Vec::from_iter(busy.clone());
     for source @ Source { run, .. } in data.sources {
         let name = text::aside(data.source_name(source));
         if !run.complete {
@@ -41,9 +42,10 @@ pub fn alerts(data: &Data) -> Vec<String> {
             .points
             .iter()
             .filter(|point| point.run.verdicts.is_none());
-        grouped(points.filter(|point| doubt.applies_to(point)), |point| {
-            &point.engine
-        })
+        grouped(
+            points.filter(|point| point.row.doubt() == Some(doubt)),
+            |point| &point.engine,
+        )
     };
     for (engine, points) in judged(Doubt::OverLimit) {
         let share = |p: &&Point| {
@@ -56,7 +58,8 @@ pub fn alerts(data: &Data) -> Vec<String> {
         let cases = text::listed(points.iter().map(share), 2);
         alerts.push(format!("{engine} is too far over the limit to be believed on {cases}. Such rows stay out of every mean."));
     }
-    for (engine, points) in judged(Doubt::Stalls) {
+    // On a busy machine, stalls say nothing of an engine.
+    for (engine, points) in judged(Doubt::Stalls).into_iter().filter(|_| busy.is_none()) {
         let cases = text::listed(points.iter().map(|point| data.describe(point)), 2);
         alerts.push(format!("Some calls of {engine} stall on {cases}: its mean time is far above the median that is shown."));
     }
@@ -64,6 +67,34 @@ pub fn alerts(data: &Data) -> Vec<String> {
         alerts.push("Nothing was measured.".into());
     }
     alerts
+}
+
+/// Says so if any row waited for a CPU, and which figures that spoils. A gate allows for it itself.
+fn busy_machine(data: &Data) -> Option<String> {
+    let is_busy = |point: &&&Point| point.row.doubt() == Some(Doubt::Busy);
+    let points = Vec::from_iter(data.points.iter().filter(|p| p.run.verdicts.is_none()));
+    let busy = Vec::from_iter(points.iter().filter(is_busy));
+    let which = match busy.len() {
+        0 => return None,
+        1..=3 => text::listed(busy.iter().map(|point| data.describe(point)), 3),
+        _ => {
+            let by_threads = grouped(points.iter().copied(), |point| point.conditions.threads);
+            let counts = by_threads.iter().filter_map(|(threads, all)| {
+                let (busy, threads) = (
+                    all.iter().filter(is_busy).count(),
+                    units::count(*threads, "thread"),
+                );
+                (busy > 0).then(|| format!("{busy} of the {} on {threads}", all.len()))
+            });
+            text::listed(counts, usize::MAX)
+        }
+    };
+    Some(format!(
+        "The machine was busy: {} of {} waited for a CPU. Ignore the rows marked busy ({which}) \
+         and the figures made from them. Stop other work, or choose idle CPUs with taskset.",
+        busy.len(),
+        units::count(points.len(), "row")
+    ))
 }
 
 /// The rows without a time, and those whose time is in doubt.
@@ -107,33 +138,71 @@ pub fn section(data: &Data) -> Section {
         ));
     } else if disturbed
         .iter()
-        .any(|(_, row)| Doubt::of(row) == Some(Doubt::Disturbed))
+        .any(|(_, row)| row.doubt() == Some(Doubt::Disturbed))
     {
         section.remarks.push(
             "Too few rows were disturbed to move a mean, and the weakest case is not among them."
                 .into(),
         );
     }
-    // Flags that differ only in their figures are of one kind.
     let flags = disturbed
         .iter()
-        .flat_map(|(_, row)| row.flags.iter().map(move |flag| (flag, row)));
-    let kinds = grouped(flags, |(flag, _)| {
-        flag.replace(|c: char| !c.is_alphabetic(), "")
-    });
-    let table = Table::of("Flags", &kinds)
-        .column("rows", |(_, flags)| flags.len())
-        .column("the first", |(_, flags)| {
-            data.case_name(&flags[0].1.key.case)
-        })
-        .column("what happened", |(_, all)| all[0].0.as_str());
-    let is_grave = |point| Doubt::OverLimit.applies_to(point) || Doubt::Stalls.applies_to(point);
+        .flat_map(|it| it.1.flags.iter().map(move |flag| (flag, it)));
+    // Flags that differ only in their figures are of one kind.
+    let kind = |flag: &Flag| flag.to_string().replace(|c: char| !c.is_alphabetic(), "");
+    let sentences = Vec::from_iter(grouped(flags, |(flag, _)| kind(flag)).iter().map(
+        |(_, all)| {
+            let (flag, (_, row)) = all[0];
+            format!("{}: {flag}", such_as(data, all.len(), row))
+        },
+    ));
+    let table = Table::of("Flags", &sentences).column("", String::as_str);
+    let is_grave = |point: &Point| {
+        point
+            .row
+            .doubt()
+            .is_some_and(|doubt| doubt <= Doubt::Stalls)
+    };
     if decisive.is_empty() && !data.points.iter().any(is_grave) {
         section.detail(table);
     } else {
         section.show(table);
     }
     let table = keyed("Flagged measurements", &disturbed, case);
-    section.detail(table.column("what happened", |(_, row)| row.flags.join(" ")));
+    section.detail(table.column("what happened", |(_, row)| row.flag_sentences()));
+    add_probes(data, &mut section);
     section
+}
+
+/// Peers fail some probes by design, so only the user's engines and ours get a sentence.
+fn add_probes(data: &Data, section: &mut Section) {
+    let rows = data.rows().into_iter().map(|(_, row)| row);
+    let failures = rows.flat_map(|row| row.probes.failed().map(move |failure| (failure, row)));
+    let alike = grouped(failures, |((probe, _), row)| (&row.key.engine, *probe));
+    let sentences = Vec::from_iter(alike.iter().map(|((engine, probe), all)| {
+        let ((_, fault), row) = all[0];
+        let rows = such_as(data, all.len(), row);
+        format!("{rows}: {engine} fails the probe of {probe}: {fault}.")
+    }));
+    let table = Table::of("Failed probes", &sentences).column("", String::as_str);
+    let mut by_engine = grouped(alike.iter().map(|(key, _)| key), |(engine, _)| *engine);
+    by_engine.retain(|(engine, _)| engines::is_users(engine) || *engine == engines::BUILT_IN);
+    for (engine, failed) in by_engine {
+        let probes = text::listed(
+            failed.iter().map(|(_, probe)| probe.to_string()),
+            usize::MAX,
+        );
+        section.findings.push(format!(
+            "{engine} is right on ordinary data, but fails the probes of {probes}."
+        ));
+    }
+    section.show(table);
+}
+
+/// `On CASE`, or `In 5 rows, such as CASE`.
+fn such_as(data: &Data, rows: usize, first: &Row) -> String {
+    match (rows, data.case_name(&first.key.case)) {
+        (1, case) => format!("On {case}"),
+        (_, case) => format!("In {rows} rows, such as {case}"),
+    }
 }

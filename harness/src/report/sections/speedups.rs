@@ -1,11 +1,11 @@
 //! Which engine, instruction set, machine or commit is faster?
 
 use super::{Role, SCREENFUL, Section, summaries};
-use crate::analysis::doubts::Doubt;
 use crate::analysis::drift::{Cause, NOISE};
 use crate::analysis::ratios::{self, Ratio, Summary};
 use crate::analysis::stats::{distinct, grouped};
 use crate::analysis::{Data, Variation};
+use crate::record::Doubt;
 use crate::report::plot::{Axis, Bars, Plot, Series, palette};
 use crate::report::table::{Cell, Table, Tone};
 use crate::{text, units};
@@ -131,7 +131,7 @@ fn within_a_run(data: &Data, all: &Summary, aside: &str) -> String {
     let headline = Summary::of(tuned).map(|tuned| {
         let ratios = tuned.ratios.iter();
         let overhead = match ratios
-            .filter(|r| Doubt::Overhead.applies_to(r.base))
+            .filter(|r| r.base.row.doubt() == Some(Doubt::Overhead))
             .count()
         {
             0 => String::new(),

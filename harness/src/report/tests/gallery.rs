@@ -6,7 +6,8 @@ use crate::cases::{Case, Op, Suite};
 use crate::machine::NumaNode;
 use crate::record::testing::{row, run};
 use crate::record::{
-    Cache, LoggedTimes, Node, Remedy, Replay, ReplayCase, Row, Run, SkippedLine, Status, Verdicts,
+    Cache, Flag, LoggedTimes, Node, Remedy, Replay, ReplayCase, Row, Run, SkippedLine, Status,
+    Verdicts,
 };
 
 pub const HOSTILE: &str = "=1+1 </script><img src=x onerror=\"document.title='ran'\"> ]]>&amp; {{7*7}} |*a*\n\u{1b}[2J\u{202e} 試験😀";
@@ -233,7 +234,7 @@ pub fn hostile() -> Run {
         1,
     );
     run.rows[0] = Row::untimed(run.rows[0].key.clone(), 1, Status::Crashed, &long);
-    run.rows[1].flags.push(HOSTILE.into());
+    run.rows[1].flags.push(Flag::Sentence(HOSTILE.into()));
     run.rows.push(modelled(
         "reorder bf16 2x3x4x5x6x7x8x9x2x3x4x5 abcdefghijkl lkjihgfeDCBA2a2b2c2d2a2b",
         HOSTILE,
@@ -261,7 +262,7 @@ pub fn five_thousand_rows() -> Run {
         row.plan_ns = Some(1234.5);
         row.evidence = serde_json::from_str(r#"{"pages_placed": 1, "huge_share": 0.987, "cpus": [0, 1], "page_faults": 0, "context_switches": 12, "migrations": 0,
             "per_byte": {"cycles": 0.1234567, "instructions": 0.1234567, "cache_misses": 0.01234567, "tlb_misses": 0.0001234567}}"#).unwrap();
-        row.flags.push("A long sentence on what disturbed the measurement, followed by another with what to do about it.".into());
+        row.flags.push(Flag::Sentence("A long sentence on what disturbed the measurement, followed by another with what to do about it.".into()));
     }
     run
 }

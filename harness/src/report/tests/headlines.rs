@@ -3,13 +3,17 @@
 use super::{Document, assert_says, document, gallery, terminal, written};
 use crate::analysis::testing::survey;
 use crate::record::testing::{row, run};
-use crate::record::{Cache, Row, flag};
+use crate::record::{Cache, Flag, Row};
 
 const A: &str = "reorder f32 1x3x8x8 abcd acdb";
 const B: &str = "reorder bf16 1x3x8x8 abcd acdb";
 
-fn flagged(mut row: Row, text: &str) -> Row {
-    row.flags.push(text.into());
+const STALLS: Flag = Flag::Stalls {
+    mean_over_median: 2.0,
+};
+
+fn flagged(mut row: Row, flag: Flag) -> Row {
+    row.flags.push(flag);
     row
 }
 
@@ -46,7 +50,13 @@ fn a_share_that_cannot_be_true_is_an_alert_and_in_no_headline() {
 fn all_peers_share_one_sentence_and_one_table() {
     let mut rows = [
         row(A, "numpy", 800.0, 90.0),
-        flagged(row(A, "torch", 400.0, 90.0), flag::OVERHEAD),
+        flagged(
+            row(A, "torch", 400.0, 90.0),
+            Flag::Overhead {
+                ns: 99.0,
+                share: 0.25,
+            },
+        ),
         row(A, "layoutbench", 100.0, 90.0),
         row(A, "./mine.so", 200.0, 90.0),
     ];
@@ -98,19 +108,39 @@ fn only_disturbances_that_could_change_a_figure_are_warned_of() {
                 90.0,
             );
             if n <= disturbed {
-                flagged(row, "Noise.")
+                flagged(row, Flag::Migrations { count: 2 })
             } else {
                 row
             }
         });
         let text = terminal::render(&document(run(rows)));
         assert_eq!(
-            [text.contains("could change"), text.contains("Noise.")],
+            [text.contains("could change"), text.contains("changed CPU")],
             [warns; 2]
         );
     }
-    let stalling = document(run([flagged(row(A, "naive", 2.0, 1.0), flag::STALLS)]));
-    assert!(stalling.alerts[0].starts_with("Some calls of naive stall"));
+    let stored = Flag::Sentence("The mean is 2x the median".into());
+    for flag in [STALLS, stored] {
+        let stalling = document(run([flagged(row(A, "naive", 2.0, 1.0), flag)]));
+        assert!(stalling.alerts[0].starts_with("Some calls of naive stall"));
+    }
+}
+
+#[test]
+fn a_busy_machine_is_named_first_and_no_engine_is_blamed_for_it() {
+    let rows = (1..=8).map(|n| {
+        let mut row = row(&format!("copy u8 {n} a"), "layoutbench", 2.0, 1.0);
+        row.key.threads = 1 + n % 2;
+        let waited = Flag::Waited { share: 0.5 };
+        flagged(row, if n % 2 == 1 { waited } else { STALLS })
+    });
+    let mut run = run(rows);
+    run.warnings.push("something else".into());
+    let alerts = document(run).alerts;
+    assert!(alerts[0].starts_with(
+        "The machine was busy: 4 of 8 rows waited for a CPU. Ignore the rows marked busy (4 of the 4 on 2 threads)"
+    ));
+    assert!(!alerts.concat().contains("stall"));
 }
 
 #[test]
