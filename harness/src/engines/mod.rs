@@ -79,6 +79,11 @@ pub(crate) trait Engine: Send + Sync {
         false
     }
 
+    /// Under a peer's own rules, numbers of this size and more are left to the probe of overflow.
+    fn overflows_from(&self, _case: &Case) -> f64 {
+        f64::INFINITY
+    }
+
     /// Starts and pins the engine's workers, so that planning is not charged with that.
     fn prepare(&self, _setup: &Setup) -> Result<(), Declined> {
         Ok(())

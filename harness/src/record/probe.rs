@@ -14,7 +14,7 @@ pub enum Probe {
     Infinity,
     NegativeZero,
     Subnormal,
-    /// Numbers beyond `f8_e4m3`, or beyond an integer type whose greatest value no float holds.
+    /// Numbers beyond `f8_e4m3`, or beyond an integer type, saturate to the very last bit.
     Overflow,
     /// Both buffers are aligned to an element and no further.
     Alignment,

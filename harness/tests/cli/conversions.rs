@@ -92,10 +92,11 @@ fn onednn_declines_what_it_accepts_and_gets_wrong() {
         convert f32 f8_e5m2 19x6x2x8  bcda abcd
         convert f32 s32     16x1x3x16 abcd Cbda4c scale=16x1x3x1
         convert f32 s8      19x8x6x3  acdb abcd scale=19x8x1x3
-        convert f32 s8      19x8x6x3  acdb abcd scale=19x8x1x1";
+        convert f32 s8      19x8x6x3  acdb abcd scale=19x8x1x1
+        convert bf16 s8     2x18x3x4  abcd acdb";
     sandbox.write("cases.txt", cases);
     sandbox
         .run("run cases.txt --engine onednn --threads 1 --time 0.001 --out run")
         .exits(0);
-    assert_eq!(statuses(&sandbox.rows("run")), "sssso");
+    assert_eq!(statuses(&sandbox.rows("run")), "ssssoo");
 }

@@ -20,7 +20,7 @@ use super::idle::{self, Watch};
 use super::library::{Library, Namespace};
 use super::openmp::OpenMp;
 use super::{Declined, Engine, Planned, Setup};
-use crate::cases::Case;
+use crate::cases::{Case, Op};
 
 pub(super) const NAME: &str = "onednn";
 
@@ -126,6 +126,14 @@ impl Engine for OneDnn {
 
     fn describe(&self) -> Option<String> {
         Some(self.description.clone())
+    }
+
+    /// Some of its kernels pass through `s32` on the way to a byte, and saturate only then.
+    fn overflows_from(&self, case: &Case) -> f64 {
+        match case.op == Op::Convert && case.dst.dtype().bits() == 8 {
+            true => 31_f64.exp2(),
+            false => f64::INFINITY,
+        }
     }
 
     fn has_windows(&self) -> bool {
