@@ -101,7 +101,11 @@ fn strides(layout: &str, dims: &[usize]) -> Option<Vec<usize>> {
     };
     let is_permutation =
         outermost_first.len() == rank && (0..rank).all(|dim| outermost_first.contains(&dim));
-    is_permutation.then(|| dense_strides(dims, outermost_first.into_iter().rev()))
+    let is_strides = layout.starts_with(['(', '[']) && outermost_first.iter().any(|&n| n > rank);
+    match is_permutation {
+        true => Some(dense_strides(dims, outermost_first.into_iter().rev())),
+        false => (is_strides && outermost_first.len() == rank).then_some(outermost_first),
+    }
 }
 
 /// The strides of a layout without gaps.
@@ -118,7 +122,8 @@ pub(crate) fn dense_strides(
     strides
 }
 
-fn numbers(text: &str) -> Vec<usize> {
+/// Every run of digits in `text`.
+pub(crate) fn numbers(text: &str) -> Vec<usize> {
     let digits = text.split(|c: char| !c.is_ascii_digit());
     digits.filter_map(|digits| digits.parse().ok()).collect()
 }

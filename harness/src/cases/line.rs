@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail, ensure};
-use layoutbench_layouts::{Conversion, DType, Descriptor, format_dims, layout_pair, parse_dims};
+use layoutbench_layouts::{Conversion, DType, Descriptor, layout_pair, parse_dims};
 
 use super::{Case, Op, Window, high_rank, sweep};
 
@@ -122,7 +122,7 @@ fn case(
 
 /// Splits at white space, except inside brackets, after a comma, and around `=` and the `x` of
 /// `1 x 3`.
-fn fields(line: &str) -> Result<Vec<String>> {
+pub(super) fn fields(line: &str) -> Result<Vec<String>> {
     let mut fields: Vec<String> = Vec::new();
     let mut open = 0usize;
     let mut joined = false;
@@ -180,32 +180,4 @@ impl FromStr for Case {
             Err(cases) => bail!("expected one case, but the line stands for {}", cases.len()),
         }
     }
-}
-
-/// Says so if the dims look as if they were written in memory order, channels last.
-pub(crate) fn dim_order_warning(case: &Case) -> Option<String> {
-    let dims = case.src.dims();
-    // One image has no batch dim.
-    let channel_dim = usize::from(dims.len() != 3);
-    let &[channels, ref between @ .., last] = dims.get(channel_dim..)? else {
-        return None;
-    };
-    let is_channels_last =
-        |layout: &Descriptor| layout.order().ends_with(&[dims.len() - 1, channel_dim]);
-    let is_image = matches!(between.len(), 1 | 2) && channels >= 8 && last <= 4;
-    // 3x3 and 1x1 weights and small feature maps have a short last dim too, but not only that one.
-    let only_last_is_short = between.last().is_some_and(|&extent| extent >= 8);
-    if !(is_image && only_last_is_short && [&case.src, &case.dst].into_iter().any(is_channels_last))
-    {
-        return None;
-    }
-    let order = ["C, H, W", "N, C, H, W"][channel_dim];
-    let mut meant = dims.to_vec();
-    meant[channel_dim..].rotate_right(1);
-    let (typed, meant) = (format_dims(dims), format_dims(&meant));
-    Some(format!(
-        "{typed} has {channels} channels and a width of {last}: dims are in logical order \
-         ({order}) whatever the layout; did you mean `{}`?",
-        case.to_string().replacen(&typed, &meant, 1)
-    ))
 }

@@ -1,6 +1,7 @@
 //! What to measure: a case, its line, sweeps and suites.
 
 mod case;
+mod dim_order;
 mod high_rank;
 mod kind;
 mod line;
@@ -14,9 +15,10 @@ mod variants;
 mod window;
 
 pub(crate) use case::{Case, Op};
-pub(crate) use high_rank::{Axis, dense_strides, descriptors, merge_axes};
+pub(crate) use dim_order::dim_order_warning;
+pub(crate) use high_rank::{Axis, dense_strides, descriptors, merge_axes, numbers};
 pub(crate) use kind::Kind;
-pub(crate) use line::{dim_order_warning, parse_line};
+pub(crate) use line::parse_line;
 pub(crate) use suite::Suite;
 pub(crate) use uses::Use;
 pub(crate) use variants::{Change, shape_variants};

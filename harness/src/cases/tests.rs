@@ -53,6 +53,23 @@ fn lines_have_one_canonical_form() {
             "reorder f32 2x8x16x4 bshd bhsd",
             "reorder f32 2x8x16x4 abcd acbd",
         ),
+        (
+            "reorder f16 1x600x2048 NTC NCT",
+            "reorder f16 1x600x2048 abc acb",
+        ),
+        ("reorder f16 4x6x8 tnc ntc", "reorder f16 4x6x8 abc bac"),
+        (
+            "reorder bf16 40x16x8x64 NHD HND",
+            "reorder bf16 40x16x8x64 abcd acbd",
+        ),
+        (
+            "reorder bf16 torch.Size([40, 16, 8, 64]) (16384, 512, 64, 1) contiguous",
+            "reorder bf16 40x16x8x64 strides:16384x512x64x1 abcd",
+        ),
+        (
+            "reorder u8 1x1x1x1x1x1x1x1x1x1x1x4x8 (64,64,64,64,64,64,64,64,64,64,64,16,1) C",
+            "reorder u8 4x8 strides:16x1 ab",
+        ),
         ("copy complex128 64x64 ab", "copy c128 64x64 ab"),
         (
             "reorder f32 2x2x2x2x2x2x2x2x2x2x2x2x2x2 abcdefghijklmn hijklmnabcdefg",
@@ -131,6 +148,7 @@ fn mistakes_are_named() {
             "copy u8 2x2x2x2x2x2x2x2x2x2x2x2x2 abc",
             "a permutation of them all",
         ),
+        ("convert >f4 f32 900x700 C C", "cannot say its byte order"),
         ("copy f32 [2, 3 ab", "not closed"),
         ("copy f32 2x3 strides:1x1", "overlap"),
         ("reorder f32 2x3 ab strides:0x1", "overlap"),
@@ -183,5 +201,35 @@ fn dims_in_memory_order_are_pointed_out() {
         "1x512x4x4 nhwc",
     ] {
         assert_eq!(warning(&format!("copy f32 {fine}")), None);
+    }
+}
+
+#[test]
+fn a_hint_keeps_the_move_that_was_meant() {
+    for (typed, meant) in [
+        ("NHWC [0,3,1,2]", "acdb abcd"),
+        ("NHWC adbc", "acdb abcd"),
+        ("{2,1,3,0} NHWC", "abcd acdb"),
+        ("NHWC (0, 2, 1, 3)", "acdb adcb"),
+        ("[0,2,3,1] [0,1,2,3]", "acdb abcd"),
+        ("nhwc chwn", "acdb bcda"),
+        ("nhwc nChw8c", "acdb aBcd8b"),
+        (
+            "nhwc strides:99999x1000x1x300",
+            "acdb strides:99999x300x1000x1",
+        ),
+        (
+            "nhwc nchw scale=channel flip=b",
+            "acdb abcd scale=1x3x1x1 flip=b",
+        ),
+        (
+            "nhwc nchw shift=1x1x1x3 flip=cd",
+            "acdb abcd shift=1x3x1x1 flip=bd",
+        ),
+    ] {
+        let case = format!("convert u8 f32 1x36x48x3 {typed}").parse().unwrap();
+        let said = dim_order_warning(&case).unwrap();
+        let hint = format!("`convert u8 f32 1x3x36x48 {meant}`?");
+        assert!(said.ends_with(&hint), "{typed}: {said}");
     }
 }

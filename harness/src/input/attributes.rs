@@ -30,10 +30,8 @@ struct Values {
 
 /// Whether an attribute leaves the moved bits alone.
 pub(super) fn is_harmless(name: &str) -> bool {
-    matches!(
-        name.trim_start_matches("attr-"),
-        "scratchpad" | "scratchpad_mode" | "fpmath" | "acc-mode" | "deterministic"
-    )
+    let names = "scratchpad scratchpad_mode fpmath acc-mode deterministic runtime-dim-mask";
+    (names.split(' ')).any(|known| known == name.trim_start_matches("attr-"))
 }
 
 pub(super) fn on_gpu(engine: &str) -> anyhow::Error {
@@ -44,6 +42,15 @@ pub(super) fn on_gpu(engine: &str) -> anyhow::Error {
 pub(super) fn dtype(name: &str) -> Result<DType> {
     let known = name.parse().ok();
     known.with_context(|| format!("the type `{name:.40}` is not supported"))
+}
+
+/// A layout by its tag, or by its strides unless they are empty.
+pub(super) fn layout(dtype: DType, dims: &[usize], tag: &str, strides: &str) -> Result<Descriptor> {
+    Ok(match (tag, strides) {
+        ("any" | "undef", _) => bail!("a hidden layout: `{tag}` leaves it to the library"),
+        (_, "") => Descriptor::new(dtype, dims, tag)?,
+        _ => Descriptor::new(dtype, dims, &format!("strides:{strides}"))?,
+    })
 }
 
 impl Attributes {

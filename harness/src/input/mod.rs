@@ -13,7 +13,7 @@ pub(crate) mod tests;
 mod text;
 
 pub(crate) use hlo::{LiveRange, Memory};
-pub(crate) use onednn::{LogSummary, SLOW, Steady};
+pub(crate) use onednn::{LogSummary, SLOW, Steady, is_onednn_fallback};
 pub(crate) use tally::Entry;
 pub(crate) use text::read_text;
 

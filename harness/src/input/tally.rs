@@ -46,7 +46,7 @@ pub(crate) struct Entry {
     /// Calls that undo, or are undone by, another with no convolution or product between them.
     pub(crate) round_trips: u64,
     pub(crate) packs_weights: bool,
-    /// Whether the log names a JIT kernel for it.
+    /// Whether the log names a tuned kernel for it.
     pub(crate) was_tuned: bool,
     samples: Vec<f32>,
 }

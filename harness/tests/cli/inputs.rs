@@ -12,6 +12,7 @@ onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::
 onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0 dst:f32::blocked:ba::f0,,,256x256,0.1
 onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0 dst:f32::blocked:ba::f0,,,256x256,0.2
 onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0 dst:f4_e2m1::blocked:ba::f0,,,8x8,3.1
+onednn_verbose,v1,primitive,exec,cpu,softmax,jit:uni,forward_inference,src:f32::blocked:ba::f0,,,8x8,0
 ";
 
 fn parsed(text: &str) -> Value {

@@ -46,7 +46,7 @@ impl<'a> Times<'a> {
         onednn.unwrap_or(&self.engines[0])
     }
 
-    /// Whether oneDNN ran its reference loop here where the log names a JIT kernel.
+    /// Whether oneDNN ran its reference loop here where the log names a tuned kernel.
     pub(super) fn lacks_logged_kernel(&self, item: &Item) -> bool {
         let row = self.rows.get(&(&item.case, ONEDNN, self.cache));
         item.entry.was_tuned && row.is_some_and(|row| row.is_fallback)

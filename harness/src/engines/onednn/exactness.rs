@@ -3,6 +3,7 @@
 use layoutbench_layouts::DType;
 
 use crate::cases::{Case, Op};
+use crate::input::is_onednn_fallback;
 
 /// Why its result would differ from the reference's, whichever implementation it picks.
 pub(super) fn obstacle(case: &Case) -> Option<&'static str> {
@@ -43,7 +44,7 @@ pub(super) fn obstacle_in(case: &Case, implementation: &str) -> Option<&'static 
     let dtype = case.src.dtype();
     let moves_bits = dtype == case.dst.dtype() && !case.conversion.has_arithmetic();
     let is_wider_than_f32 = dtype == DType::S32 || dtype.bits() == 64;
-    if is_fallback(case, implementation) {
+    if is_onednn_fallback(case, implementation) {
         return (moves_bits && is_wider_than_f32).then_some(
             "oneDNN's reference loop moves these elements through f32, which rounds them",
         );
@@ -67,17 +68,4 @@ pub(super) fn obstacle_in(case: &Case, implementation: &str) -> Option<&'static 
     } else {
         None
     }
-}
-
-/// `simple:any` is the reference loop of reorders. In older releases it also names the direct copy
-/// of the four types below. `simple_nchw:any` is the pooling written for that layout.
-pub(super) fn is_fallback(case: &Case, implementation: &str) -> bool {
-    let is_direct_copy = case.op == Op::Copy
-        && !case.dst.has_gaps()
-        && matches!(
-            case.dst.dtype(),
-            DType::F32 | DType::S32 | DType::S8 | DType::U8
-        );
-    implementation.starts_with("ref")
-        || (implementation.starts_with("simple") && !is_direct_copy && !case.op.has_window())
 }

@@ -98,7 +98,7 @@ impl Call {
         exact(exactness::obstacle_in(case, &implementation))?;
         Ok(Self {
             action,
-            is_fallback: exactness::is_fallback(case, &implementation),
+            is_fallback: crate::input::is_onednn_fallback(case, &implementation),
             _window_inputs: window_inputs,
             implementation,
             arguments,

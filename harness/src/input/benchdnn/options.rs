@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use layoutbench_layouts::{DType, Descriptor};
+use layoutbench_layouts::DType;
 
 use crate::cases::{Case, Op};
-use crate::input::attributes::{self, Attributes};
+use crate::input::attributes::{self, Attributes, layout};
 use crate::input::tally::Move;
 
 /// The most problems that one dims token may stand for.
@@ -29,7 +29,7 @@ const IGNORED: &str = "allow-enum-tags-only attr-same-pd-check buffer-prefix can
     check-ref-impl cold-cache cpu-isa-hints ctx-exe ctx-init execution-mode fast-ref \
     fast-ref-gpu fix-times-per-prb global-impl global-skip-impl impl match max-ms-per-prb \
     mem-check memory-kind mode mode-modifier num-streams perf-template repeats-per-prb \
-    runtime-dim-mask skip-impl start stream-kind summary verbose def-scales";
+    skip-impl start stream-kind summary verbose def-scales";
 
 #[derive(Default)]
 pub(super) struct Options {
@@ -42,6 +42,9 @@ pub(super) struct Options {
 impl Options {
     /// Takes `--NAME=VALUE`.
     pub(super) fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        // benchdnn ignores the letter case of every value but a tag.
+        let lower = value.to_ascii_lowercase();
+        let value = if name.ends_with("tag") { value } else { &lower };
         match name {
             "reset" => self.lists.clear(),
             "reorder" | "zeropad" => self.is_zero_pad = name == "zeropad",
@@ -209,28 +212,16 @@ fn is_attribute(name: &str) -> bool {
     name.starts_with("attr-") || matches!(name, "attr" | "oflag")
 }
 
-fn layout(dtype: DType, dims: &[usize], tag: &str, strides: &str) -> Result<Descriptor> {
-    ensure!(
-        !matches!(tag, "any" | "undef"),
-        "a hidden layout: `{tag}` leaves it to the library"
-    );
-    Ok(match strides {
-        "" => Descriptor::new(dtype, dims, tag)?,
-        _ => Descriptor::new(dtype, dims, &format!("strides:{strides}"))?,
-    })
-}
-
 fn unknown(name: &str) -> String {
     let name = format!("{name:.40}");
     let known = REORDER.iter().chain(ZERO_PAD).chain(&["batch", "reset"]);
     let distance = |option: &&&str| strsim::osa_distance(&name, option);
-    let hint = match known
-        .min_by_key(distance)
+    let nearest = known
         .filter(|option| distance(option) <= 1)
-    {
-        Some(option) => format!("; did you mean `--{option}`?"),
-        None => String::new(),
-    };
+        .min_by_key(distance);
+    let hint = nearest.map_or_else(String::new, |option| {
+        format!("; did you mean `--{option}`?")
+    });
     format!(
         "`--{name}` is not an option of benchdnn's reorder or zeropad, the drivers that are read{hint}"
     )

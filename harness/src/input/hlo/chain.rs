@@ -1,6 +1,6 @@
 //! Folds a chain of instructions that only move data into one case, in the dims of its source.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use layoutbench_layouts::logical::ArrayShape;
 use layoutbench_layouts::{Block, Conversion, DType, Descriptor, Flips, MAX_RANK};
 
@@ -75,13 +75,19 @@ pub(super) fn fold(chain: &[Step]) -> Result<Move> {
 /// The types before and after the chain's one conversion. A bitcast changes no bits.
 fn types(chain: &[Step]) -> Result<[DType; 2]> {
     let mut converted = None;
-    let dtype = |step: &Step| attributes::dtype(step.result.element_type());
+    let dtype = |step: &Step| {
+        let by_name = |_| attributes::dtype(step.result.element_type());
+        step.result.dtype().or_else(by_name)
+    };
     for (operand, step) in chain.iter().zip(&chain[1..]) {
         let (from, to) = (dtype(operand)?, dtype(step)?);
         match step.opcode {
             _ if from == to => {}
-            "convert" if converted.is_none() => converted = Some([from, to]),
-            "convert" => bail!("it converts more than once, and rounds each time"),
+            // On a TPU a copy may convert.
+            "convert" | "copy" | "copy-start" => ensure!(
+                converted.replace([from, to]).is_none(),
+                "it converts more than once, and rounds each time"
+            ),
             opcode => ensure!(opcode == "bitcast" && from.bits() == to.bits(), MISMATCH),
         }
     }

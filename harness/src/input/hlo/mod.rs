@@ -45,14 +45,12 @@ fn read(mut source: Source) -> Result<Workload> {
             uncompiled::reset_layouts(&mut module);
         }
         let found = moves::find(&module, is_uncompiled)?;
+        let is_whole = whole.is_some() && !module.is_partial();
+        let warnings = found.warnings.iter().map(|w| format!("{name}: {w}"));
         Ok(Workload {
             skipped: found.skipped,
-            warnings: found
-                .warnings
-                .iter()
-                .map(|w| format!("{name}: {w}"))
-                .collect(),
-            memory: whole.map(|_| liveness::analyse(&module)).transpose()?,
+            warnings: warnings.collect(),
+            memory: is_whole.then(|| liveness::analyse(&module)).transpose()?,
             ..Workload::new(name, &FORMAT, found.tally)
         })
     };

@@ -66,11 +66,21 @@ pub(super) fn find(module: &Module, is_uncompiled: bool) -> Result<Found, ParseE
         as_fusion.push(read_fusion(computation, &as_fusion));
     }
 
-    let mut found = Found::default();
-    for (computation, runs) in module.computations.iter().zip(runs(module)) {
+    let (mut found, roots) = (Found::default(), &module.roots);
+    found
+        .warnings
+        .extend(module.is_partial().then_some(PARTIAL));
+    for (id, (computation, runs)) in module.computations.iter().zip(runs(module)).enumerate() {
         let Runs::Called(calls) = runs else { continue };
-        for instruction in &computation.instructions {
+        let is_lone_fusion =
+            computation.is_fused && module.is_partial() && roots.binary_search(&id).is_ok();
+        for (position, instruction) in computation.instructions.iter().enumerate() {
             let readings = match (instruction.opcode, instruction.callees.first()) {
+                // The fusion that calls it is missing, so its root stands for that.
+                _ if is_lone_fusion => match position == computation.root {
+                    true => &as_fusion[id],
+                    false => continue,
+                },
                 ("fusion", Some(&(_, callee))) => &as_fusion[callee],
                 ("fusion", None) => &vec![Err("a fusion whose body is not in the text".to_owned())],
                 _ => &read_bare(computation, instruction, is_uncompiled),
@@ -99,6 +109,8 @@ pub(super) fn find(module: &Module, is_uncompiled: bool) -> Result<Found, ParseE
 
 const CHANGES_SPACE: &str =
     "some copies also change memory space; their cases are the change of layout alone";
+const PARTIAL: &str = "the module is cut off or has no ENTRY; its complete instructions are read, \
+    and a computation that nothing in the text calls counts as run once";
 const NOT_COMPILED: &str = "the module is not compiled, so its arrays are taken to be row-major \
     and XLA may add, fuse or remove moves; the compiled module has the real ones";
 
@@ -112,7 +124,7 @@ enum Runs {
 
 fn runs(module: &Module) -> Vec<Runs> {
     let mut runs = vec![Runs::Never; module.computations.len()];
-    runs[module.entry] = Runs::Called(Some(1));
+    (module.roots.iter()).for_each(|&root| runs[root] = Runs::Called(Some(1)));
     for (id, computation) in module.computations.iter().enumerate().rev() {
         let Runs::Called(outer) = runs[id] else {
             continue;

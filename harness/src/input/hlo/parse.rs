@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::cursor::Cursor;
 use super::{ParseError, paste};
+use crate::cases::numbers;
 
 const MAX_INSTRUCTIONS: usize = 2_000_000;
 
@@ -27,12 +28,23 @@ pub(super) struct Module<'a> {
     /// Each after those that it calls.
     pub(super) computations: Vec<Computation<'a>>,
     pub(super) entry: usize,
+    /// Without the whole entry, the computations that nothing in the text calls. Else the entry.
+    pub(super) roots: Vec<usize>,
+    pub(super) is_cut_off: bool,
+}
+
+impl Module<'_> {
+    pub(super) fn is_partial(&self) -> bool {
+        self.is_cut_off || self.roots.len() > 1
+    }
 }
 
 pub(super) struct Computation<'a> {
     /// Never empty. Each comes after its operands.
     pub(super) instructions: Vec<Instruction<'a>>,
     pub(super) root: usize,
+    /// Whether it looks like the body of a fusion, which has no fusions or loops of its own.
+    pub(super) is_fused: bool,
 }
 
 pub(super) struct Instruction<'a> {
@@ -92,11 +104,11 @@ pub(super) fn loose_instructions(text: &str, first_line: u64) -> Result<Module<'
             parser.instruction(&mut scope)?;
         }
     }
-    let Scope { instructions, .. } = scope;
-    let root = (instructions.len().checked_sub(1))
-        .ok_or_else(|| parser.cursor.expected("a computation"))?;
+    let computation =
+        (scope.finish(true)).ok_or_else(|| parser.cursor.expected("a computation"))?;
     Ok(Module {
-        computations: vec![Computation { instructions, root }],
+        computations: vec![computation],
+        roots: vec![0],
         ..Module::default()
     })
 }
@@ -123,6 +135,7 @@ struct Parser<'a> {
 struct Scope<'a> {
     instructions: Vec<Instruction<'a>>,
     names: HashMap<&'a str, usize>,
+    root: Option<usize>,
 }
 
 impl<'a> Scope<'a> {
@@ -130,6 +143,16 @@ impl<'a> Scope<'a> {
         self.names.insert(instruction.name, self.instructions.len());
         self.instructions.push(instruction);
         self.instructions.len() - 1
+    }
+
+    fn finish(self, is_main: bool) -> Option<Computation<'a>> {
+        let is_outer =
+            |i: &Instruction| matches!(i.opcode, "fusion" | "while" | "get-tuple-element");
+        Some(Computation {
+            root: self.root.or(self.instructions.len().checked_sub(1))?,
+            is_fused: !is_main && !self.instructions.iter().any(is_outer),
+            instructions: self.instructions,
+        })
     }
 }
 
@@ -180,46 +203,61 @@ impl<'a> Parser<'a> {
                 }
                 continue;
             }
-            if self.cursor.eat_keyword("ENTRY") {
-                entry = Some(module.computations.len());
+            let (start, id, mut scope) = (self.cursor, module.computations.len(), Scope::default());
+            let is_entry = self.cursor.eat_keyword("ENTRY");
+            let name = self.cursor.name().unwrap_or_default();
+            let read = self.computation(&mut scope);
+            module
+                .computations
+                .extend(scope.finish(is_entry || name.starts_with("main")));
+            entry = entry.or(Some(id).filter(|_| is_entry && id < module.computations.len()));
+            self.computations.insert(name, id);
+            if let Err(error) = read {
+                module.is_cut_off = paste::is_unclosed(start.rest());
+                if !module.is_cut_off {
+                    return Err(error);
+                }
+                break;
             }
-            let name = self.cursor.name()?;
-            module.computations.push(self.computation()?);
-            self.computations
-                .insert(name, module.computations.len() - 1);
         }
         let last = module.computations.len().checked_sub(1);
-        module.entry = entry
-            .or(last)
-            .ok_or_else(|| self.cursor.expected("a computation"))?;
+        module.entry = (entry.or(last)).ok_or_else(|| self.cursor.expected("a computation"))?;
+        let instructions = module.computations.iter().flat_map(|c| &c.instructions);
+        let called: HashSet<_> = instructions.flat_map(|i| &i.callees).map(|c| c.1).collect();
+        module.roots = match entry.filter(|_| !module.is_cut_off) {
+            Some(entry) => vec![entry],
+            None => {
+                Vec::from_iter((0..module.computations.len()).filter(|id| !called.contains(id)))
+            }
+        };
         Ok(module)
     }
 
-    fn computation(&mut self) -> Result<Computation<'a>, ParseError> {
+    /// After an error, `scope` holds the instructions that were complete.
+    fn computation(&mut self, scope: &mut Scope<'a>) -> Result<(), ParseError> {
         if self.cursor.starts_with("(") {
             self.cursor.parenthesised()?;
             self.cursor.expect("->")?;
             self.cursor.shape()?;
         }
         self.cursor.expect("{")?;
-        let mut scope = Scope::default();
-        let mut root = None;
-        loop {
-            if self.cursor.eat_keyword("ROOT") {
-                root = Some(scope.instructions.len());
+        while scope.instructions.is_empty() || !self.cursor.eat("}") {
+            // The text's last line may have lost digits or attributes, and still seem whole.
+            let rest = self.cursor.rest();
+            let is_bare = || {
+                rest.ends_with(')') && [" copy(", " convert("].iter().any(|op| rest.contains(op))
+            };
+            if !(rest.ends_with('}') || rest.contains('\n') || is_bare()) {
+                return Err(self.cursor.expected("an instruction"));
             }
-            let id = self.instruction(&mut scope)?;
+            let is_root = self.cursor.eat_keyword("ROOT");
+            let id = self.instruction(scope)?;
             if scope.names.len() == id {
                 return Err(scope.instructions[id].error("the name is defined twice"));
             }
-            if self.cursor.eat("}") {
-                break;
-            }
+            scope.root = scope.root.or(is_root.then_some(id));
         }
-        self.attributes()?;
-        let instructions = scope.instructions;
-        let root = root.unwrap_or(instructions.len() - 1);
-        Ok(Computation { instructions, root })
+        self.attributes().map(drop)
     }
 
     fn instruction(&mut self, scope: &mut Scope<'a>) -> Result<usize, ParseError> {
@@ -329,11 +367,6 @@ impl<'a> Parser<'a> {
         }
         Ok(attributes)
     }
-}
-
-fn numbers(text: &str) -> Vec<usize> {
-    let digits = text.split(|c: char| !c.is_ascii_digit());
-    digits.filter_map(|digits| digits.parse().ok()).collect()
 }
 
 /// From `{(PARAMETERS)->RESULT}`.

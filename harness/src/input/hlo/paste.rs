@@ -87,6 +87,13 @@ pub(super) fn starts_with_computation(text: &str) -> bool {
     (text.lines().next()).is_some_and(|line| COMPUTATIONS.is_match(line.as_bytes()))
 }
 
+/// Whether the computation that `text` starts with has lost its end.
+pub(super) fn is_unclosed(text: &str) -> bool {
+    let closes = |line: &str| line.trim_start().starts_with('}');
+    let is_one_line = text.lines().next().is_some_and(|line| line.ends_with(" }"));
+    !is_one_line && !text.lines().any(closes)
+}
+
 pub(super) fn has_header(text: &str) -> bool {
     text.lines().any(|line| HEADERS.is_match(line.as_bytes()))
 }

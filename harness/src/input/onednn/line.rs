@@ -4,7 +4,7 @@
 //! 0.x   mkldnn_verbose,exec,KIND,IMPL,PROP,MEMORIES,AUX,PROBLEM,MS
 //! 1.0   mkldnn_verbose,exec,ENGINE,KIND,IMPL,PROP,MEMORIES,AUX,PROBLEM,MS
 //! 1.1   dnnl_verbose,[TIME,]exec,ENGINE,KIND,IMPL,PROP,MEMORIES,ATTRIBUTES,AUX,PROBLEM,MS
-//! 3.6   onednn_verbose,v1,[TIME,]primitive,exec,ENGINE,KIND,...
+//! 3.6   onednn_verbose,v1,[TIME,]primitive|ukernel,exec,ENGINE,KIND,...
 //! ```
 
 use std::borrow::Cow;
@@ -58,7 +58,7 @@ pub(super) struct Call<'a> {
 }
 
 pub(super) fn is_move(primitive: &str) -> bool {
-    matches!(primitive, "reorder" | "zero_pad")
+    matches!(primitive, "reorder" | "zero_pad" | "transform")
 }
 
 /// Where the first message in a line starts.
@@ -99,17 +99,13 @@ pub(super) fn unmarked(bytes: &[u8]) -> Cow<'_, str> {
             .replace_all(&String::from_utf8_lossy(bytes), "")
             .into_owned(),
     };
-    if text.is_ascii() {
-        return Cow::Owned(text);
-    }
-    Cow::Owned(
-        EMOJI
-            .iter()
-            .fold(text, |text, (emoji, name)| text.replace(emoji, name)),
-    )
+    let restore = |text: String, (emoji, name): (&str, &str)| text.replace(emoji, name);
+    let emoji = if text.is_ascii() { &[][..] } else { &EMOJI };
+    Cow::Owned(emoji.iter().copied().fold(text, restore))
 }
 
 pub(super) fn parse(text: &str) -> Message<'_> {
+    const STARTS: [&str; 4] = ["exec", "primitive", "ukernel", "v"];
     let mut fields = Fields(Some(text.trim_end()));
     let is_early = fields
         .next()
@@ -117,7 +113,8 @@ pub(super) fn parse(text: &str) -> Message<'_> {
     // The version, and a timestamp that a decimal comma may have split.
     let is_preamble = |field: &&str| {
         let number = field.strip_prefix('v').unwrap_or(field);
-        number.starts_with(|c: char| c.is_ascii_digit()) || *field == "primitive"
+        number.starts_with(|c: char| c.is_ascii_digit())
+            || matches!(*field, "primitive" | "ukernel")
     };
     match fields.find(|field| !is_preamble(field)) {
         Some("exec") => call(fields, is_early),
@@ -132,15 +129,8 @@ pub(super) fn parse(text: &str) -> Message<'_> {
                 .filter(|&n| n > 0)
                 .map_or(Message::Other, Message::Threads)
         }
-        Some(last) if fields.0.is_none() => {
-            let is_start = ["exec", "primitive", "v"]
-                .iter()
-                .any(|word| word.starts_with(last));
-            if is_start {
-                Message::CutOff { may_be_move: true }
-            } else {
-                Message::Other
-            }
+        Some(last) if fields.0.is_none() && STARTS.iter().any(|word| word.starts_with(last)) => {
+            Message::CutOff { may_be_move: true }
         }
         Some(_) => Message::Other,
         None => Message::CutOff { may_be_move: true },

@@ -7,6 +7,7 @@ mod round_trips;
 mod weights;
 mod wrapped;
 
+pub(crate) use moves::is_onednn_fallback;
 pub(crate) use passes::{SLOW, Steady};
 
 use std::collections::HashMap;
@@ -52,17 +53,17 @@ pub(crate) struct PrimitiveKind {
 }
 
 impl LogSummary {
+    /// Whether anything ran but layout changes. If not, the model was only loaded.
+    pub(crate) fn has_layers(&self) -> bool {
+        self.kinds.iter().any(|kind| !line::is_move(&kind.name))
+    }
+
     /// What layout changes take, skipped ones included: of a steady pass, or else of the log.
     pub(crate) fn layout_ms(&self) -> f64 {
         let moves = self.kinds.iter().filter(|kind| line::is_move(&kind.name));
-        let cost = |kind: &PrimitiveKind| {
-            if self.passes.is_some() {
-                kind.steady
-            } else {
-                kind.total
-            }
-        };
-        moves.fold(0.0, |ms, kind| ms + cost(kind).ms)
+        moves.fold(0.0, |ms, kind| {
+            ms + self.passes.map_or(kind.total, |_| kind.steady).ms
+        })
     }
 }
 
@@ -85,7 +86,7 @@ fn read(mut source: Source) -> Result<Workload> {
     for entry in &mut workload.entries {
         entry.packs_weights = log.weights.are_packed_by(&entry.case);
     }
-    if let Some((passes, parts)) = log.sequence.split() {
+    if let Some((passes, parts)) = log.sequence.split().filter(|_| log.summary.has_layers()) {
         log.summary.passes = Some(passes);
         for primitive in log.primitives.values() {
             let Some(part) = primitive.id.map(|id| parts[id]) else {
@@ -142,11 +143,7 @@ enum Role {
 
 impl Log {
     fn read_line(&mut self, number: u64, bytes: &[u8]) -> Result<()> {
-        if self
-            .wrapped
-            .as_mut()
-            .is_some_and(|wrapped| wrapped.extend(bytes))
-        {
+        if (self.wrapped.as_mut()).is_some_and(|wrapped| wrapped.extend(bytes)) {
             return Ok(());
         }
         let width = bytes.trim_ascii_end().len();
@@ -241,7 +238,7 @@ impl Log {
                 Ok(found) => {
                     let id = self.tally.id(found, number)?;
                     let entry = self.tally.entry(id);
-                    entry.was_tuned |= call.implementation.contains("jit");
+                    entry.was_tuned |= !is_onednn_fallback(&entry.case, call.implementation);
                     self.round_trips.add_case(id, &entry.case);
                     Role::Move(id)
                 }
@@ -259,15 +256,13 @@ impl Log {
         let kinds = &mut self.summary.kinds;
         let is_kept = line::is_move(name) || (kinds.len() < MAX_KINDS && name.len() <= 40);
         let name = if is_kept { name } else { "other" };
-        kinds
-            .iter()
-            .position(|kind| kind.name == name)
-            .unwrap_or_else(|| {
-                kinds.push(PrimitiveKind {
-                    name: name.to_owned(),
-                    ..PrimitiveKind::default()
-                });
-                kinds.len() - 1
-            })
+        let known = kinds.iter().position(|kind| kind.name == name);
+        known.unwrap_or_else(|| {
+            kinds.push(PrimitiveKind {
+                name: name.to_owned(),
+                ..PrimitiveKind::default()
+            });
+            kinds.len() - 1
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! The case that a logged reorder stands for, or the reason that there is none.
 
 use anyhow::{Context, Result, bail, ensure};
-use layoutbench_layouts::{Descriptor, parse_dims};
+use layoutbench_layouts::{DType, Descriptor, parse_dims};
 
 use super::line::Call;
 use crate::cases::{Case, Op};
@@ -9,27 +9,21 @@ use crate::input::attributes::{self, Attributes};
 use crate::input::tally::Move;
 
 pub(super) fn read(call: &Call) -> Result<Move> {
-    if call.engine != "cpu" {
-        return Err(attributes::on_gpu(call.engine));
-    }
+    ensure!(
+        !call.engine.contains("gpu"),
+        attributes::on_gpu(call.engine)
+    );
     let memories = call.memories.split_whitespace().map(Memory::parse);
     let memories: Vec<_> = memories.collect::<Option<_>>().context(DAMAGED)?;
     let (src, dst) = match (call.primitive, &memories[..]) {
         ("reorder", [src, dst]) => (src, dst),
         ("zero_pad", [data]) => (data, data),
+        ("transform", _) => bail!("the log hides the layout that a micro-kernel packs into"),
         _ => bail!(DAMAGED),
     };
     let dims = parse_dims(call.problem)?;
-    let descriptor = |memory: &Memory| -> Result<Descriptor> {
-        let layout = memory.layout()?;
-        Ok(Descriptor::new(
-            attributes::dtype(memory.dtype)?,
-            &dims,
-            &layout,
-        )?)
-    };
     if call.primitive == "zero_pad" {
-        return Ok(Case::on(Op::ZeroPad, descriptor(dst)?)?.into());
+        return Ok(Case::on(Op::ZeroPad, dst.descriptor(&dims)?)?.into());
     }
     let mut attributes = Attributes::default();
     attributes.add_list(call.attributes)?;
@@ -37,7 +31,19 @@ pub(super) fn read(call: &Call) -> Result<Move> {
     if dst.has_flags {
         attributes.add_compensation();
     }
-    attributes.apply(descriptor(src)?, descriptor(dst)?)
+    attributes.apply(src.descriptor(&dims)?, dst.descriptor(&dims)?)
+}
+
+/// Whether oneDNN, in a log or as an engine, ran a general loop for lack of a tuned path.
+/// `simple:any` is the reference loop of reorders. In older releases it also names the direct copy
+/// of the four types below. `simple_nchw:any` is the pooling written for that layout.
+pub(crate) fn is_onednn_fallback(case: &Case, implementation: &str) -> bool {
+    use DType::{F32, S8, S32, U8};
+    let is_direct_copy = case.op == Op::Copy
+        && !case.dst.has_gaps()
+        && matches!(case.dst.dtype(), F32 | S32 | S8 | U8);
+    implementation.starts_with("ref")
+        || (implementation.starts_with("simple") && !is_direct_copy && !case.op.has_window())
 }
 
 const DAMAGED: &str = "the line is damaged: its memory descriptors cannot be read";
@@ -95,7 +101,7 @@ impl<'a> Memory<'a> {
         }
     }
 
-    fn layout(&self) -> Result<String> {
+    fn descriptor(&self, dims: &[usize]) -> Result<Descriptor> {
         let hidden = |what: &str| format!("the log hides the layout: {what}");
         ensure!(
             self.kind == "blocked" && !self.tag.is_empty(),
@@ -106,15 +112,15 @@ impl<'a> Memory<'a> {
             !self.markers.contains('o') && (is_blocked || !self.markers.contains('p')),
             hidden("it is padded by an amount that is not given")
         );
-        match self.strides {
-            None if self.markers.contains('0') => {
-                bail!(hidden(
-                    "a part of a larger tensor, whose strides are not given"
-                ))
-            }
-            None | Some("") => Ok(self.tag.to_owned()),
-            Some(_) if is_blocked => bail!("a view of a blocked layout, which no case expresses"),
-            Some(strides) => Ok(format!("strides:{strides}")),
-        }
+        ensure!(
+            self.strides.is_some() || !self.markers.contains('0'),
+            hidden("a part of a larger tensor, whose strides are not given")
+        );
+        let strides = self.strides.unwrap_or_default();
+        ensure!(
+            strides.is_empty() || !is_blocked,
+            "a view of a blocked layout, which no case expresses"
+        );
+        attributes::layout(attributes::dtype(self.dtype)?, dims, self.tag, strides)
     }
 }

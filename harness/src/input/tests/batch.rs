@@ -150,3 +150,12 @@ fn mistakes_have_a_place() {
     assert!(refusal("--batch=missing").contains("cannot include"));
     assert!(refusal("--sdt=f32").contains("no dims"));
 }
+
+#[test]
+fn values_other_than_tags_are_read_in_any_letter_case() {
+    let batch = "--ddt=S8 --dtag=aB4b --cross-engine=NONE --attr-scales=SRC:PER_DIM_1 2x8";
+    assert_eq!(
+        cases(&parsed(batch).unwrap()),
+        ["convert f32 s8 2x8 ab aB4b scale=1x8"]
+    );
+}

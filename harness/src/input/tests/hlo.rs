@@ -253,12 +253,60 @@ fn damage_has_a_place_and_a_cause() {
         ),
         (entry(&deep), "limit of 64"),
         (
-            MODULE[..MODULE.len() - 2].to_owned(),
-            "file:44: expected a name, but the module is cut off",
+            "HloModule m\nENTRY e {".to_owned(),
+            "file:2: expected a computation, but the module is cut off",
         ),
         (MODULE.repeat(2), "file:46: a second module"),
     ] {
         let message = refusal(text);
         assert!(message.contains(said), "{message}");
     }
+}
+
+const CONVERTING_COPY: &str = "1 x convert f32 bf16 256x4x384 aBC4b128c bAC4a128c2a";
+
+#[test]
+fn a_copy_may_convert() {
+    let module = parsed(include_str!("converting-copy.hlo")).unwrap();
+    assert_eq!(cases(&module), [CONVERTING_COPY]);
+}
+
+#[test]
+fn f8e4m3_is_moved_as_a_type_of_its_own() {
+    let module = parsed(entry(
+        "p = f8e4m3[2,3] parameter(0)\nc = f8e4m3[2,3]{0,1} copy(p)\nv = f32[2,3] convert(p)",
+    ))
+    .unwrap();
+    assert_eq!(cases(&module), ["1 x reorder f8_e4m3ieee 2x3 ab ba"]);
+    assert_skipped(&module, &[(5, "the types that convert")]);
+}
+
+#[test]
+fn without_a_whole_entry_every_computation_is_read() {
+    let cut_off = include_str!("cut-off.hlo");
+    let no_entry = &cut_off[..cut_off.find("%fused_computation.3").unwrap()];
+    for text in [no_entry, cut_off, &format!("{cut_off}...\n```\nWhy?")] {
+        let module = parsed(text).unwrap();
+        let expected = [CONVERTING_COPY, "1 x reorder f32 64x640 AB8a128b BA8b128a"];
+        assert_eq!(cases(&module), expected);
+        assert!(module.warnings[0].contains("cut off or has no ENTRY") && module.memory.is_none());
+    }
+    let fused = no_entry.replace("ROOT %copy.2", "%c").replace(
+        "copy(%p.2)",
+        "copy(%p.2)\n  ROOT %n = f32[64,640]{0,1:T(8,128)} negate(%c)",
+    );
+    assert_skipped(&parsed(fused).unwrap(), &[(11, "other work: negate")]);
+}
+
+#[test]
+fn a_module_cut_anywhere_gives_only_cases_that_it_holds() {
+    let whole = parsed(MOVES).unwrap();
+    let mut most = 0;
+    for end in MOVES.find("ENTRY").unwrap()..MOVES.rfind('}').unwrap() {
+        let module = parsed(&MOVES[..end]).unwrap_or_else(|error| panic!("{end}: {error}"));
+        let is_held = |case| whole.cases().any(|held| held == case);
+        assert!(module.cases().all(is_held), "{end}: {:?}", cases(&module));
+        most = module.entries.len();
+    }
+    assert_eq!(most, whole.entries.len());
 }

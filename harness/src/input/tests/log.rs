@@ -241,3 +241,37 @@ fn the_median_of_many_calls_is_sampled_from_all_of_them() {
     );
     assert!((4500.0..5500.0).contains(&logged.median_ms), "{logged:?}");
 }
+
+#[test]
+fn an_engine_with_an_index_is_still_the_cpu() {
+    let on = |engine| parsed(reorder("ab", "ba", "4x8").replace(",cpu,", engine)).unwrap();
+    assert_eq!(cases(&on(",cpu:0,")), ["1 x reorder f32 4x8 ab ba"]);
+    assert_skipped(&on(",cpu:02gpu:1,"), &[(1, "GPU")]);
+}
+
+#[test]
+fn a_log_in_which_no_layer_ran_has_no_passes() {
+    let log = parsed(include_str!("load-only.log")).unwrap();
+    assert_eq!((log.passes(), log.entries.len()), (None, 5));
+}
+
+#[test]
+fn micro_kernels_and_run_time_dims_count() {
+    let log = parsed(include_str!("micro-kernel.log")).unwrap();
+    assert_eq!(cases(&log), ["1 x reorder f32 40x90 ab ba"]);
+    assert_skipped(&log, &[(1, "hides the layout")]);
+    assert_eq!(log.log.unwrap().layout_ms(), 10.0);
+}
+
+#[test]
+fn any_kernel_but_the_reference_loop_is_tuned() {
+    for (kernel, is_tuned) in [
+        ("brgemm_matmul_copy_reorder_t", true),
+        ("acl", true),
+        ("simple:any", false),
+        ("ref:any", false),
+    ] {
+        let log = parsed(reorder("ab", "ba", "4x8").replace("jit:uni", kernel)).unwrap();
+        assert_eq!(log.entries[0].was_tuned, is_tuned, "{kernel}");
+    }
+}

@@ -71,6 +71,7 @@ fn summary(workload: &Workload) -> String {
                 log.layout_ms(),
                 passes.pass_ms
             ),
+            None if !log.has_layers() => "No layer ran, so all of it is set-up.".to_owned(),
             None => "It does not repeat, so set-up cannot be told from a steady pass.".to_owned(),
         };
     }
