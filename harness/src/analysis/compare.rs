@@ -5,23 +5,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::record::{Estimate, Judged, Key, Row, Run, Status, Verdict, Verdicts, median};
-use crate::units;
-
-/// How far apart, in percent, separate runs of the same code put a share of the limit.
-/// docs/reports.md has the measurement.
-pub const NOISE_PERCENT: f64 = 30.0;
-
-/// What a change must stand out from.
-struct Margins {
-    percent: f64,
-    /// For rows on several threads, which also depend on where the CPUs lie to each other.
-    parallel_percent: f64,
-    /// The median over all rows of the limit's time in head over that in base.
-    drift: f64,
-    /// The runs are from different CPUs, and no verdict across them was asked for.
-    is_incomparable: bool,
-}
+use super::drift;
+use crate::record::{
+    Estimate, Judged, Key, Row, Run, Verdict, Verdicts, allowed_startup_ns, median,
+};
+use crate::{text, units};
 
 /// The verdict on every row of either run, under the threshold and the flags in `rules`.
 pub fn judge(
@@ -35,17 +23,19 @@ pub fn judge(
     let drifts = pairs
         .iter()
         .filter_map(|&(base, head)| Some(head?.limit_ns()?.value / base?.limit_ns()?.value));
-    let noise_twice = 100.0 * ((1.0 + noise_percent / 100.0).powi(2) - 1.0);
-    let margins = Margins {
-        percent: rules.threshold_percent.max(noise_percent),
-        parallel_percent: rules.threshold_percent.max(noise_twice),
-        drift: median(&drifts.collect::<Vec<_>>()).unwrap_or(1.0),
-        is_incomparable: base.host.cpu != head.host.cpu && !across_cpus,
+    let drift = median(&drifts.collect::<Vec<_>>()).unwrap_or(1.0);
+    let is_incomparable = base.host.cpu != head.host.cpu && !across_cpus;
+    let margins = [1, 2].map(|threads| drift::noise_on(threads, noise_percent));
+    let margins = margins.map(|noise| rules.threshold_percent.max(noise));
+    let by_times = |case: &mut Judged, base: &Row, head: &Row| {
+        if is_incomparable {
+            (case.verdict, case.note) = (Verdict::Skipped, "another CPU".into());
+        } else {
+            judge_times(case, [base, head], drift, margins);
+        }
     };
-    let cases = pairs
-        .into_iter()
-        .filter_map(|(base, head)| judge_pair(base, head, &margins));
-    let cases: Vec<Judged> = cases.collect();
+    let judge = |&(base, head): &_| Judged::of_rows(base, head, by_times);
+    let cases = Vec::from_iter(pairs.iter().map(judge));
     let method = format!(
         "The change is that of each row's share of its own limit, stated as time, so that what slows the whole machine cancels: \
          head's time is scaled to base's limit. \
@@ -54,10 +44,11 @@ pub fn judge(
         units::short_number(noise_percent)
     );
     Verdicts {
-        threshold_percent: margins.percent,
+        threshold_percent: rules.threshold_percent.max(noise_percent),
+        unfinished: !head.complete,
         method,
         by_share: true,
-        warnings: warnings(base, head, &cases, margins.is_incomparable),
+        warnings: warnings(base, head, &cases, is_incomparable),
         cases,
         ..rules
     }
@@ -98,79 +89,41 @@ fn pairs<'a>(base: &'a Run, head: &'a Run) -> Vec<(Option<&'a Row>, Option<&'a R
     pairs
 }
 
-fn judge_pair(base: Option<&Row>, head: Option<&Row>, margins: &Margins) -> Option<Judged> {
-    let ns = |row: Option<&Row>| Some(row?.ns()?.value);
-    let mut judged = Judged {
-        base_ns: ns(base),
-        head_ns: ns(head),
-        unsupported: (base.into_iter().chain(head)).all(|row| row.status == Status::Skipped),
-        ..Judged::new(head.or(base)?.key.clone(), Verdict::Unchanged, "")
+/// `drift` is the median over all rows of the limit's time in head over that in base. `margins`
+/// are in percent: for any change, and for a slowdown on several threads.
+fn judge_times(case: &mut Judged, [base, head]: [&Row; 2], drift: f64, margins: [f64; 2]) {
+    let Some(by_time) = (head.ns().zip(base.ns())).map(|(head, base)| head.over(base)) else {
+        return;
     };
-    (judged.verdict, judged.note) = match (base, head) {
-        (_, None) => (Verdict::Missing, String::new()),
-        (_, Some(head)) if head.status == Status::Wrong => (Verdict::Wrong, head.note.clone()),
-        (_, Some(head)) if head.status == Status::Crashed => (Verdict::Crashed, head.note.clone()),
-        (None, Some(_)) => (Verdict::Added, String::new()),
-        (_, Some(head)) if head.status == Status::Skipped => (Verdict::Skipped, head.note.clone()),
-        (Some(base), _) if base.status != Status::Ok => (Verdict::BaseFailed, base.note.clone()),
-        _ if margins.is_incomparable => (Verdict::Skipped, "another CPU".into()),
-        (Some(base), Some(head)) => {
-            let by_time = head.ns()?.over(base.ns()?);
-            let by_share = base
-                .of_limit()
-                .zip(head.of_limit())
-                .map(|(base, head)| base.over(head));
-            let ratio = by_share.unwrap_or(by_time);
-            judged.ratio = Some(ratio);
-            let (verdict, doubt) = margins.verdict(ratio, by_time, head.key.threads);
-            let notes = [
-                doubt,
-                by_share
-                    .is_none()
-                    .then(|| "judged by time: a side has no limit".to_owned()),
-                (base.key.isa != head.key.isa)
-                    .then(|| format!("{} became {}", base.key.isa, head.key.isa)),
-            ];
-            (
-                verdict,
-                Vec::from_iter(notes.into_iter().flatten()).join("; "),
-            )
-        }
-    };
-    Some(judged)
-}
-
-impl Margins {
-    /// The verdict and, if a change beyond the margin is not believed, why not.
-    fn verdict(
-        &self,
-        ratio: Estimate,
-        by_time: Estimate,
-        threads: usize,
-    ) -> (Verdict, Option<String>) {
-        let verdict = Verdict::of_ratio(ratio, self.percent);
-        // One row's limit can jump by itself, so the time must tell the same story.
-        let against_the_run = Estimate::exact(by_time.value / self.drift);
-        let doubt = match verdict {
-            Verdict::Unchanged | Verdict::Undecided => None,
-            _ if Verdict::of_ratio(against_the_run, self.percent) != verdict => {
-                Some("this row's limit moved, more than its time")
-            }
-            Verdict::Slower
-                if threads > 1 && Verdict::of_ratio(ratio, self.parallel_percent) != verdict =>
-            {
-                Some("within the noise of several threads")
-            }
-            _ => None,
-        };
-        (
-            if doubt.is_some() {
-                Verdict::Undecided
-            } else {
-                verdict
-            },
-            doubt.map(String::from),
-        )
+    let by_share = (base.of_limit().zip(head.of_limit())).map(|(base, head)| base.over(head));
+    let ratio = *case.ratio.insert(by_share.unwrap_or(by_time));
+    // One row's limit can jump by itself, so the time must tell the same story.
+    case.verdict = drift::verdict(ratio, by_time.value / drift, margins[0]);
+    let has_limit_moved = case.verdict != Verdict::of_ratio(ratio, margins[0]);
+    let is_within_noise =
+        head.key.threads > 1 && case.verdict == Verdict::Slower && !ratio.is_slower(margins[1]);
+    if is_within_noise {
+        case.verdict = Verdict::Undecided;
+    }
+    let other_isa = format!("{} became {}", base.key.isa, head.key.isa);
+    let notes = [
+        text::when(
+            has_limit_moved,
+            "this row's limit moved, more than its time",
+        ),
+        text::when(is_within_noise, "within the noise of several threads"),
+        text::when(by_share.is_none(), "judged by time: a side has no limit"),
+        text::when(base.key.isa != head.key.isa, &other_isa),
+    ];
+    case.note = text::joined(notes, "; ");
+    if let Some((before, after)) = base.plan_ns.zip(head.plan_ns)
+        && after / drift > allowed_startup_ns(before)
+        && case.verdict != Verdict::Slower
+    {
+        let after = after / drift;
+        (case.verdict, case.by_startup, case.note) = (Verdict::Slower, true, "planning".into());
+        (case.base_ns, case.head_ns) = (Some(before), Some(after));
+        case.ratio = Some(Estimate::exact(after / before.max(1.0)));
     }
 }
 
@@ -181,12 +134,8 @@ fn warnings(base: &Run, head: &Run, cases: &[Judged], is_incomparable: bool) -> 
         ("CPU", |run| run.host.cpu.clone()),
         ("CPU count", |run| run.host.cpus.to_string()),
         ("caches", |run| {
-            run.host
-                .caches
-                .iter()
-                .map(|cache| units::bytes(cache.bytes))
-                .collect::<Vec<_>>()
-                .join(" + ")
+            let sizes = run.host.caches.iter().map(|it| units::bytes(it.bytes));
+            text::joined(sizes, " + ")
         }),
         ("kernel", |run| run.host.kernel.clone()),
         ("governor", |run| {
@@ -226,16 +175,6 @@ fn warnings(base: &Run, head: &Run, cases: &[Judged], is_incomparable: bool) -> 
                 .map(|warning| format!("In the {side} run, {warning}.")),
         );
     }
-    let lost = cases
-        .iter()
-        .filter(|case| case.verdict == Verdict::Skipped && case.base_ns.is_some())
-        .count();
-    if lost > 0 {
-        warnings.push(format!(
-            "Head skipped {} that base timed.",
-            units::count(lost, "row")
-        ));
-    }
     if !is_incomparable && cases.iter().all(|case| case.ratio.is_none()) {
         warnings.push("No row was timed in both runs with the same case, engine, threads, cache, pages and nodes. `layoutbench report` sets unlike runs side by side.".into());
     }
@@ -245,8 +184,8 @@ fn warnings(base: &Run, head: &Run, cases: &[Judged], is_incomparable: bool) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::Conclusion;
     use crate::record::testing::{row, run};
+    use crate::record::{Conclusion, Status};
 
     fn timed(ns: f64, limit_ns: f64) -> Row {
         row("copy u8 1 a", "layoutbench", ns, limit_ns)
@@ -264,6 +203,18 @@ mod tests {
     fn each_pair_gets_its_verdict() {
         let untimed = |status| Some(Row::untimed(timed(1.0, 1.0).key, 2, status, ""));
         let usual = || Some(timed(100.0, 50.0));
+        let not_set_up = || {
+            untimed(Status::Skipped).map(|row| Row {
+                is_not_set_up: true,
+                ..row
+            })
+        };
+        let planned = |ns| {
+            usual().map(|row| Row {
+                plan_ns: Some(ns),
+                ..row
+            })
+        };
         let mut other_isa = timed(200.0, 50.0);
         other_isa.key.isa = "portable".into();
         for (base, head, expected) in [
@@ -289,7 +240,12 @@ mod tests {
             (None, usual(), Verdict::Added),
             (None, untimed(Status::Wrong), Verdict::Wrong),
             (usual(), untimed(Status::Crashed), Verdict::Crashed),
-            (usual(), untimed(Status::Skipped), Verdict::Skipped),
+            (usual(), untimed(Status::Skipped), Verdict::Declined),
+            (usual(), not_set_up(), Verdict::Skipped),
+            (not_set_up(), usual(), Verdict::Skipped),
+            (planned(1e3), planned(9e5), Verdict::Unchanged),
+            (planned(3e6), planned(5e6), Verdict::Unchanged),
+            (planned(1e3), planned(2e7), Verdict::Slower),
             (untimed(Status::Wrong), usual(), Verdict::BaseFailed),
         ] {
             let verdicts = judged(&run(base), &run(head.clone()));

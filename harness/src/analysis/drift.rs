@@ -1,9 +1,13 @@
 //! What a ratio between separate runs can show. They were not timed in turns, so each row's own
 //! interval says nothing of how far the machine drifted between them.
 
-use super::compare::NOISE_PERCENT;
 use super::ratios::{Ratio, Summary};
 use super::stats::geometric_mean;
+use crate::record::{Estimate, Verdict};
+
+/// How far apart, in percent, separate runs of the same code put a share of the limit.
+/// docs/reports.md has the measurement.
+pub const NOISE_PERCENT: f64 = 30.0;
 
 /// Part of the drift is common to all cases, so no mean is surer than this factor.
 const LEAST_NOISE: f64 = 1.1;
@@ -19,6 +23,21 @@ pub enum Cause {
     Engine,
 }
 
+/// The noise in percent on this many threads. Several also depend on where their CPUs lie, so
+/// their noise counts twice.
+pub fn noise_on(threads: usize, percent: f64) -> f64 {
+    100.0 * ((1.0 + percent / 100.0).powi(threads.clamp(1, 2) as i32) - 1.0)
+}
+
+/// The verdict on a ratio of times, which is also known as `other`. A change must show in both.
+pub fn verdict(ratio: Estimate, other: f64, margin_percent: f64) -> Verdict {
+    let judge = |ratio| Verdict::of_ratio(ratio, margin_percent);
+    match (judge(ratio), judge(Estimate::exact(other))) {
+        (verdict, other) if verdict == other || verdict == Verdict::Unchanged => verdict,
+        _ => Verdict::Undecided,
+    }
+}
+
 impl Ratio<'_> {
     pub fn is_between_runs(&self) -> bool {
         !std::ptr::eq(self.point.run, self.base.run)
@@ -27,16 +46,14 @@ impl Ratio<'_> {
     /// Whether its whole interval is below 1 and, between runs, neither noise nor the machine
     /// explains that.
     pub fn is_slower(&self) -> bool {
-        self.value.high.max(self.against_limits()) * self.noise() < 1.0
+        let time = self.point.ns.over(self.base.ns);
+        verdict(time, self.against_limits().recip(), self.noise()) == Verdict::Slower
     }
 
-    /// Several threads also depend on where their CPUs lie, so their noise counts twice.
+    /// In percent.
     fn noise(&self) -> f64 {
-        match self.point.conditions.threads {
-            _ if !self.is_between_runs() => 1.0,
-            0 | 1 => NOISE,
-            _ => NOISE * NOISE,
-        }
+        let percent = f64::from(self.is_between_runs()) * NOISE_PERCENT;
+        noise_on(self.point.conditions.threads, percent)
     }
 
     /// The ratio of the shares of the limit where drift cancels in it, and else that of the times.
@@ -55,12 +72,7 @@ impl Summary<'_> {
         if !self.lowest.is_between_runs() {
             return Cause::Engine;
         }
-        let noise = self
-            .ratios
-            .iter()
-            .map(Ratio::noise)
-            .fold(1.0, f64::max)
-            .ln();
+        let noise = (self.ratios.iter().map(Ratio::noise).fold(0.0, f64::max) / 100.0).ln_1p();
         let margin = (noise / (self.ratios.len() as f64).sqrt()).max(LEAST_NOISE.ln());
         let against_limits = geometric_mean(self.ratios.iter().map(Ratio::against_limits));
         let (change, own_change) = (self.mean.ln(), against_limits.unwrap_or(1.0).ln());

@@ -197,8 +197,8 @@ fn fastest_first<'a>(points: impl Iterator<Item = &'a Point<'a>>) -> Vec<&'a Poi
 
 fn is_cheaper(point: &Point, than: &Point) -> bool {
     let timings = point.row.timing.as_ref().zip(than.row.timing.as_ref());
-    let ratio = timings.and_then(|(a, b)| paired_ratio(&a.samples_ns, &b.samples_ns));
-    ratio.is_some_and(|ratio| ratio.high < 1.0) && saves(point, than)
+    let ratio = timings.and_then(|(a, b)| paired_ratio(&b.samples_ns, &a.samples_ns));
+    ratio.is_some_and(|ratio| ratio.is_slower(0.0)) && saves(point, than)
 }
 
 fn saves(point: &Point, than: &Point) -> bool {

@@ -19,7 +19,7 @@ use crate::cli::numa::main_memory_cases;
 use crate::cli::output;
 use crate::cli::session;
 use crate::machine::{NodeChoice, Topology};
-use crate::measure::{ALL_THREADS, Budget, Condition, Failure, Fixture, Session};
+use crate::measure::{ALL_THREADS, Budget, Condition, Failure, Fixture, Order, Session};
 use crate::record::{self, Node, Row};
 use crate::units;
 
@@ -183,7 +183,7 @@ fn serve(
             plans[0].pace.calls = calls;
             fixture.forget_samples(&mut plans[0]);
         }
-        fixture.take_turns(&mut plans, 1, &mut random);
+        fixture.take_turns(&mut plans, Order::ONCE, &mut random);
         let [plan] = &plans;
         let Some(nanoseconds) = plan.samples.last().filter(|_| plan.failure.is_none()) else {
             break;

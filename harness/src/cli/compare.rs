@@ -7,8 +7,7 @@ use regex::Regex;
 
 use super::Outcome;
 use super::report;
-use crate::analysis::compare;
-use crate::analysis::{self, Source};
+use crate::analysis::{self, Source, compare, drift};
 use crate::cli::output;
 use crate::record::{self, Conclusion, Judged, Verdicts};
 
@@ -31,7 +30,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     rules: Rules,
     /// How far runs of the same code differ on this machine; no smaller change counts
-    #[arg(long, value_name = "PERCENT", default_value_t = compare::NOISE_PERCENT, value_parser = percent)]
+    #[arg(long, value_name = "PERCENT", default_value_t = drift::NOISE_PERCENT, value_parser = percent)]
     noise: f64,
     /// Judge times from different CPUs too, although a change may then be the CPU's
     #[arg(long)]
@@ -50,7 +49,7 @@ pub(crate) struct Rules {
     /// Accept a slowdown in the cases that match; may be repeated
     #[arg(long, value_name = "REGEX", value_parser = allowance)]
     allow: Vec<Regex>,
-    /// Exit 3 if there is no evidence on a case: it is undecided, or missing on one side
+    /// Exit 3 for any case that is undecided or missing, and not only for one that looks slower
     #[arg(long)]
     strict: bool,
     /// Fail on wrong outputs and crashes alone

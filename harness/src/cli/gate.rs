@@ -24,7 +24,7 @@ Examples:
   layoutbench gate --calibrate";
 
 const TIME_HELP: &str = "Seconds per case on average: clear cases stop early, and doubtful ones get \
-                         the rest. Cases that look slower may triple it [default: 0.9, and at least \
+                         the rest. Cases that look slower may take four times that [default: 0.9, and at least \
                          5 in all]";
 
 /// Fail if one build of an engine is slower than another, or wrong

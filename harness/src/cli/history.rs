@@ -1,22 +1,23 @@
 //! `layoutbench history`
 
+use std::collections::HashSet;
+use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
-use std::path::Path;
-use std::{fs, process};
+use std::process;
 
 use anyhow::{Context, Result, anyhow};
 
 use super::gate::GateArgs;
 use super::{Outcome, output, report};
-use crate::analysis::history::next_position;
+use crate::analysis::history::{late_starts, next_position};
 use crate::cases::Case;
-use crate::gate::{Build, BuildOptions, Repository};
+use crate::gate::{Build, Repository};
 use crate::measure::Ended;
-use crate::record::{self, Commit, History, Run, RunFolder};
+use crate::record::{self, Commit, History, Judged, Key, Run, RunFolder};
 
 const AFTER_HELP: &str = "\
-Commits are built as by `gate`, and timed in turns with A. A long range is sampled, and each step is
-then bisected. The exit status is that of a gate of B against A.
+Commits are built as by `gate`, and timed in turns with A, or with the first that runs the case. A long
+range is sampled, and each step is then bisected. The exit status is that of a gate of B against A.
 
 Examples:
   layoutbench history v1.0..main
@@ -61,105 +62,123 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
         last: hashes.len() - 1,
         commits: vec![untimed(0)?],
     };
-    let first = options.build(Some(&hashes[0]))?;
     let out = record::folder_without_a_run(args.gate.measure.out.as_deref(), "history")?;
-    args.gate.measure.out = Some(out.join("comparison"));
-    let timer = CommitTimer {
-        args: &args.gate,
-        options: &options,
-        cases: &cases,
-        first,
-    };
+    let first = options.build(Some(&hashes[0]))?;
+    let mut compare =
+        |base: &Build, head: usize, cases: &[Case]| match options.build(Some(&hashes[head])) {
+            Ok(head) => compare(&mut args.gate, [base, &head], cases),
+            Err(error) => Ok(Err(error)),
+        };
 
     // The last commit's comparison is the run, to which the others are added.
-    let mut run = timer
-        .compare(&hashes[history.last])?
+    let mut run = compare(&first, history.last, &cases)?
         .context("cannot compare the last commit with the first")?;
-    let cases_of =
-        |run: &Run| Vec::from_iter(run.verdicts.iter().flat_map(|all| all.cases.clone()));
+    let cases_of = |run: &Run| run.verdicts.clone().unwrap_or_default().cases;
     history.insert(Commit {
         cases: cases_of(&run),
         ..untimed(history.last)?
     });
     run.settings.kind = "history".into();
+    // Until the end, what is stored is an unfinished run.
+    run.complete = false;
     let mut folder = RunFolder::create(Some(&out), run)?;
+    let mut rejudged = HashSet::new();
     loop {
-        folder.run_mut().history = Some(history.clone());
+        let run = folder.run_mut();
+        run.verdicts.get_or_insert_default().cases =
+            history.commits[history.commits.len() - 1].cases.clone();
+        run.history = Some(history.clone());
         folder.save()?;
         let has_builds_left = history.commits.len() <= args.max_builds.get();
-        let Some(position) = next_position(&history).filter(|_| has_builds_left) else {
+        if let Some(position) = next_position(&history).filter(|_| has_builds_left) {
+            let mut commit = untimed(position)?;
+            match compare(&first, position, &cases)? {
+                Ok(run) => commit.cases = cases_of(&run),
+                Err(error) => {
+                    output::warn(format_args!("passing over {}: {error:#}", commit.hash));
+                    commit.error = Some(error.root_cause().to_string());
+                }
+            }
+            history.insert(commit);
+        } else if let Some((base, place, keys)) = next_rejudged(&history, &mut rejudged) {
+            let is_late = |case: &&Case| keys.iter().any(|key| key.case == case.to_string());
+            let late = Vec::from_iter(cases.iter().filter(is_late).cloned());
+            let (base, commit) = (
+                options.build(Some(&hashes[base]))?,
+                &mut history.commits[place],
+            );
+            let anew = cases_of(&compare(&base, commit.position, &late)??);
+            for case in (commit.cases.iter_mut()).filter(|it| keys.contains(&it.key.without_isa()))
+            {
+                let is_same = |new: &&Judged| new.key.without_isa() == case.key.without_isa();
+                *case = anew.iter().find(is_same).unwrap_or(case).clone();
+                case.note += &format!("; against {}, the first to run it", base.title);
+            }
+        } else {
             break;
-        };
-        let mut commit = untimed(position)?;
-        match timer.compare(&hashes[position])? {
-            Ok(run) => commit.cases = cases_of(&run),
-            Err(error) => {
-                output::warn(format_args!("passing over {}: {error:#}", commit.hash));
-                commit.error = Some(error.root_cause().to_string());
+        }
+    }
+    folder.run_mut().complete = true;
+    report::publish(&mut folder)?;
+    let verdicts = folder.run().verdicts.as_ref();
+    Ok(verdicts.map_or(Outcome::Unusable, Outcome::from))
+}
+
+/// The next cases to judge against the first commit that runs them, and not the range's first: that
+/// commit's position, and the place among the tried commits of one after it. `done` remembers them.
+fn next_rejudged(
+    history: &History,
+    done: &mut HashSet<(usize, usize, Key)>,
+) -> Option<(usize, usize, Vec<Key>)> {
+    let starts = late_starts(history);
+    for (place, commit) in history.commits.iter().enumerate().rev() {
+        let earlier = starts.iter().map(|start| start.1);
+        for base in earlier.filter(|&base| base < commit.position && commit.error.is_none()) {
+            let keys = starts
+                .iter()
+                .filter(|it| it.1 == base)
+                .map(|it| it.2.clone());
+            let keys = Vec::from_iter(
+                keys.filter(|key| done.insert((base, commit.position, key.clone()))),
+            );
+            if !keys.is_empty() {
+                return Some((base, place, keys));
             }
         }
-        history.insert(commit);
     }
-    report::publish(&mut folder)?;
-    Ok(folder
-        .run()
-        .verdicts
-        .as_ref()
-        .map_or(Outcome::Unusable, Outcome::from))
+    None
 }
 
-/// Compares commits with the first, each in a process of its own: libraries are never unloaded, and
-/// a process has room for only a few.
-struct CommitTimer<'a> {
-    args: &'a GateArgs,
-    options: &'a BuildOptions,
-    cases: &'a [Case],
-    first: Build,
-}
-
-impl CommitTimer<'_> {
-    /// The inner error says why the commit is passed over. The outer one ends this process, which
-    /// is how the measuring one leaves too.
-    fn compare(&self, commit: &str) -> Result<Result<Run>> {
-        let build = match self.options.build(Some(commit)) {
-            Ok(build) => build,
-            Err(error) => return Ok(Err(error)),
-        };
-        let (parent, level) = (process::id(), log::max_level());
-        // The same notes would come with every commit; the report has them once.
-        log::set_max_level(log::LevelFilter::Error);
-        let measured = self.measure(&build);
-        let ended = |status| Ended {
-            status,
-            stopped: None,
-        };
-        if process::id() != parent {
-            return measured.and(Err(ended(Some(0)).into()));
-        }
-        log::set_max_level(level);
-        let status = match measured {
-            Ok(()) => Some(0),
-            Err(error) => error.downcast::<Ended>()?.status,
-        };
-        let scratch = self.args.measure.out.as_deref().unwrap_or(Path::new(""));
-        let run = record::load(scratch);
-        // It is not there if the library could not be loaded.
-        let _ = fs::remove_dir_all(scratch);
-        match status {
-            Some(0) => run.map(Ok),
-            Some(128..) => Err(ended(status).into()),
-            _ => Ok(Err(anyhow!(
-                "its library cannot be loaded, or crashes outside a call"
-            ))),
-        }
+/// Compares two builds in a process of its own: libraries are never unloaded, and a process has room
+/// for only a few. The inner error says why the commit is passed over. The outer one ends this
+/// process, which is how the measuring one leaves too.
+fn compare(args: &mut GateArgs, builds: [&Build; 2], cases: &[Case]) -> Result<Result<Run>> {
+    // Only the parent may delete it.
+    let scratch = ManuallyDrop::new(tempfile::tempdir()?);
+    args.measure.out = Some(scratch.path().into());
+    let (parent, level) = (process::id(), log::max_level());
+    // The same notes would come with every commit; the report has them once.
+    log::set_max_level(log::LevelFilter::Error);
+    let precision = PRECISION * args.rules.threshold();
+    let measured = (args.judge(cases, builds, Some(precision))).and_then(|it| it.close().save());
+    let ended = |status| Ended {
+        status,
+        stopped: None,
+    };
+    if process::id() != parent {
+        return measured.and(Err(ended(Some(0)).into()));
     }
-
-    fn measure(&self, build: &Build) -> Result<()> {
-        let precision = PRECISION * self.args.rules.threshold();
-        let session = self
-            .args
-            .judge(self.cases, [&self.first, build], Some(precision))?;
-        session.close().save()
+    log::set_max_level(level);
+    let scratch = ManuallyDrop::into_inner(scratch);
+    match measured
+        .map_or_else(|error| error.downcast::<Ended>(), |()| Ok(ended(Some(0))))?
+        .status
+    {
+        Some(0) => record::load(scratch.path()).map(Ok),
+        status @ Some(128..) => Err(ended(status).into()),
+        _ => Ok(Err(anyhow!(
+            "its library cannot be loaded, or crashes outside a call"
+        ))),
     }
 }
 

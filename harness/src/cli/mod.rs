@@ -37,7 +37,8 @@ Example:
 Exit status, the first that applies:
   1  a regression, a wrong output or a crashed engine
   2  bad input, a failed build, or nothing could be measured
-  3  under --strict, a case stayed undecided or is missing";
+  3  a comparison lacks evidence: a case looks slower or could not be set up, or with --strict is
+     undecided or missing";
 
 /// Measures what tensor memory layouts cost to copy, convert and pad
 #[derive(Parser)]

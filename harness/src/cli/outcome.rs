@@ -4,7 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Outcome {
     Success,
-    /// Under `gate --strict`, a case stayed undecided.
+    /// A comparison lacks evidence on a case that needs it.
     Undecided,
     /// Bad input, a failed build, or nothing could be measured. Any `Err` counts as this.
     Unusable,

@@ -3,14 +3,14 @@
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Outcome;
 use crate::cli::args::{CaseArgs, MeasureArgs};
 use crate::cli::{output, session};
-use crate::measure::{Failure, Fixture};
+use crate::measure::{Failure, Fixture, Limits, Monotonic, Need, Order};
 use crate::record::Row;
 use crate::units;
 
@@ -101,18 +101,15 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
 
 fn repeat(fixture: &mut Fixture, seconds: f64, perf: Option<Perf>) -> Result<Row, Failure> {
     let mut plans = [fixture.plan(0)?];
-    let start = Instant::now();
     fixture.calibrate(
         &mut plans[0],
         TURN.min(Duration::from_secs_f64(seconds / 10.0)),
     );
     let mut random = fastrand::Rng::new();
-    loop {
-        fixture.take_turns(&mut plans, 1, &mut random);
-        if plans[0].failure.is_some() || start.elapsed().as_secs_f64() >= seconds {
-            break;
-        }
-    }
+    Limits::of(Duration::from_secs_f64(seconds)).run_rounds(&Monotonic, |_| {
+        fixture.take_turns(&mut plans, Order::ONCE, &mut random);
+        (plans[0].failure.as_ref()).map_or(Need::Time, |_| Need::Nothing)
+    });
     drop(perf);
     Ok(fixture.verified_row(&mut plans[0]))
 }

@@ -137,7 +137,7 @@ impl<'a> Builder<'a> {
             None => cache.entry(self.key(snapshot)),
         };
         let make = |tree: &Path| {
-            snapshot.write_to(tree)?;
+            snapshot.write_to(tree, &self.repository.root)?;
             self.make(tree, cache)
         };
         let library = (cache.library(&entry, &self.product, &title, make))
@@ -193,13 +193,14 @@ impl<'a> Builder<'a> {
         let command = self.options.command.as_ref().zip(Some(&self.folder));
         let mut hasher = DefaultHasher::new();
         snapshot.hash(&mut hasher);
-        (command, versions, settings).hash(&mut hasher);
+        // Which links lead into the copy depends on where the checkout is.
+        (command, versions, settings, &self.repository.root).hash(&mut hasher);
         hasher.finish()
     }
 }
 
 /// `path` without its dots; `None` if it is absolute or climbs out.
-fn inside_tree(path: &Path) -> Option<PathBuf> {
+pub(super) fn inside_tree(path: &Path) -> Option<PathBuf> {
     let mut plain = PathBuf::new();
     for component in path.components() {
         match component {

@@ -60,7 +60,7 @@ pub(crate) fn calibrate(
 /// The verdicts of each run on the cases that could be compared.
 fn repeat(gate: &Gate, session: &mut Session, runs: usize) -> anyhow::Result<Vec<Vec<Verdict>>> {
     let run = |_| {
-        let mut verdicts = vec![None; gate.measurements.len()];
+        let mut verdicts = vec![None; gate.comparisons.len()];
         let found = |_: &mut Session, index: usize, judged: Judged, _| {
             verdicts[index] = judged.ratio.and(Some(judged.verdict));
             Ok(())

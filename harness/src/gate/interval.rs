@@ -11,6 +11,10 @@ use crate::record::Estimate;
 /// The interval is worked out anew whenever the rounds have grown by this share.
 const GROWTH: f64 = 0.05;
 
+/// The capital is split evenly among bets that stake these shares of theirs on every round. High
+/// stakes win soonest against a value that is far off, and low ones against a near one.
+const STAKES: [f64; 4] = [0.98, 0.6, 0.3, 0.12];
+
 /// The ratios of head's time to base's.
 #[derive(Clone, Debug)]
 pub(super) struct Ratios {
@@ -18,19 +22,15 @@ pub(super) struct Ratios {
     rounds: Vec<Vec<f64>>,
     /// The chance that the interval ever misses.
     risk: f64,
-    /// The capital is split evenly among bets that stake these shares of theirs on every round.
-    /// High stakes win soonest against a value that is far off, and low ones against a near one.
-    stakes: &'static [f64],
     estimate: Option<Estimate>,
     next_look: usize,
 }
 
 impl Ratios {
-    pub fn new(risk: f64, stakes: &'static [f64]) -> Self {
+    pub fn new(risk: f64) -> Self {
         let mut ratios = Self {
             rounds: Vec::new(),
             risk,
-            stakes,
             estimate: None,
             next_look: 0,
         };
@@ -50,11 +50,6 @@ impl Ratios {
     /// The count of rounds.
     pub fn len(&self) -> usize {
         self.rounds.len()
-    }
-
-    pub fn count_above(&self, limit: f64) -> usize {
-        let ratios = self.rounds.iter().flatten();
-        ratios.filter(|&&ratio| ratio > limit).count()
     }
 
     /// The rounds that it takes to have an interval at all.
@@ -102,8 +97,8 @@ impl Ratios {
                 .map(|payoff| 1.0 + stake * payoff)
                 .product::<f64>()
         };
-        let total: f64 = self.stakes.iter().map(capital).sum();
-        total / self.stakes.len() as f64 >= 2.0 / self.risk
+        let total: f64 = STAKES.iter().map(capital).sum();
+        total / STAKES.len() as f64 >= 2.0 / self.risk
     }
 }
 
@@ -113,13 +108,11 @@ mod tests {
 
     use super::*;
 
-    const STAKES: [f64; 3] = [0.98, 0.5, 0.15];
-
     #[test]
     fn the_risk_bounds_all_looks_together_even_if_a_rounds_ratios_go_together() {
         let mut rng = Rng::with_seed(1);
         let mut ever_misses = || {
-            let mut ratios = Ratios::new(0.2, &STAKES);
+            let mut ratios = Ratios::new(0.2);
             (0..30).any(|_| {
                 let placement = rng.f64() - 0.5;
                 let ratio = |_| (placement + 0.3 * (rng.f64() - 0.5)).exp();
@@ -134,13 +127,13 @@ mod tests {
 
     #[test]
     fn the_first_interval_is_the_whole_range() {
-        let mut ratios = Ratios::new(0.05 / 8.0, &STAKES);
-        assert_eq!(ratios.fewest(), 10);
-        for round in (1..=10).rev() {
+        let mut ratios = Ratios::new(0.05 / 8.0);
+        assert_eq!(ratios.fewest(), 11);
+        for round in (1..=11).rev() {
             assert_eq!(ratios.estimate(), None);
             ratios.push(vec![round.into()]);
         }
         let Estimate { low, value, high } = ratios.estimate().unwrap();
-        assert_eq!([low, value, high], [1.0, 5.5, 10.0]);
+        assert_eq!([low, value, high], [1.0, 6.0, 11.0]);
     }
 }

@@ -12,6 +12,7 @@ mod rounds;
 mod schedule;
 mod slowdown;
 mod snapshot;
+mod total;
 mod trial;
 
 use std::time::Duration;
@@ -20,7 +21,7 @@ use anyhow::Result;
 
 pub(crate) use self::build::{Build, BuildCommand, BuildOptions};
 pub(crate) use self::calibrate::calibrate;
-use self::comparison::{Comparison, Measurement};
+use self::comparison::Comparison;
 pub(crate) use self::copies::load;
 pub(crate) use self::git::Repository;
 pub(crate) use self::slowdown::Slowdown;
@@ -50,9 +51,9 @@ pub(crate) struct GateOptions {
 
 /// What a gate is asked to decide.
 pub(crate) struct Gate<'a> {
-    measurements: Vec<Measurement<'a>>,
+    /// As they are before their first visits.
+    comparisons: Vec<Comparison<'a>>,
     goal: Goal,
-    time_per_case: Duration,
     /// Is told of each visit to a measurement, with its index and their count.
     progress: &'a dyn Fn(usize, usize, &Case),
 }
@@ -81,21 +82,15 @@ impl<'a> Gate<'a> {
                 ));
             }
         }
-        let each_variant = |case| {
-            (variants.iter()).map(move |&(condition, engines)| Measurement {
-                case,
-                condition,
-                engines,
-            })
-        };
-        let measurements = Vec::from_iter(cases.iter().flat_map(each_variant));
-        let default = TIME_PER_CASE.max(LEAST_TIME / measurements.len().max(1) as u32);
+        let each_variant =
+            |case| (variants.iter()).map(move |&(on, engines)| Comparison::new(case, on, engines));
+        let comparisons = Vec::from_iter(cases.iter().flat_map(each_variant));
+        let default = TIME_PER_CASE.max(LEAST_TIME / comparisons.len().max(1) as u32);
         let time_per_case = (options.seconds_per_case).map_or(default, Duration::from_secs_f64);
         session.run_mut().settings.time_seconds = time_per_case.as_secs_f64();
         Self {
-            measurements,
+            comparisons,
             goal: options.goal,
-            time_per_case,
             progress,
         }
     }
@@ -110,14 +105,14 @@ impl<'a> Gate<'a> {
         rules: Verdicts,
         is_allowed: impl Fn(&Case) -> bool,
     ) -> Result<()> {
-        let not_reached = |measurement: &Measurement| {
-            let row = measurement.untimed(session, 1, Failure::skipped(""));
+        let not_reached = |comparison: &Comparison| {
+            let row = comparison.untimed(session, 1, Failure::skipped(""));
             Judged::new(row.key, Verdict::NotReached, "")
         };
         let mut verdicts = session.run().verdicts.clone().unwrap_or_else(|| Verdicts {
             method: self.method(),
             unfinished: true,
-            cases: self.measurements.iter().map(not_reached).collect(),
+            cases: self.comparisons.iter().map(not_reached).collect(),
             ..rules
         });
         let rows = &session.run().rows;
@@ -128,7 +123,7 @@ impl<'a> Gate<'a> {
         };
         store(session, &verdicts)?;
         let found = |session: &mut Session, index: usize, judged, rows: [Row; 2]| {
-            let allowed = is_allowed(self.measurements[index].case);
+            let allowed = is_allowed(self.comparisons[index].case);
             verdicts.cases[index] = Judged { allowed, ..judged };
             rows.into_iter().try_for_each(|row| session.record(row))?;
             store(session, &verdicts)
@@ -156,20 +151,18 @@ impl<'a> Gate<'a> {
         is_settled: impl Fn(usize) -> bool,
         mut found: impl FnMut(&mut Session, usize, Judged, [Row; 2]) -> Result<()>,
     ) -> Result<()> {
-        let all = &self.measurements;
-        let new = |&measurement| Comparison::new(measurement, self.time_per_case);
-        let mut comparisons = Vec::from_iter(all.iter().map(new));
-        let bytes = Vec::from_iter(all.iter().map(|measurement| measurement.case.bytes()));
+        let (mut all, count) = (self.comparisons.clone(), self.comparisons.len());
+        let bytes = Vec::from_iter(all.iter().map(|comparison| comparison.case.bytes()));
+        let time = session.budget().0 * count as u32;
         let visit = |index, trial: &mut Trial| {
             trial.is_abandoned = is_settled(index);
             if trial.is_abandoned {
                 return Ok(());
             }
-            (self.progress)(index, all.len(), all[index].case);
-            let (judged, rows) = comparisons[index].visit(session, trial);
-            found(session, index, judged, rows)
+            (self.progress)(index, count, all[index].case);
+            let visited = all[index].visit(session, trial);
+            visited.map_or(Ok(()), |(judged, rows)| found(session, index, judged, rows))
         };
-        let time = self.time_per_case * all.len() as u32;
         schedule::share_time(&bytes, self.goal, time, &Monotonic, visit)
     }
 
@@ -177,8 +170,8 @@ impl<'a> Gate<'a> {
         format!(
             "Base and head took turns in random order on the same buffers, in rounds with fresh \
              plans and offsets. Each change is the median over their turns, and head's time is \
-             base's with that change. The total time of many calls in a row was held to {}%. The \
-             intervals hold together, over all cases and all looks, with {} confidence.",
+             base's with that change. Total time was held to {}%, and planning and a plan's first call \
+             to twice base's or 1 ms more. The intervals hold together, over all cases and all looks, with {} confidence.",
             units::short_number(self.goal.threshold_percent.max(LEAST_TOTAL_PERCENT)),
             units::percent(CONFIDENCE)
         )

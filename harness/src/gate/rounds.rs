@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::measure::{Fixture, Pace, TimedPlan};
+use super::trial::{Measured, Round};
+use crate::measure::{Fixture, Order, Pace, TimedPlan};
 
 /// A short round has as many samples as fit this much timed work on each side, and at least one.
 const ROUND: Duration = Duration::from_millis(2);
@@ -23,18 +24,25 @@ const LONG_TURN_SHARE: f64 = 1.0 / 60.0;
 const MOST_FRAMES: usize = 1024;
 const FRAME_BYTES: usize = 256;
 
+/// Head's output is checked after this many calls in a row on one plan.
+const CHECKED_CALLS: usize = 32;
+
+/// A plan's first call, which also warms it up.
+const FIRST_CALL: Pace = Pace {
+    warm_ups: 0,
+    calls: 1,
+};
+
 /// Base's plan and head's.
 type Pair = [TimedPlan; 2];
 
 /// Both sides make the same calls, so that their turns differ in the code alone.
 #[derive(Clone, Copy)]
 pub(super) struct Rounds {
-    pub pace: Pace,
-    turns: usize,
-    samples_per_turn: usize,
+    pace: Pace,
+    order: Order,
     long_turn_calls: u64,
-    /// A call is long, and finds nothing of use in the caches, whoever ran before.
-    is_long_call: bool,
+    count: usize,
 }
 
 impl Rounds {
@@ -58,83 +66,70 @@ impl Rounds {
         let elapsed_ns = call_ns.max(turn.as_nanos() as f64 / calibrated as f64);
         let fit = time_per_case.as_nanos() as f64 / elapsed_ns;
         let long_turn_calls = LONG_TURN_CALLS.clamp(fit * LONG_TURN_SHARE, fit);
+        // The timing loop asks for a second warm-up wherever the caches matter. A long call without
+        // one finds nothing of use in them, whoever ran before, so the plan's first call will do.
+        let (order, warm_ups) = match fitting == 0 && warm_ups < 2 {
+            true => (Order::MIRRORED, 0),
+            false => (Order::of(samples, samples_per_turn), warm_ups),
+        };
         Self {
-            long_turn_calls: long_turn_calls.ceil() as u64,
             pace: Pace { warm_ups, calls },
-            turns: samples / samples_per_turn,
-            samples_per_turn,
-            // The timing loop asks for a second warm-up wherever the caches matter.
-            is_long_call: fitting == 0 && warm_ups < 2,
+            order,
+            long_turn_calls: long_turn_calls.ceil() as u64,
+            count: 0,
         }
     }
 
-    /// Head's time over base's, sample by sample; `None` if a side has failed.
-    pub fn short(self, fixture: &mut Fixture, pair: &mut Pair, rng: &mut Rng) -> Option<Vec<f64>> {
-        renew(fixture, pair, self.pace, rng);
-        let earlier = pair[0].samples.len();
-        below_frames(rng.usize(..MOST_FRAMES), &mut || {
-            for (side, warms_up) in self.order(rng) {
-                pair[side].pace.warm_ups = if warms_up { self.pace.warm_ups } else { 0 };
-                fixture.take_turns(&mut pair[side..=side], 1, rng);
+    /// Moves the buffers and makes new plans, so that no lucky placement lasts beyond a round, and
+    /// times the round. `None` if a side has failed.
+    pub fn run(
+        &mut self,
+        round: Round,
+        fixture: &mut Fixture,
+        pair: &mut Pair,
+        rng: &mut Rng,
+    ) -> Option<Measured> {
+        let mut measured = Measured::default();
+        fixture.move_buffers(rng);
+        // The order decides which side gets which address from the allocator.
+        let first = rng.usize(..2);
+        for side in [first, 1 - first] {
+            match fixture.replan(&mut pair[side]) {
+                Ok(ns) => measured.planning[side] = ns,
+                Err(failure) => pair[side].failure = Some(failure),
             }
-        });
-        let is_sound = pair.iter().all(|side| side.failure.is_none());
-        let [base, head] = pair
-            .each_ref()
-            .map(|side| side.samples.iter().skip(earlier));
-        is_sound.then(|| head.zip(base).map(|(head, base)| head / base).collect())
-    }
-
-    /// Whose each sample of a short round is, and whether warm-ups come before it.
-    fn order(self, rng: &mut Rng) -> Vec<(usize, bool)> {
-        let mut order = Vec::new();
-        if self.is_long_call {
-            // Pairs and their mirror images, after one warm-up: drift cancels, each side follows
-            // itself as often as the other, and it takes half as long as a warm-up in each turn.
-            let (one, other) = if rng.bool() { (0, 1) } else { (1, 0) };
-            order.extend(
-                [one, other, other, one]
-                    .repeat(2)
-                    .into_iter()
-                    .map(|side| (side, false)),
-            );
-            order[0].1 = true;
-        } else {
-            for first in (0..self.turns).map(|_| rng.usize(..2)) {
-                for side in [first, 1 - first] {
-                    order.extend((0..self.samples_per_turn).map(|sample| (side, sample == 0)));
+        }
+        // Only the samples of short rounds stay in the plans.
+        let mut time = |pace: Pace, order: Order, is_kept: bool| {
+            let earlier = pair.each_ref().map(|side| (side.samples.len(), side.usage));
+            pair.iter_mut().for_each(|side| side.pace = pace);
+            below_frames(rng.usize(..MOST_FRAMES), &mut || {
+                fixture.take_turns(pair, order, rng)
+            });
+            [0, 1].map(|side| {
+                let (plan, (count, usage)) = (&mut pair[side], earlier[side]);
+                let samples = plan.samples[count..].to_vec();
+                if !is_kept {
+                    plan.samples.truncate(count);
+                    (plan.pace, plan.usage) = (self.pace, usage);
                 }
-            }
-        }
-        order
-    }
-
-    /// The mean time of a call in one long turn, for each side. The plans' own samples stay as they are.
-    pub fn long(self, fixture: &mut Fixture, pair: &mut Pair, rng: &mut Rng) -> Option<[f64; 2]> {
+                samples
+            })
+        };
+        measured.first_call = time(FIRST_CALL, Order::ONCE, false).map(|ns| ns.iter().sum());
         let calls = self.long_turn_calls;
-        renew(fixture, pair, Pace { calls, ..self.pace }, rng);
-        let earlier = pair.each_ref().map(|side| (side.samples.len(), side.usage));
-        fixture.take_turns(pair, 1, rng);
-        let [base, head] = [0, 1].map(|side| {
-            let (plan, (samples, usage)) = (&mut pair[side], earlier[side]);
-            (plan.pace, plan.usage) = (self.pace, usage);
-            let mean = plan.samples.split_off(samples).pop();
-            mean.filter(|_| plan.failure.is_none())
-        });
-        Some([base?, head?])
-    }
-}
-
-/// Moves the buffers and makes new plans, so that no lucky placement lasts beyond a round.
-fn renew(fixture: &mut Fixture, pair: &mut Pair, pace: Pace, rng: &mut Rng) {
-    fixture.move_buffers(rng);
-    // The order decides which side gets which address from the allocator.
-    let first = rng.usize(..2);
-    for side in [first, 1 - first] {
-        pair[side].pace = pace;
-        if let Err(failure) = fixture.replan(&mut pair[side]) {
-            pair[side].failure = Some(failure);
+        measured.samples = match round {
+            Round::Short => time(self.pace, self.order, true),
+            Round::Long => time(Pace { calls, ..self.pace }, Order::ONCE, false),
+        };
+        // Checks follow rounds 1, 2, 4, 8 and so on, or 1, 8 and 64 where calls are long. A case has
+        // more than eight rounds, so a fault in one call of 20 escapes at most 3 times in 100.
+        self.count += 1;
+        let doublings = if self.order.is_mirrored { 3 } else { 1 };
+        if self.count.is_power_of_two() && self.count.ilog2().is_multiple_of(doublings) {
+            fixture.recheck(&mut pair[1], CHECKED_CALLS);
         }
+        (pair.iter().all(|side| side.failure.is_none())).then_some(measured)
     }
 }
 

@@ -37,15 +37,24 @@ pub(super) fn share_time<E>(
             let mut weights = weights(&trials);
             for (index, trial) in trials.iter_mut().enumerate() {
                 let left = end.saturating_sub(clock.now());
-                if trial.is_open() && !(left.is_zero() && trial.ratio().is_some()) {
+                if trial.is_open() && !(left.is_zero() && trial.median().is_some()) {
                     let share = weights[index] / weights.iter().sum::<f64>();
                     // The last open case has nobody to make way for.
                     let passes = if share == 1.0 { 1 } else { passes_left };
-                    trial.deadline = clock.now() + left.mul_f64(share) / passes;
+                    trial.time = left.mul_f64(share) / passes;
                     visit(index, trial)?;
                     // Time is kept back for the cases that will be visited again.
                     if passes_left == 1 || !trial.is_open() {
                         weights[index] = 0.0;
+                    }
+                }
+            }
+            // One round of each case in turn, so that none has to wait for the next spell.
+            while trials.iter().any(Trial::lacks_spells) {
+                for (index, trial) in trials.iter_mut().enumerate() {
+                    if trial.lacks_spells() {
+                        trial.time = Duration::ZERO;
+                        visit(index, trial)?;
                     }
                 }
             }
@@ -58,7 +67,7 @@ pub(super) fn share_time<E>(
 /// large slowdown. They are even until all have an interval.
 fn weights(trials: &[Trial]) -> Vec<f64> {
     let width = |trial: &Trial| match trial.is_open() {
-        true => (trial.ratio()).map(|ratio| (ratio.high / ratio.low).ln().max(LEAST_WIDTH)),
+        true => (trial.median()).map(|ratio| (ratio.high / ratio.low).ln().max(LEAST_WIDTH)),
         false => Some(0.0),
     };
     let even = || Vec::from_iter(trials.iter().map(|trial| f64::from(trial.is_open())));
@@ -143,8 +152,8 @@ mod tests {
                 rounds[case] += 1;
                 let ratio = ratio(case, kind, clock.now());
                 Some(Measured {
-                    ratios: vec![ratio],
-                    has_stalled: ratio > 1.5,
+                    samples: [vec![1.0], vec![ratio]],
+                    ..Measured::default()
                 })
             });
             verdicts[case] = trial.verdict();
@@ -216,7 +225,8 @@ mod tests {
                 _ => 1.0,
             });
             assert_eq!(outcome.verdicts[2], Verdict::Undecided);
-            assert_eq!(outcome.rounds[..2], [14, 14]);
+            // Eleven short rounds, three long ones, and one for each spell that those missed.
+            assert!(outcome.rounds[..2].iter().all(|&rounds| rounds <= 25));
             assert!(outcome.elapsed.abs_diff(times * 8 * TIME_PER_CASE) <= PASSES * ROUND);
         }
     }
@@ -247,6 +257,22 @@ mod tests {
             });
             let slower = (0..8).filter(|&case| outcome.verdicts[case] == Verdict::Slower);
             assert_eq!(Vec::from_iter(slower), [3]);
+        }
+    }
+
+    #[test]
+    fn a_slowdown_in_three_plans_or_spells_of_ten_is_caught_19_times_in_20() {
+        let mut rng = Rng::with_seed(7);
+        for by_spell in [false, true] {
+            let mut is_caught = |run: u64| {
+                let outcome = gate_with_totals(2, ROUND / 2, |case, _, time| {
+                    let mut spell = Rng::with_seed(run << 32 | (time.as_millis() / 30) as u64);
+                    let draw = if by_spell { spell.f64() } else { rng.f64() };
+                    noise(&mut rng, 0.005) * if case == 0 && draw < 0.3 { 5.0 } else { 1.0 }
+                });
+                outcome.verdicts == [Verdict::Slower, Verdict::Unchanged]
+            };
+            assert!((0..20).filter(|&run| is_caught(run)).count() >= 19);
         }
     }
 

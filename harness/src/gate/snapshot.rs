@@ -2,12 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
+#[cfg(unix)]
+use std::os::unix::fs::symlink as link;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as link;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use anyhow::{Context, Result};
 
+use super::build::inside_tree;
 use super::git::Repository;
 
 /// The extensions of what compilers, archivers and linkers make.
@@ -59,7 +64,7 @@ impl Snapshot {
     }
 
     /// Writes the files with times that lead `make` and its like to build from these sources.
-    pub fn write_to(&self, target: &Path) -> Result<()> {
+    pub fn write_to(&self, target: &Path, checkout: &Path) -> Result<()> {
         match self {
             Self::Revision(trees) => {
                 for tree in trees {
@@ -85,23 +90,37 @@ impl Snapshot {
                 }
             }
         }
-        Ok(backdate_compiled(target)?)
+        Ok(adapt(target, target, &checkout.canonicalize()?)?)
     }
 }
 
-/// Makes compiled files older than any source, so that whatever has a rule is made again: their own
-/// times do not show a changed header or flag. Those without a rule are used as they are.
-fn backdate_compiled(folder: &Path) -> io::Result<()> {
+/// Leaves nothing in `folder`, which lies in the copy `tree`, that could stand in for its sources.
+fn adapt(folder: &Path, tree: &Path, checkout: &Path) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let path = entry.path();
-        if entry.file_type()?.is_dir() {
-            backdate_compiled(&path)?;
+        let path = entry?.path();
+        if let Ok(target) = path.read_link() {
+            // An absolute link into the checkout would give every side the working tree's code.
+            if let Some(inside) = within(checkout, &target).filter(|_| target.is_absolute()) {
+                fs::remove_file(&path)?;
+                link(tree.join(inside), &path)?;
+            }
+        } else if path.is_dir() {
+            adapt(&path, tree, checkout)?;
         } else if (path.extension()).is_some_and(|end| COMPILED.iter().any(|known| end == *known)) {
+            // Whatever has a rule is made again: its own time does not show a changed header or flag.
             set_modified(&path, SystemTime::UNIX_EPOCH + LONG_AGO)?;
         }
     }
     Ok(())
+}
+
+/// Where in `checkout` a path leads, perhaps by way of other links. Its end need not exist.
+fn within(checkout: &Path, path: &Path) -> Option<PathBuf> {
+    let inside = |start: &Path| {
+        let (real, rest) = (start.canonicalize().ok()?, path.strip_prefix(start).ok()?);
+        inside_tree(&real.strip_prefix(checkout).ok()?.join(rest))
+    };
+    path.ancestors().filter_map(inside).last()
 }
 
 /// A link is left alone, since its target may lie in the user's checkout.
@@ -156,9 +175,8 @@ fn working_files(repository: &Repository, except: &[PathBuf]) -> Result<BTreeSet
 
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
     to.parent().map_or(Ok(()), fs::create_dir_all)?;
-    #[cfg(unix)]
-    if let Ok(target) = from.read_link() {
-        return std::os::unix::fs::symlink(target, to);
+    match from.read_link() {
+        Ok(target) => link(&target, to),
+        Err(_) => fs::copy(from, to).map(drop),
     }
-    fs::copy(from, to).map(drop)
 }

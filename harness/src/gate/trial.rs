@@ -1,32 +1,40 @@
 //! What the rounds of one case show so far, and whether it needs more.
 //!
-//! Short rounds judge the median call. They cannot see a rare stall, so long rounds judge the total
-//! time of many calls in a row. Those are noisier and cost more, so a case gets few of them unless
-//! head keeps losing.
+//! Short rounds judge the median call. Four totals catch what that hides. A total asks for rounds of
+//! its own only while head is over its allowance, so a sound head pays little for them.
 
 use std::time::Duration;
 
 use super::interval::Ratios;
-use crate::measure::Clock;
-use crate::record::{Estimate, Verdict};
+use super::total::Total;
+use crate::measure::{Clock, Limits, Need};
+use crate::record::{Estimate, Judged, Verdict, allowed_startup_ns, median};
 use crate::units;
 
-/// Long turns drift apart by a few percent, so total time is held to no lower threshold than this.
+/// Totals drift apart by a few percent, so they are held to no lower threshold than this.
 pub(super) const LEAST_TOTAL_PERCENT: f64 = 5.0;
 
-/// The share of a case's risk that goes to its total time.
-const TOTAL_RISK: f64 = 0.2;
+/// The share of a case's risk that goes to each total.
+const TOTAL_RISK: f64 = 0.05;
 
-/// Short rounds must tell small changes as well as large ones; a stall loses nearly every long round.
-const SHORT_STAKES: [f64; 4] = [0.98, 0.6, 0.3, 0.12];
-const LONG_STAKES: [f64; 1] = [0.95];
+/// The places of the totals: of the short rounds' medians, which shows a slowdown in some plans or
+/// at some times; of the long rounds, which shows a stall in some calls; and of two costs of a plan.
+const MEDIANS: usize = 0;
+const LONG: usize = 1;
+const NAMES: [&str; 4] = ["total time", "total time", "planning", "the first call"];
 
-/// Long rounds in which head does not stall suffice once there are this many, or they took this long.
-const STEADY_ROUNDS: usize = 3;
-const STEADY_TIME: Duration = Duration::from_millis(100);
+/// A plan's costs are timed once a round, and one interruption can be many times their allowance. So
+/// their totals count every clear loss alike, as a median does.
+const STEEPNESS: [f64; 4] = [1.0, 1.0, 64.0, 64.0];
 
-/// Otherwise it takes this many, since an interruption of base can hide a stall of head.
-const UNSTEADY_ROUNDS: usize = 7;
+/// Long rounds that raise no doubt suffice once there are this many, or they took this long.
+const LONG_ROUNDS: usize = 3;
+const LONG_TIME: Duration = Duration::from_millis(60);
+
+/// A case passes only after short rounds in this many spells of this length. A slowdown that lasts
+/// through three spells in ten then escapes once in a hundred gates.
+const SPELLS: usize = 13;
+const SPELL: Duration = Duration::from_millis(30);
 
 /// What a case's rounds are to find out.
 #[derive(Clone, Copy, Debug)]
@@ -42,23 +50,25 @@ pub(super) enum Round {
     Long,
 }
 
-/// What one round measured.
+/// The nanoseconds of one round, base's and head's.
+#[derive(Default)]
 pub(super) struct Measured {
-    /// Head's times over base's.
-    pub ratios: Vec<f64>,
-    /// Head's mean call took far longer than its median one, by its own doing or the machine's.
-    pub has_stalled: bool,
+    pub planning: [f64; 2],
+    pub first_call: [f64; 2],
+    /// Of a call, in each sample.
+    pub samples: [Vec<f64>; 2],
 }
 
 #[derive(Debug)]
 pub(super) struct Trial {
-    short: Ratios,
-    long: Ratios,
-    /// The durations of the long rounds in which head did not stall.
-    steady: Vec<Duration>,
+    ratios: Ratios,
+    totals: [Total; 4],
+    long_time: Duration,
+    /// The spells that have had a short round, counted from the clock's start.
+    spells: Vec<u128>,
     goal: Goal,
-    /// When this visit ends.
-    pub deadline: Duration,
+    /// How long this visit may last.
+    pub time: Duration,
     /// The gate's time is up, but for cases that look slower.
     pub is_in_overtime: bool,
     /// The case cannot be timed on both sides.
@@ -68,68 +78,98 @@ pub(super) struct Trial {
 impl Trial {
     pub fn new(goal: Goal, risk: f64) -> Self {
         Self {
-            short: Ratios::new(risk * (1.0 - TOTAL_RISK), &SHORT_STAKES),
-            long: Ratios::new(risk * TOTAL_RISK, &LONG_STAKES),
-            steady: Vec::new(),
+            ratios: Ratios::new(risk * (1.0 - TOTAL_RISK * NAMES.len() as f64)),
+            totals: STEEPNESS.map(|steepness| Total::new(risk * TOTAL_RISK, steepness)),
+            long_time: Duration::ZERO,
+            spells: Vec::new(),
             goal,
-            deadline: Duration::ZERO,
+            time: Duration::ZERO,
             is_in_overtime: false,
             is_abandoned: false,
         }
     }
 
-    /// Adds rounds until the case is clear or this visit's time is up. `run` gives `None` to stop.
+    /// Adds a round, and more until the case is clear or the visit is over. `run` gives `None` to stop.
     pub fn add_rounds(
         &mut self,
-        clock: &impl Clock,
+        clock: &dyn Clock,
         mut run: impl FnMut(Round) -> Option<Measured>,
     ) {
-        loop {
-            let start = clock.now();
-            let Some(round) = self.next_round(start < self.deadline) else {
-                return;
+        Limits::of(self.time).run_rounds(clock, |_| {
+            let (start, wanted) = (clock.now(), self.next_round());
+            let spell = start.as_nanos() / SPELL.as_nanos();
+            let is_new_spell = self.spells.len() < SPELLS && !self.spells.contains(&spell);
+            let round = (wanted.filter(|_| !is_new_spell)).map_or(Round::Short, |next| next.0);
+            let Some(measured) = run(round) else {
+                return Need::Nothing;
             };
-            let Some(Measured {
-                ratios,
-                has_stalled,
-            }) = run(round)
-            else {
-                return;
-            };
-            match round {
-                Round::Short => self.short.push(ratios),
-                Round::Long => {
-                    self.long.push(ratios);
-                    self.steady
-                        .extend((!has_stalled).then(|| clock.now() - start));
-                }
+            self.spells.extend(is_new_spell.then_some(spell));
+            if round == Round::Long {
+                self.long_time += clock.now() - start;
             }
+            self.push(round, measured);
+            self.next_round().map_or(Need::Nothing, |next| next.1)
+        });
+    }
+
+    fn push(&mut self, round: Round, measured: Measured) {
+        let [medians, long, planning, first_call] = &mut self.totals;
+        planning.push(measured.planning, allowed_startup_ns);
+        first_call.push(measured.first_call, allowed_startup_ns);
+        let [base, head] = &measured.samples;
+        let times = [base, head].map(|samples| median(samples).expect("a round has samples"));
+        let limit = 1.0 + self.goal.threshold_percent.max(LEAST_TOTAL_PERCENT) / 100.0;
+        if round == Round::Long {
+            return long.push(times, |base| limit * base);
         }
+        medians.push(times, |base| limit * base);
+        let ratios = head.iter().zip(base).map(|(head, base)| head / base);
+        self.ratios.push(ratios.collect());
     }
 
     pub fn is_open(&self) -> bool {
-        self.next_round(true).is_some()
+        self.next_round().is_some()
+    }
+
+    /// Whether the case would pass, but has been seen for too short a while.
+    pub fn lacks_spells(&self) -> bool {
+        !self.is_abandoned && self.spells.len() < SPELLS && self.verdict() != Verdict::Slower
     }
 
     /// A slow case must not stay undecided merely because few of its rounds fit the time, so some
     /// are owed whatever the clock says.
-    fn next_round(&self, has_time: bool) -> Option<Round> {
-        let (short, long) = (&self.short, &self.long);
-        let is_total_owed = !self.has_least_long_rounds() || self.long_losses() == long.len();
+    fn next_round(&self) -> Option<(Round, Need)> {
+        let (ratios, long) = (&self.ratios, &self.totals[LONG]);
+        let lacks_long = long.len() < LONG_ROUNDS && self.long_time < LONG_TIME;
+        let of_median = self.is_median_in_doubt().then_some(match ratios.len() {
+            rounds if rounds < 2 * ratios.fewest() => (Round::Short, Need::Owed),
+            _ => (Round::Short, Need::Time),
+        });
+        let of_total = |index: usize| {
+            let (total, round) = (&self.totals[index], [Round::Short, Round::Long]);
+            let need = [Need::Time, Need::Owed][usize::from(total.losses() == total.len())];
+            (round[usize::from(index == LONG)], need)
+        };
         if self.is_abandoned {
             None
-        } else if short.estimate().is_none() {
-            Some(Round::Short)
-        } else if self.is_total_in_doubt() && (has_time || is_total_owed) {
-            Some(Round::Long)
+        } else if ratios.estimate().is_none() {
+            Some((Round::Short, Need::Owed))
+        } else if self.verdict() == Verdict::Slower {
+            of_median.filter(|_| self.median_verdict() == Verdict::Slower)
+        } else if lacks_long {
+            Some((Round::Long, Need::Owed))
         } else {
-            let is_allowed = has_time || short.len() < 2 * short.fewest();
-            (is_allowed && self.is_median_in_doubt()).then_some(Round::Short)
+            // One interruption of base can hide a stall of head in the total, but not in the count.
+            let keeps_losing = 3 * long.losses() >= 2 * long.len();
+            let doubted = self.total(Verdict::Undecided);
+            let of_total = doubted.or(keeps_losing.then_some(LONG)).map(of_total);
+            // Of equal needs, the last is met first.
+            (of_median.into_iter().chain(of_total)).max_by_key(|next| next.1)
         }
     }
 
     fn is_median_in_doubt(&self) -> bool {
-        let Some(ratio) = self.short.estimate().filter(|_| !self.is_total_slower()) else {
+        let Some(ratio) = self.ratios.estimate() else {
             return false;
         };
         let threshold = self.goal.threshold_percent / 100.0;
@@ -143,66 +183,43 @@ impl Trial {
         }
     }
 
-    fn is_total_in_doubt(&self) -> bool {
-        let keeps_losing = 3 * self.long_losses() >= 2 * self.long.len();
-        let is_slower = self.median_verdict() == Verdict::Slower || self.is_total_slower();
-        !is_slower && (keeps_losing || !self.has_least_long_rounds())
-    }
-
-    fn has_least_long_rounds(&self) -> bool {
-        self.steady.len() >= STEADY_ROUNDS
-            || self.steady.iter().sum::<Duration>() >= STEADY_TIME
-            || self.long.len() >= UNSTEADY_ROUNDS
-    }
-
-    fn long_losses(&self) -> usize {
-        self.long.count_above(self.total_limit())
-    }
-
-    fn total_limit(&self) -> f64 {
-        1.0 + self.goal.threshold_percent.max(LEAST_TOTAL_PERCENT) / 100.0
-    }
-
-    pub fn is_total_slower(&self) -> bool {
-        (self.long.estimate()).is_some_and(|ratio| ratio.low > self.total_limit())
-    }
-
     fn median_verdict(&self) -> Verdict {
         let judge = |ratio| Verdict::of_ratio(ratio, self.goal.threshold_percent);
-        self.short.estimate().map_or(Verdict::Undecided, judge)
+        self.median().map_or(Verdict::Undecided, judge)
+    }
+
+    pub fn median(&self) -> Option<Estimate> {
+        self.ratios.estimate()
+    }
+
+    /// The place of the first total with this verdict, unless the median call says enough.
+    fn total(&self, verdict: Verdict) -> Option<usize> {
+        let place = (self.totals.iter()).position(|total| total.verdict == verdict);
+        place.filter(|_| self.median_verdict() != Verdict::Slower)
+    }
+
+    /// The place of the total that the verdict rests on, if it does on one.
+    fn deciding_total(&self) -> Option<usize> {
+        (self.total(Verdict::Slower)).or(self.total(Verdict::Undecided))
     }
 
     pub fn verdict(&self) -> Verdict {
-        if self.is_total_slower() {
-            Verdict::Slower
-        } else if self.is_total_in_doubt() {
-            Verdict::Undecided
-        } else {
-            self.median_verdict()
-        }
+        let of_total = self.deciding_total().map(|at| self.totals[at].verdict);
+        of_total.unwrap_or(self.median_verdict())
     }
 
-    /// The ratio that the verdict rests on.
-    pub fn ratio(&self) -> Option<Estimate> {
-        match self.is_total_slower() {
-            true => self.long.estimate(),
-            false => self.short.estimate(),
+    /// Gives a case that both sides ran its verdict, and what that rests on.
+    pub fn judge(&self, case: &mut Judged) {
+        (case.verdict, case.ratio) = (self.verdict(), self.median());
+        case.note = units::count(self.ratios.len(), "round");
+        if let Some((at, median)) = self.deciding_total().zip(self.median()) {
+            let total = &self.totals[at];
+            (case.ratio, case.base_ns) = (Some(total.ratio()), Some(total.base_ns()));
+            case.by_total_time = [MEDIANS, LONG].contains(&at);
+            case.by_startup = !case.by_total_time;
+            case.note = format!("{}; median call {}", NAMES[at], units::change(median.value));
         }
-    }
-
-    /// What the ratio does not tell.
-    pub fn note(&self) -> String {
-        let rounds = units::count(self.short.len(), "round");
-        match self.short.estimate() {
-            Some(median) if self.is_total_slower() => {
-                format!("total time; median call {}", units::change(median.value))
-            }
-            _ if self.is_total_in_doubt() => format!(
-                "{rounds}; slower in total time in {} of {} long ones",
-                self.long_losses(),
-                self.long.len()
-            ),
-            _ => rounds,
-        }
+        // The medians of the two rows may come from different moments; the pairs do not.
+        case.head_ns = case.judged_head_ns();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::timing::{AnySeries, Buffers, Contender, Failure, Series, Timer};
+use super::timing::{AnySeries, Buffers, Contender, Failure, Order, Series, Timer};
 use crate::engines::limit::{Job, PlainLoop};
 use crate::record::{HIGHEST_CREDIBLE_SHARE, Limit, median};
 
@@ -44,7 +44,7 @@ pub(super) fn shortlist(
     let mut random = fastrand::Rng::with_seed(0);
     for margin in MARGINS {
         let mut all = Vec::from_iter(loops.iter_mut().map(|(_, one)| one as &mut AnySeries));
-        timer.cycle(&mut all, &mut random);
+        timer.round(&mut all, Order::ONCE, &mut random);
         // Noise only ever adds time, so a loop is judged by its best trial.
         for (best, series) in &mut loops {
             *best = series.samples.drain(..).fold(*best, f64::min);

@@ -20,5 +20,5 @@ pub(crate) use rounds::Trial;
 pub(crate) use runner::Runner;
 pub(crate) use session::Session;
 pub(crate) use supervisor::{Ended, announce_exit};
-pub(crate) use timing::{Budget, Clock, Failure, Monotonic, Pace};
+pub(crate) use timing::{Budget, Clock, Failure, Limits, Monotonic, Need, Order, Pace};
 pub(crate) use tune::{Tuned, Tuner};

@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::timing::Series;
-use super::{Budget, Condition, Failure, Fixture, Session, TimedPlan};
+use super::{
+    Budget, Condition, Failure, Fixture, Limits, Monotonic, Need, Order, Session, TimedPlan,
+};
 use crate::cases::Case;
 use crate::engines::limit::PlainLoop;
 
@@ -74,16 +76,20 @@ impl Session {
         }
 
         let plans: usize = prepared.iter().map(|ready| ready.plans.len()).sum();
-        let wanted = budget.0.saturating_mul(plans as u32);
-        let left = deadline.saturating_sub(2 * start.elapsed());
-        let (start, mut random) = (Instant::now(), fastrand::Rng::with_seed(0));
-        for rounds in 1.. {
+        let limits = Limits {
+            time: budget.0.saturating_mul(plans as u32),
+            least_rounds: LEAST_ROUNDS,
+            deadline: deadline.saturating_sub(2 * start.elapsed()),
+        };
+        let mut random = fastrand::Rng::with_seed(0);
+        limits.run_rounds(&Monotonic, |done| {
+            progress(done);
             let mut order = Vec::from_iter(prepared.iter_mut().filter(|ready| ready.is_running()));
-            let is_over = order.is_empty();
+            let need = order.first().map_or(Need::Nothing, |_| Need::Time);
             random.shuffle(&mut order);
             for ready in order {
                 let visited = self.visit(ready, &mut threads, |fixture, plans| {
-                    fixture.take_turns(plans, 1, &mut random);
+                    fixture.take_turns(plans, Order::ONCE, &mut random);
                 });
                 if let Err(failure) = visited {
                     for plan in &mut ready.plans {
@@ -91,13 +97,8 @@ impl Session {
                     }
                 }
             }
-            let (elapsed, least) = (start.elapsed(), f64::from(LEAST_ROUNDS));
-            let done = (elapsed.div_duration_f64(wanted)).min(f64::from(rounds) / least);
-            progress(done.min(1.0));
-            if is_over || done >= 1.0 || elapsed + elapsed / rounds > left {
-                break;
-            }
-        }
+            need
+        });
 
         for mut ready in prepared {
             let rows = self.visit(&mut ready, &mut threads, |fixture, plans| {
@@ -170,35 +171,32 @@ fn prepare<'a>(
     trial: &'a Trial,
     budget: Budget,
 ) -> (Prepared<'a>, Vec<(usize, Failure)>) {
-    let (plans, limit) = (Vec::new(), Vec::new());
-    let (mut ready, mut declined) = (
-        Prepared {
-            trial,
-            plans,
-            limit,
-        },
-        Vec::new(),
-    );
+    let (mut plans, mut limit, mut declined) = (Vec::new(), Vec::new(), Vec::new());
     let is_long = trial.case.window.is_some() && trial.case.work() > MOST_FALLBACK_INPUTS;
     for &engine in &trial.engines {
         match fixture.plan(engine) {
             Ok(plan) if is_long && plan.contender.is_fallback => {
                 let note = "the engine has only its reference loop for this layout on this CPU";
-                declined.push((engine, Failure::skipped(note)));
+                declined.push((engine, Failure::declined(note)));
             }
             Ok(mut plan) => {
                 plan.failure = fixture.verify(&mut plan).err();
                 if plan.failure.is_none() {
                     fixture.calibrate(&mut plan, budget.turn());
                 }
-                ready.plans.push(plan);
+                plans.push(plan);
             }
             Err(failure) => declined.push((engine, failure)),
         }
     }
-    if trial.has_limit && ready.is_running() {
+    if trial.has_limit && plans.iter().any(|plan| plan.failure.is_none()) {
         fixture.pick_fastest_limit(budget.turn());
-        fixture.swap_limit(&mut ready.limit);
+        fixture.swap_limit(&mut limit);
     }
+    let ready = Prepared {
+        trial,
+        plans,
+        limit,
+    };
     (ready, declined)
 }

@@ -84,10 +84,7 @@ impl Runner {
                 "this command cannot run on all nodes at once",
             ));
         }
-        let (pool, part) = self
-            .parts(case, condition)
-            .map_err(Failure::skipped)?
-            .remove(0);
+        let (pool, part) = self.parts(case, condition)?.remove(0);
         pool.run(|| part.run(&Monotonic, work))
     }
 
@@ -109,7 +106,7 @@ impl Runner {
         condition: &Condition,
         work: impl Fn(&mut Fixture) -> Vec<Row> + Sync,
     ) -> Result<Vec<Row>, Failure> {
-        let parts = self.parts(case, condition).map_err(Failure::skipped)?;
+        let parts = self.parts(case, condition)?;
         let (pools, parts): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
         let (clock, work) = (Lockstep::new(parts.len()), &work);
         let works = pools.iter().zip(parts).map(|(pool, part)| {
@@ -142,25 +139,29 @@ impl Runner {
         &'a mut self,
         case: &'a Case,
         condition: &Condition,
-    ) -> Result<Vec<(Arc<Pool>, Part<'a>)>, String> {
+    ) -> Result<Vec<(Arc<Pool>, Part<'a>)>, Failure> {
         if let Some(reason) = case.skip_reason() {
-            return Err(reason.into());
+            return Err(Failure::declined(reason));
         }
         let topology = Topology::get();
         let (mut pools, mut bindings) = (Vec::new(), Vec::new());
         for part in condition.placement.parts(topology) {
-            let pool = self.pools.on(part.cpus(condition.threads, topology)?)?;
+            let pool = part
+                .cpus(condition.threads, topology)
+                .and_then(|cpus| self.pools.on(cpus));
+            let pool = pool.map_err(Failure::skipped)?;
             if let Some(refusal) = pool.refusal.clone().filter(|_| part.cpu.is_some()) {
-                return Err(refusal);
+                return Err(Failure::skipped(refusal));
             }
             self.is_unpinned |= pool.refusal.is_some();
             pools.push(pool);
-            bindings.push(part.bindings(topology)?);
+            bindings.push(part.bindings(topology).map_err(Failure::skipped)?);
         }
         self.change_pools(&pools);
         let (workspaces, pages) = (&mut self.workspaces, condition.pages);
         workspaces.resize_with(pools.len(), Workspace::default);
-        Workspace::provide(workspaces, &bindings, case, pages, self.has_random_offsets)?;
+        Workspace::provide(workspaces, &bindings, case, pages, self.has_random_offsets)
+            .map_err(Failure::skipped)?;
 
         let pinned = |pool: &Arc<Pool>| pool.refusal.is_none().then(|| pool.cpus.clone());
         let mut parts = Vec::new();

@@ -90,10 +90,9 @@ impl Session {
         for (index, row) in folder.run().rows.iter().enumerate() {
             recorded.insert(row.key.without_isa(), index);
             if row.status == Status::Crashed {
-                let (status, note) = (row.status, row.note.clone());
                 runner
                     .crashes
-                    .insert(row.key.without_isa(), Failure { status, note });
+                    .insert(row.key.without_isa(), Failure::new(row.status, &row.note));
             }
         }
         let mut session = Self {
@@ -225,7 +224,7 @@ impl Session {
         self.recorded.contains_key(&key)
     }
 
-    pub(super) fn budget(&self) -> Budget {
+    pub fn budget(&self) -> Budget {
         Budget(Duration::from_secs_f64(self.run().settings.time_seconds))
     }
 

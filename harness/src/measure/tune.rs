@@ -86,7 +86,7 @@ impl Tuner {
             timed.ok_or_else(|| Box::new(rows[index].clone()))
         };
         let ((estimated, before), (measured, after)) = (timed(0)?, timed(1)?);
-        let gains = measured.recipe() != estimated.recipe() && after.value < before.value;
+        let gains = measured.recipe() != estimated.recipe() && before.over(after).is_slower(0.0);
         let (plan, ns) = if gains {
             (measured, after)
         } else {

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{Binomial, DiscreteCDF};
 
+use super::Verdict;
+
 /// The confidence of every interval in a row.
 pub const CONFIDENCE: f64 = 0.95;
 
@@ -31,6 +33,11 @@ impl Estimate {
             low: function(self.low),
             high: function(self.high),
         }
+    }
+
+    /// Whether this ratio of times is [`Verdict::Slower`] at the threshold.
+    pub fn is_slower(self, threshold_percent: f64) -> bool {
+        Verdict::of_ratio(self, threshold_percent) == Verdict::Slower
     }
 
     /// The quotient. The relative errors of the two are independent, so they add in quadrature.

@@ -23,7 +23,7 @@ pub struct Commit {
     pub subject: String,
     /// Why it was passed over.
     pub error: Option<String>,
-    /// Each against the first commit, which itself has none.
+    /// Each against the first commit that runs it. The range's first has none.
     pub cases: Vec<Judged>,
 }
 

@@ -32,7 +32,7 @@ pub use replay::{
     SkippedLine,
 };
 pub use row::{Evidence, HIGHEST_CREDIBLE_SHARE, Limit, Row, Status, Timing};
-pub use verdict::{Conclusion, Judged, Standing, Verdict, Verdicts};
+pub use verdict::{Conclusion, Judged, Standing, Verdict, Verdicts, allowed_startup_ns};
 pub use why::Variant;
 
 use std::collections::BTreeMap;

@@ -19,6 +19,9 @@ pub struct Row {
     /// Why the row is not `ok`, or a remark on one that is.
     #[serde(default)]
     pub note: String,
+    /// It is skipped since the harness could not set it up or time it, and not as it was declined.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_not_set_up: bool,
     /// Source plus destination, padding included and gaps not; for zero-pad, the padding alone.
     pub bytes: u64,
     /// Only `ok` rows have one.
@@ -59,6 +62,7 @@ impl Row {
             key,
             status,
             note: note.into(),
+            is_not_set_up: false,
             bytes,
             timing: None,
             limit: None,

@@ -1,13 +1,14 @@
 //! What `gate`, `compare` and `history` concluded about a head against its base.
 //!
-//! [`Verdicts::standing`] and [`Verdicts::conclusion`] are the one rule for passing. The exit status,
-//! the summary, JUnit and the page only put them into words.
+//! [`Verdict::of_ratio`] is the one rule for faster and slower, [`Judged::of_rows`] the one table of
+//! verdicts, and [`Verdicts::standing`] the one rule for passing. The exit status, the summary, JUnit
+//! and the page only put them into words.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Estimate, Key};
+use super::{Estimate, Key, Row, Status};
 
 /// The verdicts on all cases, and the rules they were reached by.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,7 +43,7 @@ pub enum Standing {
     Accepted,
     /// There is no evidence either way.
     Unproven,
-    /// The same, and `--strict` refuses that.
+    /// The same, and that is refused: by `--strict`, or as the case looks slower or was not set up.
     Refused,
     /// The gate ended before it was done with the case.
     Unfinished,
@@ -55,7 +56,7 @@ pub enum Conclusion {
     Passed,
     /// No case failed, but some are unproven.
     PassedInPart,
-    /// The same, under strict rules.
+    /// The same, and some are refused.
     Undecided,
     NothingCompared,
     Unfinished,
@@ -79,7 +80,10 @@ impl Verdicts {
             Verdict::NotReached => Standing::Unfinished,
             Verdict::Undecided if self.unfinished => Standing::Unfinished,
             Verdict::Undecided | Verdict::Skipped | Verdict::Missing | Verdict::Added => {
-                match self.strict && !is_accepted {
+                let limit = 1.0 + self.threshold_percent / 100.0;
+                let looks_slower = case.ratio.is_some_and(|ratio| ratio.value > limit);
+                let is_refused = self.strict || looks_slower || case.verdict == Verdict::Skipped;
+                match is_refused && !is_accepted {
                     true => Standing::Refused,
                     false => Standing::Unproven,
                 }
@@ -129,6 +133,9 @@ pub struct Judged {
     /// The ratio and the times are those of many calls in a row, and not of the median call.
     #[serde(default)]
     pub by_total_time: bool,
+    /// They are those of planning or of a plan's first call. The note says which.
+    #[serde(default)]
+    pub by_startup: bool,
     /// Each side that has the case declines it.
     #[serde(default)]
     pub unsupported: bool,
@@ -149,10 +156,52 @@ impl Judged {
             base_ns: None,
             head_ns: None,
             by_total_time: false,
+            by_startup: false,
             unsupported: false,
             allowed: false,
             note: note.into(),
         }
+    }
+
+    /// The verdict on the rows of one measurement, of which there is at least one. Where both have
+    /// a time and head has no fault, `by_times` gives it.
+    pub fn of_rows(
+        base: Option<&Row>,
+        head: Option<&Row>,
+        by_times: impl FnOnce(&mut Self, &Row, &Row),
+    ) -> Self {
+        let rows = || head.into_iter().chain(base);
+        let declines = |row: &Row| row.status == Status::Skipped && !row.is_not_set_up;
+        let first = rows().next().expect("a side has a row");
+        let mut case = Self {
+            base_ns: base.and_then(Row::ns).map(|ns| ns.value),
+            head_ns: head.and_then(Row::ns).map(|ns| ns.value),
+            unsupported: rows().all(declines),
+            ..Self::new(first.key.clone(), Verdict::Unchanged, "")
+        };
+        let note = first.note.clone();
+        (case.verdict, case.note) = match (base, head) {
+            (_, None) => (Verdict::Missing, String::new()),
+            _ if first.status == Status::Wrong => (Verdict::Wrong, note),
+            _ if first.status == Status::Crashed => (Verdict::Crashed, note),
+            _ if first.is_not_set_up => (Verdict::Skipped, note),
+            (None, _) => (Verdict::Added, String::new()),
+            _ if case.unsupported => (Verdict::Skipped, format!("on both sides: {note}")),
+            (Some(base), _) if base.is_not_set_up => (Verdict::Skipped, base.note.clone()),
+            _ if declines(first) => (Verdict::Declined, note),
+            (Some(base), _) if base.status != Status::Ok => (
+                Verdict::BaseFailed,
+                format!("{}: {}", base.status, base.note),
+            ),
+            (Some(base), Some(head)) => match head.probes.lost_since(&base.probes) {
+                Some(lost) => (Verdict::Wrong, lost),
+                None => {
+                    by_times(&mut case, base, head);
+                    return case;
+                }
+            },
+        };
+        case
     }
 
     /// Head's time as it was judged: with the machine as fast as it was for base's time.
@@ -162,13 +211,18 @@ impl Judged {
     }
 }
 
+/// What planning, or a plan's first call, may take in head: twice as long as in base, or 1 ms longer.
+pub fn allowed_startup_ns(base_ns: f64) -> f64 {
+    (2.0 * base_ns).max(base_ns + 1e6)
+}
+
 /// Ordered from the most alarming to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     /// Head crashed.
     Crashed,
-    /// Head's output is wrong.
+    /// Head's output is wrong, or it fails a probe that base passes.
     Wrong,
     /// Head declines the case.
     Declined,
@@ -189,7 +243,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// Judges the interval of head's time over base's.
+    /// Judges the interval of a time over the time that it is compared with.
     pub fn of_ratio(ratio: Estimate, threshold_percent: f64) -> Self {
         let threshold = threshold_percent / 100.0;
         if ratio.low > 1.0 + threshold {
@@ -255,10 +309,15 @@ mod tests {
             (Verdict::Undecided, unproven),
             (Verdict::Missing, unproven),
             (Verdict::Added, unproven),
-            (Verdict::Skipped, unproven),
+            (
+                Verdict::Skipped,
+                [Undecided, Undecided, PassedInPart, PassedInPart, Unfinished],
+            ),
         ] {
             let concluded = rules.map(|rule| conclusion(verdict, rule));
             assert_eq!(concluded, expected, "{verdict}");
         }
+        let looks_slower = |rules: &mut Verdicts| rules.cases[1].ratio = Some(Estimate::exact(1.1));
+        assert_eq!(conclusion(Verdict::Undecided, looks_slower), Undecided);
     }
 }

@@ -185,6 +185,81 @@ fn a_stall_in_every_fortieth_call_is_a_slowdown() {
     }
 }
 
+/// Gates one case at the default threshold.
+fn gate_one(head: &str) -> Finished {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&[cc_gated("a.so", ""), cc_gated("b.so", head)].join(";"));
+    sandbox.run("gate --case 'copy u8 4x8 ab' --base a.so --head b.so")
+}
+
+#[test]
+fn a_slowdown_in_some_plans_or_at_some_times_counts_by_its_size() {
+    for when in ["p->serial % 10 < 3", "spell() % 10 % 3 == 1"] {
+        gate_one(&format!("'-DMICROSECONDS={when} ? 250 : 50'"))
+            .exits(1)
+            .prints("1 slower");
+    }
+}
+
+#[test]
+fn slow_planning_and_a_slow_first_call_are_slowdowns() {
+    for (head, cause) in [
+        ("'-DON_PLAN=usleep(20000)'", "for planning"),
+        (
+            "'-DON_RUN=if (p->calls == 1) usleep(5000)'",
+            "for the first call",
+        ),
+    ] {
+        let (_, finished) = gate("", head, "--filter 3x8");
+        finished.exits(1).prints(cause);
+    }
+    // Many times as long, but by less than a millisecond.
+    let brief = "'-DON_PLAN=for (double end = microseconds() + 100; microseconds() < end;) {}'";
+    gate("", brief, "--filter 3x8").1.exits(0);
+}
+
+#[test]
+fn an_output_that_is_wrong_in_one_call_of_twenty_is_wrong() {
+    // The byte is left as it was, so a right output of the call before would hide it.
+    let race = "'-DON_RUN=if (p->calls % 20 == 13) *(char *)dst = before'";
+    let (sandbox, finished) = gate("", race, "");
+    finished.exits(1);
+    assert_eq!(verdicts(&sandbox), ["wrong"; 3]);
+}
+
+#[test]
+fn a_probe_fails_a_head_whose_base_passed_it() {
+    let sandbox = Sandbox::new();
+    let aligned_only = "'-DON_RUN=if ((uintptr_t)dst % 16) *(char *)dst ^= 1'";
+    sandbox.shell(&[cc_gated("a.so", ""), cc_gated("b.so", aligned_only)].join(";"));
+    let case = "--case 'copy f32 4x8 ab' --threads 1";
+    for (base, head, exit) in [("a", "b", 1), ("b", "b", 0), ("b", "a", 0)] {
+        let sides = format!("--base {base}.so --head {head}.so");
+        sandbox
+            .run(&format!("gate {case} {sides} --threshold 50"))
+            .exits(exit);
+    }
+    for side in ["a", "b"] {
+        sandbox.shell(&format!("cp {side}.so mine.so"));
+        let run = format!("run {case} --engine ./mine.so --time 0.01 --out {side}");
+        sandbox.run(&run).exits(0);
+    }
+    let compare = |sides| sandbox.run(&format!("compare {sides} --noise 10000"));
+    compare("a b").exits(1).prints("1 wrong");
+    compare("b a").exits(0);
+}
+
+#[test]
+fn an_absolute_link_into_the_checkout_leads_to_each_sides_own_file() {
+    let sandbox = project();
+    sandbox.shell(&format!(
+        "cd project; git mv mine.h real.h; echo '#define BITS 1' >real.h
+         ln -s \"$PWD/real.h\" mine.h; git add .; {COMMIT}; echo '#define BITS 0' >real.h"
+    ));
+    Finished::of(&mut gate_project(&sandbox, "make", "")).exits(2);
+    assert_eq!(verdicts(&sandbox), ["base-failed"; 3]);
+}
+
 #[test]
 fn a_library_that_ends_the_process_while_loading_fails_and_is_named() {
     let (_, finished) = gate("", "'-DON_LOAD=exit(0)'", "");
@@ -292,6 +367,40 @@ fn rows_that_one_run_lacks_are_no_evidence() {
         .run("compare all one")
         .exits(0)
         .prints("only 1 of 6 cases");
+}
+
+#[test]
+fn a_stored_head_that_declines_is_unfinished_or_looks_slower_does_not_pass() {
+    type Edit = fn(&mut Value);
+    fn skip(run: &mut Value) {
+        (run["rows"][0]["status"], run["rows"][0]["timing"]) = ("skipped".into(), Value::Null);
+    }
+    fn blur(run: &mut Value, ns: f64) {
+        run["rows"][0]["timing"]["ns"] = json!({"value": ns, "low": 90.0, "high": 200.0});
+    }
+    let edits: [(Edit, [i32; 2], &str); 5] = [
+        (skip, [1, 1], "1 declined"),
+        (
+            |run| {
+                skip(run);
+                run["rows"][0]["is_not_set_up"] = true.into();
+            },
+            [3, 3],
+            "1 skipped",
+        ),
+        (|run| run["complete"] = false.into(), [2, 2], "unfinished"),
+        (|run| blur(run, 150.0), [3, 3], "1 undecided"),
+        (|run| blur(run, 110.0), [0, 3], "1 undecided"),
+    ];
+    let sandbox = Sandbox::new();
+    store(&sandbox, "base", [100.0, 50.0], |_| ());
+    for (edit, exits, said) in edits {
+        store(&sandbox, "head", [100.0, 50.0], edit);
+        for (flag, exit) in ["", "--strict"].into_iter().zip(exits) {
+            let finished = sandbox.run(&format!("compare base head {flag}"));
+            finished.exits(exit).prints(said);
+        }
+    }
 }
 
 #[test]

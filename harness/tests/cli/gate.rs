@@ -68,17 +68,20 @@ fn a_slowdown_fails_and_is_named_unless_it_is_accepted() {
 }
 
 #[test]
-fn an_undecided_case_fails_only_when_strict() {
-    // Each plan is quick or slow in turn.
-    let sandbox = with_libraries(QUICK, "'-DMICROSECONDS=p->serial % 2 ? 500 : 5'");
-    assert_eq!(
-        gate(&sandbox, &format!("{PAIR} --time 0.05"), 0)[0],
-        "undecided"
-    );
-    assert_eq!(
-        gate(&sandbox, &format!("{PAIR} --time 0.05 --strict"), 3)[0],
-        "undecided"
-    );
+fn a_head_that_loses_a_third_of_its_plans_by_far_does_not_pass_however_short_the_time() {
+    let sandbox = with_libraries(QUICK, "'-DMICROSECONDS=p->serial % 3 == 1 ? 1000 : 5'");
+    let finished = sandbox.run(&arguments(&format!("{PAIR} --time 0.01")));
+    assert!(matches!(finished.code, Some(1 | 3)), "{finished:?}");
+}
+
+#[test]
+fn a_case_that_cannot_be_set_up_is_no_pass_but_an_empty_one_is() {
+    let sandbox = with_libraries(QUICK, QUICK);
+    let with = |case| sandbox.run(&arguments(&format!("{PAIR} --case '{case}'")));
+    with("copy u8 1024x1099511627776 ab")
+        .exits(3)
+        .prints("Not measured: copy");
+    with("copy f32 0x3 ab").exits(0);
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn project(last: usize, flags: &str) -> Sandbox {
 }
 
 fn history(sandbox: &Sandbox, range: &str) -> Finished {
-    sandbox.shell("rm -rf run");
+    sandbox.shell("rm -f run/*.*");
     let mut command = sandbox.command(&format!(
         "history {range} --case 'copy u8 4x8 ab' --threshold 50 --build 'sh build.sh' \
          --lib libmine.so --build-dir ../cache --out ../run"
@@ -83,6 +83,27 @@ fn small_changes_add_up_to_a_creep_and_a_flat_range_passes() {
     history(&sandbox, "HEAD~8.. --max-builds 1")
         .exits(1)
         .prints("ended early");
+}
+
+#[test]
+fn a_case_is_judged_from_the_first_commit_that_runs_it() {
+    for flaw in ["-DDECLINES=1", "-DON_RUN=((char*)dst)[0]^=1"] {
+        let flags =
+            format!("-DMICROSECONDS=$((i < 4 ? 50 : 200)) $([ $i -gt 1 ] || echo '{flaw}')");
+        let sandbox = project(5, &flags);
+        history(&sandbox, "HEAD~5..")
+            .exits(1)
+            .prints(&format!("Slower at {}", hash(&sandbox, "HEAD~1")));
+    }
+}
+
+#[test]
+fn a_lost_probe_fails_and_a_folder_named_comparison_is_left_alone() {
+    let flaw = "-DON_RUN=((char*)dst)[0]^=(uintptr_t)dst%16>0";
+    let sandbox = project(1, &format!("$([ $i = 0 ] || echo '{flaw}')"));
+    sandbox.write("run/comparison/notes.txt", "mine");
+    history(&sandbox, "HEAD~..").exits(1).prints("1 wrong");
+    assert_eq!(sandbox.read("run/comparison/notes.txt"), "mine");
 }
 
 #[test]

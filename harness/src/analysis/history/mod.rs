@@ -4,7 +4,7 @@
 mod tests;
 
 use crate::analysis::stats::distinct;
-use crate::record::{Commit, Estimate, History, Key};
+use crate::record::{Commit, Estimate, History, Judged, Key, Verdict};
 
 /// A range is first sampled in this many stretches.
 const STRETCHES: usize = 8;
@@ -15,10 +15,13 @@ const DOMINANT: f64 = 2.0 / 3.0;
 /// A creep is placed in the shortest stretch that holds this share of it.
 const MOST: f64 = 0.9;
 
+/// Planning and first calls are judged coarsely, so they count as known only to within this factor.
+const STARTUP_NOISE: f64 = 1.5;
+
 /// One case over the commits.
 pub struct Trend<'a> {
     pub key: Key,
-    /// The commits at which it was timed, with their time over the first one's.
+    /// The commits at which it was timed, with their time over that of the first to run it.
     pub points: Vec<(&'a Commit, Estimate)>,
     /// Changes at one commit, or at one of a few that could not be told apart.
     pub steps: Vec<Change<'a>>,
@@ -51,13 +54,14 @@ impl Change<'_> {
 
     /// Whether it is beyond `limit`, a logarithm, and clear of the noise.
     fn exceeds(&self, limit: f64) -> bool {
-        self.size().abs() > limit && (self.ratio.low > 1.0 || self.ratio.high < 1.0)
+        self.size().abs() > limit && self.wholly_exceeds(0.0)
     }
 
     /// Whether its whole interval is beyond `limit`, as the gate demands. Two commits are timed
     /// in different processes, which alone can set them a few percent apart.
     fn wholly_exceeds(&self, limit: f64) -> bool {
-        self.ratio.low.ln() > limit || self.ratio.high.ln() < -limit
+        let both_ways = [self.ratio, Estimate::exact(1.0).over(self.ratio)];
+        (both_ways.iter()).any(|ratio| ratio.is_slower(100.0 * limit.exp_m1()))
     }
 }
 
@@ -79,9 +83,27 @@ pub fn next_position(history: &History) -> Option<usize> {
         let mut doubts = Vec::from_iter(trends(history).into_iter().flat_map(|trend| trend.doubts));
         doubts.sort_by(|a, b| b.size().abs().total_cmp(&a.size().abs()));
         let untried = |gap: &Change| widest_untried(history, gap.from.position, gap.to.position);
-        doubts.iter().find_map(untried)
+        let mut starts = late_starts(history).into_iter();
+        let start = starts.find_map(|(before, first, _)| widest_untried(history, before, first));
+        start.or_else(|| doubts.iter().find_map(untried))
     })?;
     Some(from.midpoint(to))
+}
+
+/// For each case that the range's first commit declines or gets wrong: the position of the first
+/// commit known to run it, after that of the last before it known not to.
+pub fn late_starts(history: &History) -> Vec<(usize, usize, Key)> {
+    let (mut starts, mut before) = (Vec::<(usize, usize, Key)>::new(), 0);
+    for commit in history.commits.iter().filter(|it| it.error.is_none()) {
+        for case in &commit.cases {
+            let key = case.key.without_isa();
+            if case.verdict == Verdict::BaseFailed && starts.iter().all(|start| start.2 != key) {
+                starts.push((before, commit.position, key));
+            }
+        }
+        before = commit.position;
+    }
+    starts
 }
 
 /// Within these positions, the two neighbouring tried commits with the most untried ones between.
@@ -94,10 +116,18 @@ fn widest_untried(history: &History, first: usize, last: usize) -> Option<(usize
 
 impl<'a> Trend<'a> {
     fn new(history: &'a History, key: Key) -> Self {
+        let start = late_starts(history).into_iter().find(|it| it.2 == key);
+        let first = start.map_or(0, |start| start.1);
+        let ratio = |case: &Judged| {
+            let noise = if case.by_startup { STARTUP_NOISE } else { 1.0 };
+            let Estimate { value, low, high } = case.ratio?;
+            let (low, high) = (low / noise, high * noise);
+            Some(Estimate { value, low, high })
+        };
         let point = |commit: &'a Commit| {
             let case = (commit.cases.iter()).find(|case| case.key.without_isa() == key);
-            let first = (commit.position == 0).then_some(Estimate::exact(1.0));
-            Some((commit, first.or_else(|| case?.ratio)?))
+            let first = (commit.position == first).then_some(Estimate::exact(1.0));
+            Some((commit, first.or_else(|| ratio(case?))?))
         };
         let points = Vec::from_iter(history.commits.iter().filter_map(point));
         let gaps = Vec::from_iter(points.windows(2).map(|pair| Change {

@@ -63,6 +63,21 @@ fn a_step_anywhere_and_either_way_is_found_in_twelve_builds() {
 }
 
 #[test]
+fn the_first_commit_that_runs_a_case_is_found_by_bisection() {
+    let mut history = search(0, |_| None);
+    history.commits.truncate(1);
+    while let Some(position) = next_position(&history) {
+        let verdict = [Verdict::Skipped, Verdict::BaseFailed][usize::from(position >= 21)];
+        history.insert(Commit {
+            cases: vec![Judged::new(Key::default(), verdict, "")],
+            ..commit(position, None)
+        });
+    }
+    assert_eq!(late_starts(&history), [(20, 21, Key::default())]);
+    assert!(history.commits.len() <= 12);
+}
+
+#[test]
 fn a_flat_range_is_only_sampled() {
     for seed in 0..50 {
         let history = search(seed, |_| Some(1.0));

@@ -209,7 +209,7 @@ impl<'a> Model<'a> {
             let (fresh, warm) = (ms(Cache::Fresh)?, ms(Cache::Warm)?);
             let at_most = (fresh.value - warm.value) * item.calls as f64;
             let above_fastest = item.logged_ms? - item.entry.logged?.min_ms * item.calls as f64;
-            (warm.high < fresh.low)
+            (fresh.over(warm).is_slower(0.0))
                 .then(|| item.entry.steady.slow_ms.min(at_most).min(above_fastest))
         })?;
         let how = format!(
@@ -244,9 +244,9 @@ impl<'a> Model<'a> {
     /// the same fraction of its logged time if that is less.
     fn gain(&self, item: &Item, after: Estimate) -> Option<f64> {
         let before = self.ms(item)?;
-        // Unless the intervals are apart, noise alone would add up to a saving.
+        // Without a clear difference, noise alone would add up to a saving.
         let is_comparable = self.has_own_kernels() && !self.times.lacks_logged_kernel(item);
-        (is_comparable && after.high < before.low).then(|| {
+        (is_comparable && before.over(after).is_slower(0.0)).then(|| {
             let here = before.value * item.calls as f64;
             (1.0 - after.value / before.value)
                 * item.logged_ms.map_or(here, |logged| logged.min(here))

@@ -13,8 +13,8 @@ use crate::record::{Estimate, Pages, Row, Run};
 
 /// A smaller gain can come from where the buffers happen to lie.
 pub const LEAST_GAIN: f64 = 1.1;
-/// The whole interval of a gain must lie above this.
-const NOISE: f64 = 1.05;
+/// The whole interval of a gain must lie above this many percent.
+const NOISE_PERCENT: f64 = 5.0;
 /// An interval that reaches this far does not rule a cause out.
 const LARGE_GAIN: f64 = 1.3;
 /// The range of fewer rounds than this says nothing about the noise.
@@ -102,7 +102,7 @@ impl Suspect<'_> {
 }
 
 pub fn is_clear(gain: Option<Estimate>) -> bool {
-    gain.is_some_and(|gain| gain.value >= LEAST_GAIN && gain.low > NOISE)
+    gain.is_some_and(|gain| gain.value >= LEAST_GAIN && gain.is_slower(NOISE_PERCENT))
 }
 
 impl<'a> Diagnosis<'a> {

@@ -5,6 +5,7 @@
 //! Every decision here follows from the clock alone.
 
 mod clock;
+mod rounds;
 #[cfg(test)]
 mod tests;
 
@@ -12,12 +13,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub(crate) use clock::{Clock, Lockstep, Monotonic};
+pub(crate) use rounds::{Limits, Need, Order};
 
 use crate::machine::system::{self, Usage};
 use crate::record::{Cache, Key, Row, Status, Timing, median_estimate};
 
 /// The fewest samples that give a median a 95% interval.
-const LEAST_CYCLES: usize = 6;
+const LEAST_ROUNDS: u32 = 6;
 
 /// A median's interval that is wider, as a share of the median, is worth more samples.
 pub(super) const WIDEST_INTERVAL: f64 = 0.25;
@@ -30,25 +32,40 @@ const LONG_CALL: Duration = Duration::from_millis(50);
 pub(crate) struct Failure {
     pub status: Status,
     pub note: String,
+    is_not_set_up: bool,
 }
 
 impl Failure {
+    pub fn new(status: Status, note: impl ToString) -> Self {
+        Self {
+            status,
+            note: note.to_string(),
+            is_not_set_up: false,
+        }
+    }
+
+    /// The harness could not set the case up, or time it.
     pub fn skipped(note: impl ToString) -> Self {
         Self {
-            status: Status::Skipped,
-            note: note.to_string(),
+            is_not_set_up: true,
+            ..Self::declined(note)
         }
+    }
+
+    /// The engine does not take the case, or the case has nothing to do.
+    pub fn declined(note: impl ToString) -> Self {
+        Self::new(Status::Skipped, note)
     }
 
     pub fn wrong(note: impl ToString) -> Self {
-        Self {
-            status: Status::Wrong,
-            note: note.to_string(),
-        }
+        Self::new(Status::Wrong, note)
     }
 
     pub fn row(&self, key: Key, bytes: u64) -> Row {
-        Row::untimed(key, bytes, self.status, &self.note)
+        Row {
+            is_not_set_up: self.is_not_set_up,
+            ..Row::untimed(key, bytes, self.status, &self.note)
+        }
     }
 }
 
@@ -190,10 +207,11 @@ impl<'a, B: Buffers> Timer<'a, B> {
         }
     }
 
-    /// Gives the series one turn and keeps the sample.
-    pub fn sample(&mut self, series: &mut AnySeries) {
+    /// Gives the series one turn and keeps the sample. If it `is_warm`, the turn has no warm-ups.
+    pub fn sample(&mut self, series: &mut AnySeries, is_warm: bool) {
         let (mut before, mut total) = (None, series.usage);
-        let pace = series.pace;
+        let mut pace = series.pace;
+        pace.warm_ups *= u32::from(!is_warm);
         let turn = self.turn(series, pace, &mut |starts| match starts {
             true => before = system::usage(),
             false => {
@@ -218,46 +236,42 @@ impl<'a, B: Buffers> Timer<'a, B> {
         self.turn(series, pace, probe);
     }
 
-    /// One turn for every series that has not failed, in random order.
-    pub fn cycle(&mut self, contenders: &mut [&mut AnySeries], random: &mut fastrand::Rng) {
-        let mut order = Vec::from_iter(0..contenders.len());
-        random.shuffle(&mut order);
-        for index in order {
-            if contenders[index].failure.is_none() {
-                self.sample(contenders[index]);
+    /// One round of the series that have not failed.
+    pub fn round(&mut self, all: &mut [&mut AnySeries], order: Order, random: &mut fastrand::Rng) {
+        let mut indices = Vec::from_iter(0..all.len());
+        for turn in 0..order.turns {
+            match order.is_mirrored && turn > 0 {
+                true => indices.reverse(),
+                false => random.shuffle(&mut indices),
+            }
+            for &index in &indices {
+                for sample in 0..order.samples_per_turn {
+                    if all[index].failure.is_none() {
+                        self.sample(all[index], sample > 0);
+                    }
+                }
             }
         }
     }
 
-    /// Cycles until the contenders have used up their budgets between them, or twice that while a
-    /// median is in doubt, or until `stop` is set.
-    pub fn sample_for(
-        &mut self,
-        contenders: &mut [&mut AnySeries],
-        budget: Budget,
-        stop: &AtomicBool,
-    ) {
+    /// Runs rounds until the contenders have used up their budgets between them, or twice that while
+    /// a median is in doubt, or until `stop` is set.
+    pub fn sample_for(&mut self, all: &mut [&mut AnySeries], budget: Budget, stop: &AtomicBool) {
         let mut random = fastrand::Rng::with_seed(0);
-        let start = self.clock.now();
-        for cycles in 1.. {
-            self.cycle(contenders, &mut random);
-            let running = contenders
-                .iter()
-                .filter(|series| series.failure.is_none())
-                .count();
-            let allowed = budget.0.saturating_mul(running as u32);
-            let elapsed = self.clock.now() - start;
-            let is_sharp = |series: &&mut AnySeries| {
-                let median = median_estimate(&series.samples).filter(|_| series.failure.is_none());
-                median.is_none_or(|ns| ns.high - ns.low <= WIDEST_INTERVAL * ns.value)
+        let limits = Limits {
+            least_rounds: LEAST_ROUNDS,
+            ..Limits::of(budget.0.saturating_mul(all.len() as u32))
+        };
+        limits.run_rounds(self.clock, |_| {
+            self.round(all, Order::ONCE, &mut random);
+            let running = all.iter().filter(|series| series.failure.is_none());
+            let need = |series: &&mut AnySeries| match median_estimate(&series.samples) {
+                Some(ns) if ns.high - ns.low > WIDEST_INTERVAL * ns.value => Need::Doubt,
+                _ => Need::Time,
             };
-            let is_spent = cycles >= LEAST_CYCLES
-                && elapsed >= allowed
-                && (elapsed >= 2 * allowed || contenders.iter().all(is_sharp));
-            if is_spent || stop.load(Ordering::Relaxed) {
-                return;
-            }
-        }
+            let need = running.map(need).max();
+            (need.filter(|_| !stop.load(Ordering::Relaxed))).unwrap_or(Need::Nothing)
+        });
     }
 
     fn turn(&mut self, series: &mut AnySeries, pace: Pace, probe: &mut dyn FnMut(bool)) -> Turn {

@@ -180,7 +180,7 @@ fn slow_calls_skip_the_warm_up_and_still_get_an_interval() {
         (contenders[0].pace.warm_ups, contenders[0].pace.calls),
         (0, 1)
     );
-    assert_eq!(contenders[0].samples.len(), LEAST_CYCLES);
+    assert_eq!(contenders[0].samples.len(), LEAST_ROUNDS as usize);
 }
 
 #[test]

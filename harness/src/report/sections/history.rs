@@ -64,13 +64,12 @@ fn section(data: &Data, history: &History) -> Section {
             "No step and no creep beyond {threshold}%, in {tried} tried."
         ));
     }
-    let mut passed_over = Vec::from_iter(
+    let passed_over = Vec::from_iter(
         history
             .commits
             .iter()
             .filter_map(|commit| Some((commit, fault(data, commit)?))),
     );
-    passed_over.dedup_by_key(|(commit, _)| commit.position);
     if !passed_over.is_empty() {
         let hashes = passed_over.iter().map(|(commit, _)| commit.hash.clone());
         section
@@ -78,7 +77,7 @@ fn section(data: &Data, history: &History) -> Section {
             .push(format!("Passed over: {}.", text::listed(hashes, 8)));
     }
     section.remarks.push(format!(
-        "Tried {tried}, each in turns with the first. A step is a change beyond {threshold}% at one \
+        "Tried {tried}, each in turns with the first that runs the case. A step is a change beyond {threshold}% at one \
          commit; a creep is what smaller ones add up to. A change that was undone before the next \
          sampled commit is not seen."
     ));

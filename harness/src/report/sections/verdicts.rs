@@ -55,6 +55,7 @@ fn section(data: &Data, verdicts: &Verdicts) -> Section {
             Verdict::Crashed => "Head crashed on",
             Verdict::Wrong => "Head's output is wrong on",
             Verdict::Declined => "Head declines",
+            Verdict::Skipped if alike.iter().any(|case| !case.unsupported) => "Not measured:",
             Verdict::Slower => "Slower:",
             Verdict::NotReached => "Not reached:",
             Verdict::Undecided => "Undecided:",
@@ -115,7 +116,7 @@ fn conclusion(verdicts: &Verdicts, cases: &[&Judged]) -> String {
                 units::count(applicable, "case")
             )
         }
-        Conclusion::Undecided => "Not passed, as cases without evidence fail",
+        Conclusion::Undecided => "Not passed, for want of evidence",
         Conclusion::NothingCompared => "Not passed, as no case could be compared",
         Conclusion::Unfinished => "Not passed, as the run is unfinished",
         Conclusion::Failed => "Failed",
@@ -134,6 +135,11 @@ fn conclusion(verdicts: &Verdicts, cases: &[&Judged]) -> String {
 /// The change in time, or else why there is none.
 fn evidence(case: &Judged) -> String {
     match case.ratio {
+        Some(_) if case.by_startup => {
+            let [base, head] =
+                [case.base_ns, case.head_ns].map(|ns| units::time(ns.unwrap_or(0.0)));
+            format!("{head} against {base} for {}", case.note)
+        }
         Some(ratio) if case.verdict == Verdict::Undecided && !case.note.is_empty() => {
             format!("{}; {}", units::change(ratio.value), case.note)
         }

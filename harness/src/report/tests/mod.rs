@@ -256,10 +256,11 @@ fn junit_fails_the_cases_that_fail_the_gate() {
             .filter(|node| node.has_tag_name(tag))
             .count()
     };
+    use crate::record::Standing::{Failed, Refused};
     let failing = verdicts
         .cases
         .iter()
-        .filter(|case| verdicts.standing(case) == crate::record::Standing::Failed)
+        .filter(|case| matches!(verdicts.standing(case), Failed | Refused))
         .count();
     assert!(failing > 1 && failing < verdicts.cases.len());
     assert_eq!(
