@@ -68,10 +68,10 @@ pub fn wrapped(text: &str, most: usize) -> Vec<String> {
     lines
 }
 
-/// `a, b and c`; past `most` items, `a, b and 5 more`.
+/// `a, b and c`; past `most` items, `a, b and 5 more`. One more is named, which takes no longer.
 pub fn listed(items: impl IntoIterator<Item = String>, most: usize) -> String {
     let mut items: Vec<String> = items.into_iter().collect();
-    if items.len() > most {
+    if items.len() > most.saturating_add(1) {
         let more = format!("{} more", items.len() - most);
         items.splice(most.., [more]);
     }
@@ -119,8 +119,8 @@ mod tests {
     fn lists_read_as_prose() {
         let list = |count: usize| listed((1..=count).map(|n| n.to_string()), 3);
         assert_eq!(
-            [0, 1, 3, 5].map(list),
-            ["", "1", "1, 2 and 3", "1, 2, 3 and 2 more"]
+            [0, 1, 3, 4, 5].map(list),
+            ["", "1", "1, 2 and 3", "1, 2, 3 and 4", "1, 2, 3 and 2 more"]
         );
     }
 }

@@ -72,6 +72,26 @@ pub fn factor(ratio: f64) -> String {
     format!("{}x", number(ratio))
 }
 
+/// A speed-up in a table: `3.20x`, or `1.60x slower` for 0.625.
+pub fn gain(ratio: f64) -> String {
+    match ratio {
+        ..0.995 => format!("{} slower", factor(ratio.recip())),
+        ..1.0 => factor(1.0),
+        _ => factor(ratio),
+    }
+}
+
+/// A speed-up in a sentence: `3.20x as fast`, or `1.60x slower`.
+pub fn speed(ratio: f64) -> String {
+    gain(ratio) + if ratio < 0.995 { "" } else { " as fast" }
+}
+
+/// `3.20x as fast as OTHER`, or `1.60x slower than OTHER`.
+pub fn speed_against(ratio: f64, other: &str) -> String {
+    let link = if ratio < 0.995 { "than" } else { "as" };
+    format!("{} {link} {other}", speed(ratio))
+}
+
 /// `1 thread`, `2 threads`.
 pub fn count(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -122,6 +142,8 @@ mod tests {
             (change(0.9999), "+0.0%"),
             (ranges(&[0, 1, 2, 8, 10, 11]), "0-2 8 10-11"),
             (factor(3.2), "3.20x"),
+            (speed(0.998), "1.00x as fast"),
+            (speed_against(0.625, "it"), "1.60x slower than it"),
         ] {
             assert_eq!(text, expected);
         }

@@ -1,7 +1,7 @@
 //! The conditions that a row was measured in, and the fewest words that name them.
 
 use super::stats::distinct;
-use crate::record::{Cache, Key, Node, Pages};
+use crate::record::{Cache, Key, Node, Offsets, Pages};
 use crate::{text, units};
 
 /// All of a key but the case and the engine. Times compare only under the same conditions.
@@ -10,6 +10,7 @@ pub struct Conditions {
     pub threads: usize,
     pub cache: Cache,
     pub pages: Pages,
+    pub offsets: Offsets,
     pub cpu: Option<Node>,
     pub src: Option<Node>,
     pub dst: Option<Node>,
@@ -21,6 +22,7 @@ impl Conditions {
             threads: key.threads,
             cache: key.cache,
             pages: key.pages,
+            offsets: key.offsets,
             cpu: key.cpu_node,
             src: key.src_node,
             dst: key.dst_node,
@@ -37,8 +39,8 @@ impl Conditions {
         text::joined(self.parts(), ", ")
     }
 
-    /// Threads, cache, pages and nodes, in words.
-    pub fn parts(self) -> [String; 4] {
+    /// Threads, cache, pages, nodes and any offset, in words.
+    pub fn parts(self) -> [String; 5] {
         let nodes = [("cpu", self.cpu), ("src", self.src), ("dst", self.dst)].into_iter();
         let nodes = nodes.filter_map(|(name, node)| Some(format!("{name} {}", node?)));
         [
@@ -46,14 +48,19 @@ impl Conditions {
             self.cache.to_string(),
             format!("{} pages", self.pages),
             text::joined(nodes, " "),
+            text::when(
+                !self.offsets.are_zero(),
+                &format!("offset {}", self.offsets),
+            )
+            .into(),
         ]
     }
 }
 
 /// Which parts differ among some conditions.
 pub struct Variation {
-    first: [String; 4],
-    varies: [bool; 4],
+    first: [String; 5],
+    varies: [bool; 5],
 }
 
 impl Variation {
@@ -80,7 +87,7 @@ impl Variation {
         text::joined([subject, &self.varied(conditions)], ", ")
     }
 
-    fn select(&self, parts: &[String; 4], varied: bool) -> String {
+    fn select(&self, parts: &[String; 5], varied: bool) -> String {
         let chosen = (0..parts.len()).filter(|&part| self.varies[part] == varied);
         text::joined(chosen.map(|part| &parts[part]), ", ")
     }

@@ -7,6 +7,7 @@ pub(crate) mod doubts;
 pub(crate) mod drift;
 pub(crate) mod history;
 pub(crate) mod layouts;
+pub(crate) mod machine;
 pub(crate) mod numa;
 pub(crate) mod ratios;
 pub(crate) mod replay;

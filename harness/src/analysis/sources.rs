@@ -80,6 +80,9 @@ fn belong_together(a: &Run, b: &Run) -> bool {
         && a.replay.is_none()
         && a.history.is_none()
         && [a, b].iter().all(|run| run.log_pair.is_none())
+        // Each of these has an answer of its own.
+        && !["why", "layouts"].contains(&&*a.settings.kind)
+        && [a, b].iter().all(|run| !run.settings.describes_machine)
         && measured(a).is_disjoint(&measured(b))
 }
 

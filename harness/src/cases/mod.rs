@@ -2,6 +2,7 @@
 
 mod case;
 mod dim_order;
+pub(crate) mod first_run;
 mod high_rank;
 mod kind;
 mod line;

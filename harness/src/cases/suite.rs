@@ -31,8 +31,24 @@ impl Suite {
 
     /// Only the survey depends on the seed.
     pub(crate) fn cases_from(self, seed: u64) -> Vec<Case> {
-        let text = match self {
-            Self::Survey => return survey::cases(seed),
+        match self {
+            Self::Survey => survey::cases(seed),
+            _ => parse(self.text().lines()),
+        }
+    }
+
+    /// Those of its cases that are also measured on buffers as from `malloc`.
+    pub(crate) fn also_misaligned(self) -> Vec<Case> {
+        parse(
+            self.text()
+                .lines()
+                .filter(|line| line.ends_with("# also misaligned")),
+        )
+    }
+
+    fn text(self) -> &'static str {
+        match self {
+            Self::Survey => "",
             Self::Quick => include_str!("suites/quick.txt"),
             Self::Ci => include_str!("suites/ci.txt"),
             Self::Reference => include_str!("suites/reference.txt"),
@@ -40,10 +56,13 @@ impl Suite {
             Self::Channels => include_str!("suites/channels.txt"),
             Self::Compute => include_str!("suites/compute.txt"),
             Self::Convert => include_str!("suites/convert.txt"),
-        };
-        let cases = |line| parse_line(line).expect("a test reads every suite");
-        text.lines().flat_map(cases).map(Case::unspelled).collect()
+        }
     }
+}
+
+fn parse<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<Case> {
+    let cases = |line| parse_line(line).expect("a test reads every suite");
+    lines.flat_map(cases).map(Case::unspelled).collect()
 }
 
 #[cfg(test)]

@@ -27,14 +27,26 @@ pub(super) fn cases(seed: u64) -> Vec<Case> {
         while by_size.len() < CASES_PER_KIND {
             let case: Case = draw.line(kind).parse().expect("the line is valid");
             let place = (case.bytes() as f64 / SMALLEST_BYTES).log(LARGEST_BYTES / SMALLEST_BYTES);
-            if Kind::of(&case) == Some(kind) && (0.0..1.0).contains(&place) {
-                let range = (place * CASES_PER_KIND as f64) as usize;
+            let range = (place * CASES_PER_KIND as f64) as usize;
+            let suits = kind != Kind::Conversions || suits_range(&case, range);
+            if Kind::of(&case) == Some(kind) && (0.0..1.0).contains(&place) && suits {
                 by_size.entry(range).or_insert(case.unspelled());
             }
         }
         by_size.into_values()
     };
     Kind::ALL.into_iter().flat_map(of_kind).collect()
+}
+
+/// Every fifth conversion has groups of scales, and every other one of those a 4-bit source.
+fn suits_range(case: &Case, range: usize) -> bool {
+    let dims = case.dst.dims();
+    let scales = case.conversion.scale_dims(dims.len()).unwrap_or_default();
+    let has_groups = scales
+        .iter()
+        .zip(dims)
+        .any(|(&count, &dim)| 1 < count && count < dim);
+    (has_groups, case.src.dtype().bits() == 4) == (range % 5 == 2, range % 10 == 2)
 }
 
 /// Dims, and the layouts to go between.
@@ -60,9 +72,11 @@ impl Draw {
         format!("reorder {dtype} {} {from} {to}", format_dims(&dims))
     }
 
-    /// An image into a model, weights as they are packed, or activations between two layers.
+    /// An image into a model, weights as they are packed or quantized in groups, or activations
+    /// between two layers.
     fn conversion(&mut self) -> String {
-        let (types, (dims, [from, to]), options) = match self.0.usize(..4) {
+        let (types, (dims, [from, to]), options) = match self.0.usize(..5) {
+            4 => self.grouped_weights(),
             0 => {
                 let types = ["u8", self.one_of(&["f32", "f32", "f16", "bf16"])];
                 let layouts = ["acdb", self.one_of(&["abcd", "abcd", "acdb"])];
@@ -99,6 +113,23 @@ impl Draw {
         };
         let (types, dims) = (types.join(" "), format_dims(&dims));
         format!("convert {types} {dims} {from} {to} {options}")
+    }
+
+    /// A matrix whose rows have a scale for every 32, 64 or 128 elements, as in language models.
+    fn grouped_weights(&mut self) -> ([&'static str; 2], Change, String) {
+        let (wide, group) = (
+            self.one_of(&["f32", "bf16", "f16"]),
+            self.one_of(&[32, 64, 128]),
+        );
+        let types = self.one_of(&[["s4", wide], ["u4", wide], ["s8", wide], [wide, "s8"]]);
+        let dims = vec![self.side(), self.side().next_multiple_of(group)];
+        let shape = format_dims(&[dims[0], dims[1] / group]);
+        let options = match types[0] {
+            "u4" => format!("scale={shape} shift={shape}"),
+            _ => format!("scale={shape}"),
+        };
+        let layouts = ["ab", self.one_of(&["ab", "ab", "ba"])].map(String::from);
+        (types, (dims, layouts), options)
     }
 
     fn image(&mut self) -> Change {
@@ -242,6 +273,17 @@ mod tests {
                 assert!((64 << 20..96 << 20).contains(&drawn[CASES_PER_KIND - 1].bytes()));
             }
         }
+    }
+
+    #[test]
+    fn a_fifth_of_the_conversions_have_groups_and_some_have_4_bits() {
+        let conversions = &cases(3)[7 * CASES_PER_KIND..];
+        let grouped = conversions.iter().filter(|case| {
+            let scales = case.conversion.scale().unwrap_or_default();
+            matches!(scales, &[_, count] if (2..case.dst.dims()[1]).contains(&count))
+        });
+        let bits = Vec::from_iter(grouped.map(|case| case.src.dtype().bits() == 4));
+        assert_eq!(bits, [true, false, true, false, true]);
     }
 
     #[test]

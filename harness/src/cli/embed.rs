@@ -15,7 +15,7 @@ use crate::cases::Case;
 pub use crate::engines::python::{Call, Loader, Methods, PythonEngine, Task};
 use crate::engines::{self, python};
 use crate::measure::{Condition, Session};
-use crate::record::Invocation;
+use crate::record::{Invocation, Offsets};
 use crate::report;
 
 /// Runs the command, and returns its exit status.
@@ -57,6 +57,13 @@ impl Benchmark {
             stop: Arc::default(),
             buffers: Mutex::default(),
         })
+    }
+
+    /// Starts the source and the destination as far past a cache line as these addresses are.
+    pub fn with_offsets(mut self, addresses: [usize; 2]) -> Self {
+        let [src, dst] = addresses.map(|address| address % engines::limit::LINE);
+        self.conditions[0].offsets = Offsets { src, dst };
+        self
     }
 
     /// Times our kernels and `others`, writes the run to `folder`, and returns the terminal's text.

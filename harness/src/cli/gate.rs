@@ -128,6 +128,7 @@ impl GateArgs {
         if self.has_default_threads {
             self.measure.threads = vec![1];
         }
+        self.measure.also_misaligned = self.cases.also_misaligned(Suite::Ci);
         self.cases.cases(|| Suite::Ci.cases())
     }
 

@@ -5,6 +5,7 @@ pub mod bench;
 mod compare;
 mod completions;
 pub mod embed;
+mod first_run;
 mod gate;
 mod history;
 mod init;

@@ -3,7 +3,7 @@
 use super::Outcome;
 use crate::cases::Suite;
 use crate::cli::args::{CaseArgs, MeasureArgs};
-use crate::cli::session;
+use crate::cli::{first_run, session};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -11,7 +11,7 @@ Examples:
   layoutbench run --case 'reorder f32 1x3x224x224 nchw nChw16c' --cache warm,cold
   layoutbench run --suite reference --engine layoutbench --engine onednn --threads 1,2";
 
-/// Measure cases; without any, the suite `quick`
+/// Measure cases; without any, describe this machine and run the suite `quick`
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -21,12 +21,24 @@ pub(crate) struct Args {
     measure: MeasureArgs,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<Outcome> {
-    let Some(cases) = args.cases.cases(|| Suite::Quick.cases())? else {
+pub(crate) fn run(mut args: Args) -> anyhow::Result<Outcome> {
+    let selection = &args.cases.selection;
+    let is_whole = selection.filter.is_none() && selection.shard.is_none();
+    let is_first_run = args.cases.are_default() && is_whole && args.measure.engines.is_empty();
+    let default = || match is_first_run {
+        true => first_run::cases(),
+        false => Suite::Quick.cases(),
+    };
+    let Some(cases) = args.cases.cases(default)? else {
         return Ok(Outcome::Success);
     };
+    args.measure.also_misaligned = args.cases.also_misaligned(Suite::Quick);
+    args.measure.time = (args.measure.time).or(is_first_run.then_some(first_run::SECONDS));
     let mut session = session::start("run", &args.measure)?;
-    session.run_mut().settings.shard = args.cases.selection.shard.map(|shard| shard.to_string());
-    session::measure_all(&mut session, &cases)?;
+    session.run_mut().settings.shard = selection.shard.map(|shard| shard.to_string());
+    match is_first_run {
+        true => first_run::measure(&mut session, &cases, &args.measure)?,
+        false => session::measure_all(&mut session, &cases)?,
+    }
     session::finish(session)
 }

@@ -62,24 +62,38 @@ fn open(
         load,
     )?;
     session.plan_by(args.planning.planning());
+    if args.offset.is_empty() {
+        session.choose_offsets(args.also_misaligned.clone());
+    }
     Ok(session)
 }
 
 /// Measures every case under every condition.
 pub(super) fn measure_all(session: &mut Session, cases: &[Case]) -> Result<()> {
+    let work = work(session, cases);
+    measure_each(session, &work)
+}
+
+/// Each case with each of its conditions.
+pub(super) fn work<'a>(session: &Session, cases: &'a [Case]) -> Vec<(&'a Case, Condition)> {
+    let each = |case| {
+        session
+            .conditions_of(case)
+            .into_iter()
+            .map(move |on| (case, on))
+    };
+    cases.iter().flat_map(each).collect()
+}
+
+pub(super) fn measure_each(session: &mut Session, work: &[(&Case, Condition)]) -> Result<()> {
     // Saved now, the names outlast a crash.
-    cases
-        .iter()
-        .for_each(|case| session.run_mut().remember_name(case));
+    (work.iter()).for_each(|(case, _)| session.run_mut().remember_name(case));
     session.save()?;
-    let conditions = session.conditions();
-    let progress = output::progress(cases.len() * conditions.len());
-    for case in cases {
+    let progress = output::progress(work.len());
+    for (case, condition) in work {
         progress.set_message(case.name());
-        for condition in &conditions {
-            session.measure(case, condition)?;
-            progress.inc(1);
-        }
+        session.measure(case, condition)?;
+        progress.inc(1);
     }
     Ok(())
 }
@@ -100,7 +114,7 @@ pub(super) fn measure_in_rounds(
 /// Writes the report, prints the results, and says how the run went.
 pub(super) fn finish(session: Session) -> Result<Outcome> {
     let mut folder = session.close();
-    publish(&mut folder)?;
+    super::report::publish(&mut folder)?;
     Ok(outcome(folder.run()))
 }
 
@@ -133,11 +147,7 @@ fn outcome(Run { rows, verdicts, .. }: &Run) -> Outcome {
 
 /// Writes the report of a run that was interrupted, and prints the results so far.
 pub(super) fn finish_stopped(path: &Path) -> Result<()> {
-    publish(&mut RunFolder::reopen(path)?)
-}
-
-fn publish(folder: &mut RunFolder) -> Result<()> {
-    super::report::publish(folder)
+    super::report::publish(&mut RunFolder::reopen(path)?)
 }
 
 /// This process's command, but for `--out`, with which it could not be repeated.

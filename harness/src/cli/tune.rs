@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 use layoutbench_kernels::{Isa, Wisdom};
 
-use super::args::{CaseArgs, MeasureArgs, isa, seconds, threads};
+use super::args::{CaseArgs, MeasureArgs, isa, offset, seconds, threads};
 use super::{Outcome, output};
 use crate::analysis::stats::geometric_mean;
 use crate::cases::{Case, Suite};
@@ -50,6 +50,9 @@ pub(crate) struct Args {
         hide_possible_values = true
     )]
     cache: Vec<Cache>,
+    /// Time each choice against the estimate's on buffers that start so far past a cache line
+    #[arg(long, value_name = "BYTES", value_parser = offset, default_value = "0")]
+    offset: usize,
     /// Seconds to time each choice against the estimate's
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "0.05")]
     time: f64,
@@ -69,6 +72,7 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
     let conditions = MeasureArgs {
         threads: args.threads,
         cache: args.cache,
+        offset: vec![args.offset],
         ..MeasureArgs::default()
     };
     let conditions = conditions.own_conditions()?;

@@ -8,7 +8,7 @@ use super::args::MeasureArgs;
 use super::{Outcome, output, session};
 use crate::cases::{self, Case, Change};
 use crate::measure::{Condition, Trial};
-use crate::record::{Cache, Key, Pages, Variant};
+use crate::record::{Cache, Key, Offsets, Pages, Variant};
 use crate::report;
 
 const AFTER_HELP: &str = "\
@@ -23,7 +23,7 @@ const DEADLINE: Duration = Duration::from_secs(12);
 /// Find out by experiment why a case is slow
 ///
 /// The case is timed in turns with variants that each remove one suspect: stride, tail, alignment,
-/// pages, memory or overhead. Here --threads defaults to 1 and --time to 0.4. Unless --time is
+/// offset, pages, memory or overhead. Here --threads defaults to 1 and --time to 0.4. Unless --time is
 /// given, variants and rounds are dropped to answer within 15 s.
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
@@ -105,18 +105,16 @@ fn experiments(case: &Case, given: Condition) -> Vec<(Change, Case, Condition)> 
     {
         experiments.push((Change::InCache, case.clone(), warm));
     }
-    experiments.push((
-        Change::OneThread,
-        case.clone(),
-        Condition {
-            threads: 1,
-            ..given
-        },
-    ));
-    experiments.push((
-        Change::OtherPages,
-        case.clone(),
-        Condition { pages, ..given },
-    ));
+    let offsets = match given.offsets.are_zero() {
+        true => Offsets::MALLOC,
+        false => Offsets::default(),
+    };
+    let threads = 1;
+    let others = [
+        (Change::OtherOffset, Condition { offsets, ..given }),
+        (Change::OneThread, Condition { threads, ..given }),
+        (Change::OtherPages, Condition { pages, ..given }),
+    ];
+    experiments.extend(others.map(|(change, condition)| (change, case.clone(), condition)));
     experiments
 }

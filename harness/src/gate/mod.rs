@@ -67,24 +67,24 @@ impl<'a> Gate<'a> {
     ) -> Self {
         session.randomize_offsets();
         let has_rayon = session.run().settings.engines.len() > SIDES.len();
-        let mut variants = Vec::new();
-        for condition in session.conditions() {
-            variants.push((condition, [0, 1]));
-            // On one thread, both paths are the same code.
-            let threads = options.rayon_threads.unwrap_or(condition.threads);
-            if has_rayon && threads > 1 {
-                variants.push((
-                    Condition {
-                        threads,
-                        ..condition
-                    },
-                    [2, 3],
-                ));
+        let mut comparisons = Vec::new();
+        for case in cases {
+            for condition in session.conditions_of(case) {
+                comparisons.push(Comparison::new(case, condition, [0, 1]));
+                // On one thread, both paths are the same code.
+                let threads = options.rayon_threads.unwrap_or(condition.threads);
+                if has_rayon && threads > 1 {
+                    comparisons.push(Comparison::new(
+                        case,
+                        Condition {
+                            threads,
+                            ..condition
+                        },
+                        [2, 3],
+                    ));
+                }
             }
         }
-        let each_variant =
-            |case| (variants.iter()).map(move |&(on, engines)| Comparison::new(case, on, engines));
-        let comparisons = Vec::from_iter(cases.iter().flat_map(each_variant));
         let default = TIME_PER_CASE.max(LEAST_TIME / comparisons.len().max(1) as u32);
         let time_per_case = (options.seconds_per_case).map_or(default, Duration::from_secs_f64);
         session.run_mut().settings.time_seconds = time_per_case.as_secs_f64();

@@ -2,7 +2,7 @@
 
 use crate::cases::Case;
 use crate::machine::{self, Placement, Topology};
-use crate::record::{Cache, Key, Pages};
+use crate::record::{Cache, Key, Offsets, Pages};
 
 /// As a thread count: as many as a placement has CPUs.
 pub(crate) const ALL_THREADS: usize = usize::MAX;
@@ -14,6 +14,7 @@ pub(crate) struct Condition {
     pub threads: usize,
     pub cache: Cache,
     pub pages: Pages,
+    pub offsets: Offsets,
     pub placement: Placement,
 }
 
@@ -30,6 +31,7 @@ impl Condition {
             threads: self.all_threads(),
             cache: self.cache,
             pages: self.pages,
+            offsets: self.offsets,
             cpu_node: self.placement.cpu,
             src_node: self.placement.src,
             dst_node: self.placement.dst,
@@ -44,6 +46,7 @@ pub(crate) struct ConditionGrid<'a> {
     pub threads: &'a [usize],
     pub caches: &'a [Cache],
     pub pages: &'a [Pages],
+    pub offsets: &'a [usize],
 }
 
 impl ConditionGrid<'_> {
@@ -64,14 +67,17 @@ impl ConditionGrid<'_> {
                 for &pages in or(self.pages, &[usual]) {
                     for &threads in or(self.threads, &[1, ALL_THREADS]) {
                         let threads = if threads == ALL_THREADS { all } else { threads };
-                        let condition = Condition {
-                            threads,
-                            cache,
-                            pages,
-                            placement,
-                        };
-                        if !conditions[first..].contains(&condition) {
-                            conditions.push(condition);
+                        for &offset in or(self.offsets, &[0]) {
+                            let condition = Condition {
+                                threads,
+                                cache,
+                                pages,
+                                offsets: Offsets::both(offset),
+                                placement,
+                            };
+                            if !conditions[first..].contains(&condition) {
+                                conditions.push(condition);
+                            }
                         }
                     }
                 }

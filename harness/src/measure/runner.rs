@@ -28,6 +28,8 @@ pub(crate) struct Runner {
     pub(super) probes: Mutex<HashMap<Key, Probes>>,
     /// Leaves room for [`Fixture::move_buffers`] to take the buffers to other pages.
     pub(super) has_random_offsets: bool,
+    /// An engine that fails the probe of alignment declines misaligned buffers.
+    pub(super) spares_aligned_engines: bool,
     /// The system has refused to pin a thread.
     pub(super) is_unpinned: bool,
     pub(super) planning: Planning,
@@ -179,6 +181,7 @@ impl Runner {
                 engines: &self.engines,
                 crashes: &self.crashes,
                 probes: &self.probes,
+                spares_aligned_engines: self.spares_aligned_engines,
                 stop: &self.stop,
                 counters: self.counters.as_ref(),
                 part,

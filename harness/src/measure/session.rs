@@ -14,7 +14,7 @@ use super::{Budget, Condition, Failure, Fixture, Runner, supervisor};
 use crate::cases::Case;
 use crate::engines::{BUILT_IN, Engine, Planning, limit};
 use crate::machine::{self, HardwareCounters, Host};
-use crate::record::{Invocation, Key, Row, Run, RunFolder, Status};
+use crate::record::{Invocation, Key, Offsets, Row, Run, RunFolder, Status};
 use crate::units;
 
 pub(crate) struct Session {
@@ -22,6 +22,7 @@ pub(crate) struct Session {
     /// Where in the run each measurement's row is.
     recorded: HashMap<Key, usize>,
     conditions: Vec<Condition>,
+    also_misaligned: Vec<Case>,
     runner: Runner,
     working_dir: PathBuf,
 }
@@ -99,6 +100,7 @@ impl Session {
             folder,
             recorded,
             conditions,
+            also_misaligned: Vec::new(),
             runner,
             working_dir,
         };
@@ -163,6 +165,22 @@ impl Session {
     /// Leaves room for [`Fixture::move_buffers`] to take the buffers to other pages.
     pub fn randomize_offsets(&mut self) {
         self.runner.has_random_offsets = true;
+    }
+
+    /// For a user who named no offset: `cases` are also measured as from `malloc`, and an engine that
+    /// needs aligned buffers is given no others.
+    pub fn choose_offsets(&mut self, cases: Vec<Case>) {
+        (self.also_misaligned, self.runner.spares_aligned_engines) = (cases, true);
+    }
+
+    pub fn conditions_of(&self, case: &Case) -> Vec<Condition> {
+        let offsets = Offsets::MALLOC;
+        let misaligned = self
+            .conditions
+            .iter()
+            .map(|&on| Condition { offsets, ..on });
+        let misaligned = misaligned.filter(|_| self.also_misaligned.contains(case));
+        self.conditions.iter().copied().chain(misaligned).collect()
     }
 
     pub fn conditions(&self) -> Vec<Condition> {

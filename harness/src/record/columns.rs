@@ -90,6 +90,8 @@ const COLUMNS: &[Column] = &[
         let name = |(probe, _)| serde_json::json!(probe).as_str().map(String::from);
         crate::text::joined(row.probes.failed().filter_map(name), " ")
     }),
+    ("offset", |_, row| row.key.offsets.dst.to_string()),
+    ("src_offset", |_, row| row.key.offsets.src.to_string()),
 ];
 
 /// Writes the rows of `runs` to `results.csv` in `folder`, which holds no run of its own.

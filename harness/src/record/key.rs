@@ -22,6 +22,42 @@ pub struct Key {
     pub cpu_node: Option<Node>,
     pub src_node: Option<Node>,
     pub dst_node: Option<Node>,
+    #[serde(default)]
+    pub offsets: Offsets,
+}
+
+/// How many bytes past a cache line each buffer starts.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+pub struct Offsets {
+    pub src: usize,
+    pub dst: usize,
+}
+
+impl Offsets {
+    /// Where glibc's `malloc` starts a large block, and so `Vec` and NumPy.
+    pub const MALLOC: Self = Self::both(16);
+
+    pub const fn both(bytes: usize) -> Self {
+        Self {
+            src: bytes,
+            dst: bytes,
+        }
+    }
+
+    pub fn are_zero(self) -> bool {
+        self == Self::default()
+    }
+}
+
+impl fmt::Display for Offsets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.src == self.dst {
+            true => write!(f, "{}", self.dst),
+            false => write!(f, "{} to {}", self.src, self.dst),
+        }
+    }
 }
 
 impl Key {

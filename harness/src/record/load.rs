@@ -133,11 +133,12 @@ fn plausible(estimate: Estimate) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Cache, Node, RunFolder, Verdict};
+    use crate::record::{Cache, Flag, Node, Offsets, Probe, RunFolder, Verdict};
 
     /// Never edit these files: they stand for the runs that users have stored.
     const FORMAT_1: &str = include_str!("../../tests/fixtures/format-1/run.json");
     const FORMAT_2: &str = include_str!("../../tests/fixtures/format-2/run.json");
+    const FORMAT_3: &str = include_str!("../../tests/fixtures/format-3/run.json");
 
     #[test]
     fn format_1_still_opens() {
@@ -172,8 +173,26 @@ mod tests {
     }
 
     #[test]
+    fn format_3_still_opens() {
+        let row = &parse(FORMAT_3).unwrap().rows[0];
+        assert_eq!(row.key.offsets, Offsets::MALLOC);
+        assert_eq!(row.flags, [Flag::Waited { share: 0.4 }]);
+        let failed = Vec::from_iter(row.probes.failed().map(|(probe, _)| probe));
+        assert_eq!((failed, row.probes.0.len()), (vec![Probe::Nan], 6));
+    }
+
+    #[test]
+    fn a_flag_that_was_stored_as_a_sentence_stays_one() {
+        let old = FORMAT_2.replacen(r#""flags":[]"#, r#""flags":["The mean is 2x."]"#, 1);
+        assert_eq!(
+            parse(&old).unwrap().rows[0].flag_sentences(),
+            "The mean is 2x."
+        );
+    }
+
+    #[test]
     fn a_run_of_any_format_is_written_again_without_loss() {
-        for text in [FORMAT_1, FORMAT_2] {
+        for text in [FORMAT_1, FORMAT_2, FORMAT_3] {
             let (scratch, run) = (tempfile::tempdir().unwrap(), parse(text).unwrap());
             RunFolder::create(Some(scratch.path()), run.clone()).unwrap();
             assert_eq!(load(scratch.path()).unwrap(), run);

@@ -23,7 +23,7 @@ pub use estimate::{CONFIDENCE, Estimate, median, median_estimate};
 pub use flag::{Doubt, Flag};
 pub use folder::{RunFolder, folder_without_a_run, new_folder};
 pub use history::{Commit, History};
-pub use key::{Cache, Key, Pages};
+pub use key::{Cache, Key, Offsets, Pages};
 pub use load::{load, runs_in};
 pub use ownership::{replace, write_files};
 pub use probe::{Probe, Probes};
@@ -144,6 +144,8 @@ pub struct Invocation {
     pub threads: Vec<usize>,
     /// `I/N`, if the run is one shard of a suite.
     pub shard: Option<String>,
+    /// It is `run` without cases, which adds those that describe the machine.
+    pub describes_machine: bool,
     /// The commit of the user's code that was judged. layoutbench's own is in [`Host`].
     pub user_commit: Option<String>,
 }

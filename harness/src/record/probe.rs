@@ -23,15 +23,20 @@ pub enum Probe {
 }
 
 impl Probe {
-    pub const OF_VALUES: [Self; 5] = [
+    pub const ALL: [Self; 7] = [
         Self::Nan,
         Self::Infinity,
         Self::NegativeZero,
         Self::Subnormal,
         Self::Overflow,
+        Self::Alignment,
+        Self::PageEnd,
     ];
+
     /// Kernels fail these by crashing.
-    pub const OF_ADDRESSES: [Self; 2] = [Self::Alignment, Self::PageEnd];
+    pub fn is_of_addresses(self) -> bool {
+        matches!(self, Self::Alignment | Self::PageEnd)
+    }
 }
 
 impl fmt::Display for Probe {

@@ -14,6 +14,8 @@ use crate::{text, units};
 /// The sentences that fit on the first screen beside a plot.
 const MOST_SENTENCES: usize = 4;
 const MOST_ALERTS: usize = 3;
+/// With more runs than this, the first screen compares them and their answers stand below it.
+const MOST_ANSWERS: usize = 4;
 
 /// A report, before it is given a format.
 #[derive(Debug, Serialize)]
@@ -31,9 +33,6 @@ pub struct Document {
     /// Whether the summary is meant for a pull request, where files cannot be linked.
     #[serde(skip)]
     pub judges: bool,
-    /// Whether the terminal shows the answer above the tables, which are then short.
-    #[serde(skip)]
-    pub answer_leads: bool,
     /// Each plot, the first screen's first, and the name of its file.
     #[serde(skip)]
     pub files: Vec<(String, Plot)>,
@@ -60,7 +59,25 @@ impl Document {
                 &[Measurements, Problems, Leading, General],
             ),
         };
-        let mut answer = answer(&playing(answering));
+        let mut answer = match has_own_answers(&data) {
+            true => {
+                let across = sections
+                    .iter()
+                    .filter(|it| it.id == "speedups" && it.role == Leading);
+                let own = sources.iter().flat_map(own_answer);
+                answer(&Vec::from_iter(across))
+                    .into_iter()
+                    .chain(own)
+                    .collect()
+            }
+            false => answer(&playing(answering)),
+        };
+        // Each run's own answer has named its doubts.
+        let doubting = if has_own_answers(&data) {
+            &[]
+        } else {
+            doubting
+        };
         let doubts = playing(doubting)
             .into_iter()
             .flat_map(|section| &section.findings);
@@ -92,10 +109,28 @@ impl Document {
             provenance: method::provenance(&data),
             brief,
             judges: data.only_verdicts(),
-            answer_leads: data.only_logs(),
             files,
         }
     }
+}
+
+/// Whether a few runs stand side by side, and some asked a question that the others do not answer.
+fn has_own_answers(data: &Data) -> bool {
+    let asks = |Source { run, .. }: &Source| {
+        run.settings.describes_machine || !["run", "bench"].contains(&&*run.settings.kind)
+    };
+    (2..=MOST_ANSWERS).contains(&data.sources.len())
+        && !data.only_verdicts()
+        && data.sources.iter().any(asks)
+}
+
+fn own_answer(source: &Source) -> Vec<String> {
+    let alone = Document::new(std::slice::from_ref(source), None).answer;
+    Vec::from_iter(
+        alone
+            .iter()
+            .map(|sentence| format!("{}: {sentence}", source.name)),
+    )
 }
 
 fn alerts(data: &Data) -> Vec<String> {
@@ -117,6 +152,11 @@ fn alerts(data: &Data) -> Vec<String> {
 
 /// The leading section's sentences, leaving room for the first of the next ones.
 fn answer(sections: &[&Section]) -> Vec<String> {
+    if let [first, ..] = sections
+        && first.is_all_answer
+    {
+        return first.findings.clone();
+    }
     let room = MOST_SENTENCES - usize::from(sections.len() > 1);
     let shares = sections
         .iter()

@@ -207,9 +207,8 @@ impl<'a, T> Columns<'a, T> {
         if texts.any(|text| text != first) {
             return self.column(name, cell);
         }
-        if !first.is_empty() {
-            self.table.shared.push(stated(&self.items[0]));
-        }
+        let stated = (!first.is_empty()).then(|| stated(&self.items[0]));
+        (self.table.shared).extend(stated.filter(|words| !words.is_empty()));
         self
     }
 
@@ -225,8 +224,13 @@ impl<'a, T> Columns<'a, T> {
         self.column(name, |item| Cell::number(fraction(item), units::percent))
     }
 
-    pub fn factor<Q: Quantity>(self, name: &str, ratio: impl Fn(&'a T) -> Q) -> Self {
+    pub fn multiple<Q: Quantity>(self, name: &str, ratio: impl Fn(&'a T) -> Q) -> Self {
         self.column(name, |item| Cell::number(ratio(item), units::factor))
+    }
+
+    /// A speed-up.
+    pub fn factor<Q: Quantity>(self, name: &str, ratio: impl Fn(&'a T) -> Q) -> Self {
+        self.column(name, |item| Cell::number(ratio(item), units::gain))
     }
 
     pub fn change<Q: Quantity>(self, name: &str, ratio: impl Fn(&'a T) -> Q) -> Self {
@@ -239,6 +243,7 @@ impl<'a, T> Columns<'a, T> {
         self.if_varied_else("threads", |item| of(item).threads, part(0))
             .if_varied_else("cache", |item| of(item).cache.to_string(), part(1))
             .if_varied_else("pages", |item| of(item).pages.to_string(), part(2))
+            .if_varied_else("offset", |item| of(item).offsets.to_string(), part(4))
             .if_varied("cpu node", |item| of(item).cpu.map(String::from))
             .if_varied("src node", |item| of(item).src.map(String::from))
             .if_varied("dst node", |item| of(item).dst.map(String::from))

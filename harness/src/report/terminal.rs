@@ -17,14 +17,8 @@ const NARROWEST_HEADER: usize = 16;
 pub fn render(document: &Document) -> String {
     let sentences = document.alerts.iter().chain(&document.answer);
     let sentences = text::joined(sentences.map(|sentence| text::plain(sentence)), "\n");
-    let mut blocks = [
-        text::joined(document.brief.iter().map(table), "\n\n"),
-        sentences,
-    ];
-    if document.answer_leads {
-        blocks.reverse();
-    }
-    text::joined(blocks, "\n\n")
+    let tables = text::joined(document.brief.iter().map(table), "\n\n");
+    text::joined([tables, sentences], "\n\n")
 }
 
 #[derive(Clone)]

@@ -48,6 +48,18 @@ fn our_kernels_do_every_conversion() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn inspect_does_not_make_the_values_of_a_scale() {
+    // They would take 16 GiB, and the process may map 2.
+    let case = "convert f32 s8 65536x65536 ab ba scale=65536x65536";
+    for flags in ["", "--json"] {
+        let program = env!("CARGO_BIN_EXE_layoutbench");
+        let script = format!("ulimit -v 2000000; '{program}' inspect '{case}' {flags}");
+        assert!(Sandbox::new().shell(&script).contains("plan"));
+    }
+}
+
+#[test]
 fn ndarray_flips_but_does_not_convert() {
     assert_eq!(statuses(&rows("ndarray")), "sssssssossoss");
 }

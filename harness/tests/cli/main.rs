@@ -18,6 +18,8 @@ mod inputs;
 mod layouts;
 #[cfg(target_os = "linux")]
 mod numa;
+#[cfg(target_os = "linux")]
+mod offsets;
 mod report;
 mod run;
 mod shell;

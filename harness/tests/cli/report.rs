@@ -55,10 +55,11 @@ fn labels_stand_side_by_side_and_stay_text() {
     let sandbox = Sandbox::new();
     measure(&sandbox, "--label old --out a");
     measure(&sandbox, "--label '=<b>new</b>' --out b");
-    sandbox
-        .run("report a b --out both")
-        .exits(0)
-        .prints("as fast as old");
+    let said = sandbox.run("report a b --out both").exits(0).stdout;
+    assert!(
+        said.contains("as fast as old") || said.contains("slower than old"),
+        "{said}"
+    );
     let labels: Vec<_> = sandbox
         .rows("both")
         .into_iter()

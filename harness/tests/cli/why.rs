@@ -41,6 +41,14 @@ fn a_defect_of_shape_or_size_is_found_alone() {
 }
 
 #[test]
+fn the_start_of_the_buffers_is_a_cause_from_either_side() {
+    for offset in [0, 16] {
+        let arguments = format!("reorder f32 48x48 ab ba --offset {offset}");
+        assert_eq!(large_causes("OFFSET", &arguments), ["offset"]);
+    }
+}
+
+#[test]
 fn the_cost_of_a_call_and_of_threads_is_overhead() {
     let case = "reorder f32 48x48 ab ba";
     assert_eq!(large_causes("OVERHEAD", case), ["overhead"]);
@@ -97,7 +105,7 @@ fn every_operation_has_an_answer() {
     ] {
         let answer = why(&sandbox, &format!("{case} --engine naive --time 0.002"));
         let count = |key: &str| answer[key].as_array().unwrap().len();
-        assert_eq!(count("causes") + count("not_found"), 6, "{case}");
+        assert_eq!(count("causes") + count("not_found"), 7, "{case}");
         let variants = answer["variants"].as_array().unwrap();
         assert!(
             variants.iter().all(|variant| variant["ns"].is_number()),

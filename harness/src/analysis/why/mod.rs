@@ -28,6 +28,8 @@ pub enum Cause {
     Stride,
     Tail,
     Alignment,
+    /// Where the buffers start.
+    Offset,
     Pages,
     Memory,
     Overhead,
@@ -64,7 +66,7 @@ pub struct Suspect<'a> {
 pub enum Caveat {
     /// Whole vectors also align rows, and the engine takes no view that would align them alone.
     TailOrAlignment,
-    /// The case was measured on huge pages, and the gain is what small ones would lose.
+    /// The case was measured on huge pages or aligned buffers, and the gain is what others would lose.
     AlreadyAvoided,
     NoHugePages,
 }
@@ -74,7 +76,7 @@ pub struct Diagnosis<'a> {
     pub experiments: Vec<Experiment<'a>>,
     /// What a call takes when it has next to nothing to do.
     pub fixed_ns: Option<Estimate>,
-    /// All six, the largest gain first.
+    /// All seven, the largest gain first.
     pub suspects: Vec<Suspect<'a>>,
 }
 
@@ -180,7 +182,7 @@ impl<'a> Diagnosis<'a> {
         {
             let gain = gain.map_or(1.0, |gain| gain.value);
             match cause {
-                Cause::Pages if caveat.is_none() => left /= gain,
+                Cause::Pages | Cause::Offset if caveat.is_none() => left /= gain,
                 // What memory costs the limit too is no part of the gap.
                 Cause::Memory => left /= (gain / self.limit_gain_in_cache()?.max(1.0)).max(1.0),
                 Cause::Overhead => saved = time - time / gain,
@@ -210,6 +212,7 @@ impl<'a> Diagnosis<'a> {
             stride,
             tail,
             alignment,
+            self.offset(),
             self.pages(),
             memory,
             self.overhead(),
@@ -234,6 +237,19 @@ impl<'a> Diagnosis<'a> {
             experiments,
             caveat: None,
         }
+    }
+
+    fn offset(&self) -> Suspect<'a> {
+        let mut offset = self.suspect(Cause::Offset, &[Change::OtherOffset], &self.given);
+        if let Some(other) = offset
+            .experiments
+            .first()
+            .filter(|_| self.given.row.key.offsets.are_zero())
+        {
+            (offset.gain, offset.caveat) =
+                (self.given.gain_over(other), Some(Caveat::AlreadyAvoided));
+        }
+        offset
     }
 
     fn pages(&self) -> Suspect<'a> {

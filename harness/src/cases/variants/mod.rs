@@ -38,6 +38,8 @@ pub(crate) enum Change {
     /// Several calls' worth in one.
     Batched,
     OtherPages,
+    /// Buffers that start on a cache line, or as from `malloc` if the case's own do.
+    OtherOffset,
     OneThread,
 }
 

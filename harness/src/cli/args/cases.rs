@@ -53,6 +53,20 @@ pub(crate) struct Selection {
 }
 
 impl CaseArgs {
+    pub(crate) fn are_default(&self) -> bool {
+        self.files.is_empty() && self.lines.is_empty() && self.suites.is_empty()
+    }
+
+    /// The cases that the suites named, or else `default`, also want on misaligned buffers.
+    pub(crate) fn also_misaligned(&self, default: Suite) -> Vec<Case> {
+        let suites = self
+            .suites
+            .iter()
+            .copied()
+            .chain(self.are_default().then_some(default));
+        suites.flat_map(Suite::also_misaligned).collect()
+    }
+
     /// The cases to measure, `default` standing in if none are named. `None` under `--list`,
     /// which has then been printed.
     pub(crate) fn cases(&self, default: impl FnOnce() -> Vec<Case>) -> Result<Option<Vec<Case>>> {
@@ -60,7 +74,7 @@ impl CaseArgs {
             self.seed.is_none() || self.suites.contains(&Suite::Survey),
             "--seed is for the survey alone; add `--suite survey`"
         );
-        if self.files.is_empty() && self.lines.is_empty() && self.suites.is_empty() {
+        if self.are_default() {
             return self.selection.apply(default());
         }
         let files = self.files.iter().map(|path| read(path));

@@ -6,6 +6,8 @@ use std::time::Duration;
 use layoutbench_kernels::Isa;
 
 use super::PlanningArgs;
+use crate::cases::Case;
+use crate::engines::limit::LINE;
 use crate::machine::{Node, NodeChoice, Placement, Topology};
 use crate::measure::{ALL_THREADS, Condition, ConditionGrid};
 use crate::record::{Cache, Pages};
@@ -46,6 +48,13 @@ pub(crate) struct MeasureArgs {
         ignore_case = true
     )]
     pub pages: Vec<Pages>,
+    /// Start both buffers so many bytes past a cache line; malloc, Vec and NumPy give 16
+    /// [default: 0, and also 16 for some cases of the suites `quick` and `ci`]
+    #[arg(long, value_name = "BYTES,...", value_delimiter = ',', value_parser = offset, allow_negative_numbers = true)]
+    pub offset: Vec<usize>,
+    /// The cases that a suite also wants on buffers as from `malloc`.
+    #[arg(skip)]
+    pub also_misaligned: Vec<Case>,
     /// Seconds per measurement [default: 0.2]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     pub time: Option<f64>,
@@ -104,7 +113,7 @@ impl MeasureArgs {
         }
         let (&[condition], ..2) = (&self.own_conditions()?[..], self.engines.len()) else {
             anyhow::bail!(
-                "{result} is of one engine, thread count, cache state, page size and placement"
+                "{result} is of one engine, thread count, cache state, page size, offset and placement"
             );
         };
         Ok(condition)
@@ -121,6 +130,7 @@ impl MeasureArgs {
             threads: &self.threads,
             caches: &self.cache,
             pages: &self.pages,
+            offsets: &self.offset,
         };
         grid.on(placements, topology)
     }
@@ -132,6 +142,11 @@ pub(crate) fn threads(text: &str) -> Result<usize, String> {
         _ if text.trim().eq_ignore_ascii_case("all") => Ok(ALL_THREADS),
         _ => Err(format!("write a number from 1 to {MOST_THREADS}, or `all`")),
     }
+}
+
+pub(crate) fn offset(text: &str) -> Result<usize, String> {
+    let bytes = text.trim().parse().ok().filter(|&bytes| bytes < LINE);
+    bytes.ok_or(format!("write a number of bytes from 0 to {}", LINE - 1))
 }
 
 pub(crate) fn seconds(text: &str) -> Result<f64, String> {

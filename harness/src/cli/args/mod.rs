@@ -7,5 +7,5 @@ mod planning;
 
 pub(crate) use build::BuildArgs;
 pub(crate) use cases::{CaseArgs, Selection};
-pub(crate) use measure::{MeasureArgs, isa, seconds, threads};
+pub(crate) use measure::{MeasureArgs, isa, offset, seconds, threads};
 pub(crate) use planning::PlanningArgs;

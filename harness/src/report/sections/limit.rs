@@ -4,6 +4,7 @@ use super::{Role, SCREENFUL, Section, series_of, summaries};
 use crate::analysis::ratios::{self, Ratio, Summary};
 use crate::analysis::stats::{distinct, grouped, least};
 use crate::analysis::{Data, Point, Variation};
+use crate::record::Cache;
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Scale};
 use crate::report::table::Table;
 use crate::{text, units};
@@ -74,12 +75,16 @@ fn findings(data: &Data, shares: &[Ratio], by_operation: &[Summary]) -> Vec<Stri
     let leads = |share: Ratio| data.leads(share.point.contender) && !share.is_fallback();
     let leading = by_operation.iter().filter(|s| leads(s.lowest));
     let mut groups = grouped(leading, |s| (s.conditions(), s.lowest.point.contender));
-    groups.sort_by_key(|&((c, contender), _)| (c.cache, c.pages, c.threads, contender));
+    groups.sort_by_key(|&((c, contender), _)| (c.cache, c.pages, c.offsets, c.threads, contender));
     let mut findings = Vec::new();
     for ((conditions, contender), alike) in groups.into_iter().take(2) {
         let means = text::when(alike.iter().any(|s| s.ratios.len() > 1), "geometric means");
         let aside = text::aside(&text::joined([&variation.varied(conditions), means], ", "));
-        let reached = summaries::per_operation(alike, units::percent, "of the limit");
+        let reached = summaries::per_operation(
+            alike,
+            |share| units::percent(share) + " of the limit",
+            units::percent,
+        );
         findings.push(format!(
             "{} reaches {reached}{aside}.",
             data.name(contender)
@@ -104,11 +109,13 @@ fn findings(data: &Data, shares: &[Ratio], by_operation: &[Summary]) -> Vec<Stri
 fn figures(point: &Point) -> String {
     let against = point.share().zip(point.row.limit_gbps());
     let against = against.map_or("with no limit to judge it by".into(), |(share, limit)| {
-        format!(
-            "{} of the limit of {}",
-            units::percent(share),
-            units::gbps(limit.value)
-        )
+        let (share, limit) = (units::percent(share), units::gbps(limit.value));
+        let is_cached = matches!(point.conditions.cache, Cache::Warm | Cache::Consumed);
+        match point.cache_level().filter(|_| is_cached) {
+            Some(level) => format!("{share} of the L{level} cache's limit of {limit}"),
+            None if point.run.host.caches.is_empty() => format!("{share} of the limit of {limit}"),
+            None => format!("{share} of main memory's limit of {limit}"),
+        }
     });
     format!("{}, {against}", units::gbps(point.gbps().value))
 }

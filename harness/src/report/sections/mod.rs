@@ -4,6 +4,7 @@ mod history;
 mod layouts;
 mod limit;
 mod log_pair;
+mod machine;
 mod measurements;
 pub mod method;
 mod numa;
@@ -41,6 +42,7 @@ pub fn all(data: &Data) -> Vec<Section> {
     // Variants are no sample of cases: their means and trends would mislead.
     let only_variants = data.sources.iter().all(|it| !it.run.variants.is_empty());
     if !data.only_verdicts() && !only_variants {
+        sections.extend(machine::sections(data));
         sections.extend(replay::sections(data));
         sections.extend(log_pair::sections(data));
         sections.extend(layouts::section(data));
@@ -88,6 +90,9 @@ pub struct Section {
     pub role: Role,
     /// Computed sentences, the most important first.
     pub findings: Vec<String>,
+    /// All of them belong on the first screen, if the section leads.
+    #[serde(skip)]
+    pub is_all_answer: bool,
     /// How to read the figures, and what they leave out.
     pub remarks: Vec<String>,
     pub plots: Vec<Plot>,

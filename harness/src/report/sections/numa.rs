@@ -143,7 +143,7 @@ fn heat(placed: &[&Placed]) -> Heat {
         _ => format!("{src}→{dst}"),
     };
     let first = placed[0].point;
-    let [_, cache, pages, _] = first.conditions.parts();
+    let [_, cache, pages, ..] = first.conditions.parts();
     let conditions = format!("{}, {cache}, {pages}", first.engine);
     let omitted = text::when(
         crowded,

@@ -32,7 +32,7 @@ pub fn alerts(data: &Data) -> Vec<String> {
                 _ => "crashed",
             };
             let cases = distinct(rows.iter().map(|row| run.case_name(&row.key.case)));
-            let (engine, cases) = (text::shortened(engine, 40), text::listed(cases, 2));
+            let (engine, cases) = (text::shortened(engine, 40), some_of(cases));
             alerts.push(format!("{engine}{name} {did} on {cases}."));
         }
         alerts.extend(run.warnings.iter().map(|w| format!("Warning{name}: {w}.")));
@@ -55,12 +55,12 @@ pub fn alerts(data: &Data) -> Vec<String> {
                 units::percent(p.share().unwrap_or_default())
             )
         };
-        let cases = text::listed(points.iter().map(share), 2);
+        let cases = some_of(points.iter().map(share).collect());
         alerts.push(format!("{engine} is too far over the limit to be believed on {cases}. Such rows stay out of every mean."));
     }
     // On a busy machine, stalls say nothing of an engine.
     for (engine, points) in judged(Doubt::Stalls).into_iter().filter(|_| busy.is_none()) {
-        let cases = text::listed(points.iter().map(|point| data.describe(point)), 2);
+        let cases = some_of(points.iter().map(|point| data.describe(point)).collect());
         alerts.push(format!("Some calls of {engine} stall on {cases}: its mean time is far above the median that is shown."));
     }
     if data.points.is_empty() && !data.only_logs() {
@@ -131,7 +131,10 @@ pub fn section(data: &Data) -> Section {
 
     let decisive = doubts::decisive(data);
     if !decisive.is_empty() {
-        let operations = text::listed(distinct(decisive.iter().map(|p| p.case.op.to_string())), 3);
+        let operations = text::listed(
+            distinct(decisive.iter().map(|p| p.case.op.to_string())),
+            usize::MAX,
+        );
         let rows = units::count(decisive.len(), "disturbed row");
         section.findings.push(format!(
             "The figures on {operations} could change on a rerun: they rest on {rows}."
@@ -193,10 +196,23 @@ fn add_probes(data: &Data, section: &mut Section) {
             usize::MAX,
         );
         section.findings.push(format!(
-            "{engine} is right on ordinary data, but fails the probes of {probes}."
+            "{engine} is right on ordinary data, but fails {} of {probes}.",
+            if failed.len() == 1 {
+                "the probe"
+            } else {
+                "the probes"
+            }
         ));
     }
     section.show(table);
+}
+
+/// All of a few cases, or how many there are and the first two. The tables name the rest.
+fn some_of(cases: Vec<String>) -> String {
+    match &cases[..] {
+        [first, second, _, _, ..] => format!("{} cases, such as {first} and {second}", cases.len()),
+        _ => text::listed(cases, usize::MAX),
+    }
 }
 
 /// `On CASE`, or `In 5 rows, such as CASE`.

@@ -24,16 +24,16 @@ pub fn section(data: &Data) -> Option<Section> {
     };
     let most = own().map(|step| threads(step)).max()?;
     let gains = own().filter(|step| threads(step) == most);
-    let gains = gains.map(|step| format!("{} on {}", units::factor(step.mean), class(step)));
+    let gains = gains.map(|step| format!("{} on {}", units::speed(step.mean), class(step)));
 
     let mut section = Section::new("threads", "Thread scaling", Role::General);
     let (fewest, engine, gains) = (
         first.conditions.threads,
         &first.engine,
-        text::listed(gains, 6),
+        text::listed(gains, usize::MAX),
     );
     section.findings = vec![format!(
-        "From {fewest} to {most} threads, {engine} gains {gains}."
+        "On {most} threads against {fewest}, {engine} is {gains}."
     )];
     section.remarks.push("In cache means that the working set fits the last level. Where the limit does not scale either, the memory system is the bound and not the kernel.".into());
     let subtitle = text::joined(
@@ -87,7 +87,7 @@ fn bar(step: &Summary) -> Option<Bar> {
     let mut bar = Bar::new(
         contender,
         Estimate::exact(step.mean),
-        units::factor(step.mean),
+        units::gain(step.mean),
     );
     bar.limit = step.limit_mean();
     (contender < palette::SERIES.len()).then_some(bar)

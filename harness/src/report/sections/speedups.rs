@@ -39,7 +39,7 @@ pub fn section(data: &Data) -> Option<Section> {
         .column("operation", summaries::operation)
         .if_varied("of", |summary| summary.lowest.point.engine.as_str())
         .column("against", |summary| summary.lowest.base.engine.as_str())
-        .summary(units::factor)
+        .summary(units::gain)
         .column("clearly slower", |summary| summary.slower().len())
         .column("lowest on", |summary| summary.lowest.point);
     section.show(table);
@@ -65,10 +65,9 @@ fn between_runs(data: &Data, speedups: &[Ratio]) -> Vec<String> {
             level.push((data.name(ours).to_owned(), (theirs, drifted)));
             continue;
         }
-        let than = format!("as fast as {}", data.name(theirs));
-        let means = summaries::per_operation(&operations, units::factor, &than);
+        let means = means(&operations, data.name(theirs));
         let means = match operations.len() {
-            0 => format!("about {than} on average"),
+            0 => format!("about as fast as {} on average", data.name(theirs)),
             all if all == causes.len() => means,
             _ => means + "; the rest is within the drift between separate runs",
         };
@@ -81,7 +80,7 @@ fn between_runs(data: &Data, speedups: &[Ratio]) -> Vec<String> {
     findings.truncate(MOST_FINDINGS);
     for ((theirs, drifted), runs) in grouped(level, |(_, alike)| *alike) {
         let verb = if runs.len() == 1 { "is" } else { "are" };
-        let names = text::listed(runs.into_iter().map(|(name, _)| name), 4);
+        let names = text::listed(runs.into_iter().map(|(name, _)| name), usize::MAX);
         let why = match drifted {
             true => {
                 " against the limit: times differ, but the limit's differ as much, so the cause is the machine"
@@ -107,17 +106,12 @@ fn all_peers(data: &Data, within: &[Ratio], by_operation: &[Summary]) -> Option<
         .filter(is_alike)
         .collect();
     peers.get(1)?;
-    let means = peers.iter().enumerate().map(|(index, peer)| {
-        let than = if index == 0 { "as fast as" } else { "as" };
-        format!(
-            "{} {than} {}",
-            units::factor(peer.mean),
-            peer.lowest.base.engine
-        )
-    });
+    let means = peers
+        .iter()
+        .map(|peer| units::speed_against(peer.mean, &peer.lowest.base.engine));
     let aside = text::aside(&data.variation.varied(first.conditions()));
     let apart = text::when(within.iter().any(Ratio::is_fallback), ", fallbacks apart");
-    let (op, engine, means) = (first.op(), data.name(0), text::listed(means, 7));
+    let (op, engine, means) = (first.op(), data.name(0), text::listed(means, usize::MAX));
     Some(format!("On {op}{aside}, {engine} is {means}{apart}."))
 }
 
@@ -126,8 +120,7 @@ fn within_a_run(data: &Data, all: &Summary, aside: &str) -> String {
     let (ours, theirs) = (&all.lowest.point.engine, &all.lowest.base.engine);
     let (fallbacks, tuned): (Vec<_>, Vec<_>) = all.ratios.iter().partition(|r| r.is_fallback());
     let operations = ratios::summarize(&tuned, |ratio| ratio.point.interest());
-    let means =
-        summaries::per_operation(&operations, units::factor, &format!("as fast as {theirs}"));
+    let means = means(&operations, theirs);
     let headline = Summary::of(tuned).map(|tuned| {
         let ratios = tuned.ratios.iter();
         let overhead = match ratios
@@ -149,15 +142,23 @@ fn within_a_run(data: &Data, all: &Summary, aside: &str) -> String {
         let Ratio { point, base, .. } = fallbacks.lowest;
         let who = if base.row.is_fallback { base } else { point };
         format!(
-            "Counted apart{}: {} in which {} falls back on a general loop{}, where {ours} is {} as fast as {theirs}.",
+            "Counted apart{}: {} in which {} falls back on a general loop{}, where {ours} is {}.",
             text::when(headline.is_none(), aside),
             units::count(fallbacks.ratios.len(), "measurement"),
             who.engine,
             text::aside(&text::shortened(&who.row.implementation, 40)),
-            units::factor(fallbacks.mean)
+            units::speed_against(fallbacks.mean, theirs)
         )
     });
     text::joined(headline.iter().chain(&apart), " ")
+}
+
+fn means(operations: &[Summary], other: &str) -> String {
+    summaries::per_operation(
+        operations,
+        |mean| units::speed_against(mean, other),
+        units::speed,
+    )
 }
 
 /// A sentence to follow another; empty for a single measurement.
@@ -166,10 +167,10 @@ fn slower(data: &Data, all: &Summary) -> String {
         (1, _) => String::new(),
         (count, []) => format!(" It is clearly slower in none of {count} measurements."),
         (count, slower @ [worst, ..]) => format!(
-            " It is clearly slower in {} of {count} measurements, most of all {}, at {}.",
+            " It is clearly slower in {} of {count} measurements, most of all {}, where it is {}.",
             slower.len(),
             data.describe(worst.point),
-            units::factor(worst.value.value)
+            units::speed(worst.value.value)
         ),
     }
 }
@@ -193,7 +194,7 @@ fn plot(data: &Data, pairings: &[(usize, usize)], by_operation: &[Summary]) -> P
         let series = pairings
             .iter()
             .position(|p| *p == summary.lowest.contenders())?;
-        Some(summaries::bar(series, summary, units::factor))
+        Some(summaries::bar(series, summary, units::gain))
     });
     groups.truncate(4 * SCREENFUL / pairings.len());
     let mut bars = Bars::new(heading, Axis::speedup(), series, groups);
@@ -206,7 +207,7 @@ fn plot(data: &Data, pairings: &[(usize, usize)], by_operation: &[Summary]) -> P
 fn case_table(speedups: &[Ratio]) -> Table {
     let speedup = |ratio: &Ratio| {
         let tone = ratio.is_slower().then_some(Tone::Bad);
-        Cell::number(ratio.value, units::factor).toned(tone.unwrap_or_default())
+        Cell::number(ratio.value, units::gain).toned(tone.unwrap_or_default())
     };
     Table::of("Speed-up of each case, the weakest first", speedups)
         .point(|ratio| ratio.point)

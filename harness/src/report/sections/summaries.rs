@@ -10,15 +10,19 @@ use crate::text;
 /// How a ratio is written.
 pub type Format = fn(f64) -> String;
 
-/// `65% of the limit on reorder and 90% on copy`, where `unit` is `of the limit`.
+/// `65% of the limit on reorder and 90% on copy`: `first` words the first mean, and `rest` the others.
 pub fn per_operation<'a>(
     summaries: impl IntoIterator<Item = &'a Summary<'a>>,
-    format: Format,
-    mut unit: &str,
+    first: impl Fn(f64) -> String,
+    rest: Format,
 ) -> String {
-    let clauses = summaries.into_iter().map(|summary| {
-        let (mean, unit) = (format(summary.mean), std::mem::take(&mut unit));
-        text::joined([&mean, unit, "on", summary.op().name()], " ")
+    let clauses = summaries.into_iter().enumerate().map(|(index, summary)| {
+        let mean = if index == 0 {
+            first(summary.mean)
+        } else {
+            rest(summary.mean)
+        };
+        format!("{mean} on {}", summary.op())
     });
     text::listed(clauses, usize::MAX)
 }

@@ -89,20 +89,23 @@ fn shares_finding(overall: &[&Standing], variation: &Variation) -> String {
     let (cases, engine) = (first.ratios.len(), &first.lowest.point.engine);
     format!(
         "On {cases} reorders, {engine} reaches {}.",
-        text::joined(figures.take(4), "; ")
+        text::joined(figures, "; ")
     )
 }
 
 fn peers_finding(all: &Standing, variation: &Variation) -> Option<String> {
     let clauses = all.peers.iter().map(|peer| {
-        let (mean, name) = (units::factor(peer.mean), &peer.lowest.base.engine);
+        let (mean, name) = (peer.mean, &peer.lowest.base.engine);
         let (wins, cases) = (peer.losses(), peer.ratios.len());
-        format!("{mean} as fast as {name}, which is over 10% faster in {wins} of {cases}")
+        format!(
+            "{}, which is over 10% faster in {wins} of {cases}",
+            units::speed_against(mean, name)
+        )
     });
     let aside = conditions(all.peers.first()?, variation);
     Some(format!(
         "Where peers have a tuned path{aside}, it is {}.",
-        text::joined(clauses.take(5), "; ")
+        text::joined(clauses, "; ")
     ))
 }
 

@@ -47,7 +47,7 @@ pub fn section(data: &Data) -> Option<Section> {
     Some(section)
 }
 
-fn level_name(level: Option<u32>) -> String {
+pub(super) fn level_name(level: Option<u32>) -> String {
     level.map_or("main memory".into(), |level| format!("L{level}"))
 }
 
@@ -57,10 +57,12 @@ fn cliff_finding(data: &Data, cliffs: &[Cliff]) -> String {
         let case = text::joined([&data.describe(point), by], " with ");
         format!("{case} at {}", units::percent(*depth))
     });
-    match (cliffs.len(), text::listed(named, 2)) {
+    match (cliffs.len(), text::listed(named.take(2), 2)) {
         (0, _) => "No point of a sweep is far below its neighbours.".into(),
         (1, named) => format!("1 point is far below its neighbours: {named} of their throughput."),
-        (n, named) => format!("{n} points are far below their neighbours' throughput: {named}."),
+        (n, named) => {
+            format!("{n} points are far below their neighbours' throughput, most of all {named}.")
+        }
     }
 }
 
@@ -79,17 +81,21 @@ fn level_finding(data: &Data, sweep: &Sweep) -> Option<String> {
     let first = sweep.points[0];
     first.run.host.caches.first()?;
     let rate = |(level, gbps)| format!("{} in {}", units::gbps(gbps), level_name(level));
-    let rates = text::listed(sweep.median_gbps().into_iter().map(rate), 6);
+    let rates = text::listed(sweep.median_gbps().into_iter().map(rate), usize::MAX);
     let who = text::when(data.contenders.len() > 1, &first.engine);
     let aside = text::aside(&data.variation.label(who, first.conditions));
     Some(format!("{}{aside} moves {rates}.", sweep.name()))
 }
 
+pub(super) fn size_axis() -> Axis {
+    let bytes = |bytes: f64| units::bytes(bytes as u64);
+    Axis::new("working set (bytes, logarithmic)", Scale::Log2, bytes)
+}
+
 fn axis(sweep: &Sweep) -> Axis {
     let count = |label: &str| Axis::new(label, Scale::Count, units::short_number);
-    let bytes = |bytes: f64| units::bytes(bytes as u64);
     match sweep.along {
-        Along::Size => Axis::new("working set (bytes, logarithmic)", Scale::Log2, bytes),
+        Along::Size => size_axis(),
         Along::Dim(1) if sweep.points[0].case.src.rank() > 2 => count("channels"),
         Along::Dim(dim) => count(&format!("extent of dim {dim} (elements)")),
     }

@@ -142,7 +142,7 @@ fn heading(suspect: &Suspect) -> String {
 fn gain_text(suspect: &Suspect) -> String {
     suspect
         .gain
-        .map(|gain| factor(gain.value))
+        .map(|gain| units::gain(gain.value))
         .unwrap_or_default()
 }
 
@@ -178,6 +178,10 @@ fn remedy(why: &Diagnosis, suspect: &Suspect) -> String {
         )
     });
     let parts = match (suspect.cause, suspect.caveat) {
+        (Cause::Offset, Some(Caveat::AlreadyAvoided)) => [
+            format!("On buffers that start 16 bytes past a cache line, as from malloc, it is {} slower.", gain_text(suspect)),
+            "It was measured on aligned ones: allocate yours on 64 bytes.".into(),
+        ],
         (_, Some(Caveat::AlreadyAvoided)) => [
             format!("On small pages, as from malloc, it is {} slower.", gain_text(suspect)),
             "It was measured on huge ones: ask for them with madvise(MADV_HUGEPAGE).".into(),
@@ -192,7 +196,7 @@ fn remedy(why: &Diagnosis, suspect: &Suspect) -> String {
         ],
         (Cause::Overhead, _) => [fixed.unwrap_or_default(), faster],
         (Cause::Memory, _) => {
-            let limit = why.limit_gain_in_cache().map(|gain| format!("A plain loop gains {} there.", factor(gain)));
+            let limit = why.limit_gain_in_cache().map(|gain| format!("A plain loop is {} there.", units::speed(gain)));
             [faster, limit.unwrap_or_default()]
         }
         _ => [faster, String::new()],
@@ -231,6 +235,10 @@ fn change_text(
             "Huge pages (madvise with MADV_HUGEPAGE) in place of small".into()
         }
         Change::OtherPages => "Small pages in place of huge".into(),
+        Change::OtherOffset => format!(
+            "Buffers that start on a cache line in place of {} bytes past one",
+            key.offsets
+        ),
         Change::OneThread => format!("1 thread in place of {}", key.threads),
         Change::Batched => format!(
             "{} times as much in each call",
@@ -341,6 +349,7 @@ fn experiment_table(run: &Run, why: &Diagnosis) -> Table {
         Change::Tiny => "tiny".into(),
         Change::Batched => "batched".into(),
         Change::OtherPages => format!("{} pages", it.row.key.pages),
+        Change::OtherOffset => format!("offset {}", it.row.key.offsets),
         Change::OneThread => "1 thread".into(),
     };
     let shape = |Experiment { case, .. }: &&Experiment| {

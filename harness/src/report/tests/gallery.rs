@@ -2,7 +2,7 @@
 
 use crate::analysis::Source;
 pub use crate::analysis::testing::sources;
-use crate::cases::{Case, Op, Suite};
+use crate::cases::{Case, Op, Suite, first_run};
 use crate::machine::NumaNode;
 use crate::record::testing::{row, run};
 use crate::record::{
@@ -56,6 +56,28 @@ fn cases(lines: impl IntoIterator<Item = String>) -> Vec<Case> {
 
 fn of_kind(kind: &str, mut run: Run) -> Run {
     run.settings.kind = kind.into();
+    run
+}
+
+/// Two threads pay from 256 KiB on. With two nodes, remote memory takes 1.6 times as long.
+pub fn machine(nodes: u32) -> Run {
+    let cases = first_run::cases(32 << 20);
+    let rows = cases.iter().flat_map(|case| {
+        let share = if case.op == Op::Reorder { 0.8 } else { 1.0 };
+        let on = |threads| modelled(&case.to_string(), "layoutbench", threads, share);
+        let mut two = on(if case.bytes() < 256 << 10 { 1 } else { 2 });
+        two.key.threads = 2;
+        [on(1), two]
+    });
+    let mut run = run(rows);
+    (run.settings.describes_machine, run.host.nodes) = (true, numa(nodes).host.nodes);
+    for node in (0..nodes).filter(|_| nodes > 1) {
+        let ns = 1e7 * (1.0 + 0.6 * f64::from(node));
+        let mut row = row(&cases[cases.len() - 1].to_string(), "layoutbench", ns, ns);
+        (row.bytes, row.key.threads, row.key.cpu_node) = (256 << 20, 2, Some(Node::Id(0)));
+        [row.key.src_node, row.key.dst_node] = [Some(Node::Id(node)); 2];
+        run.rows.push(row);
+    }
     run
 }
 
@@ -308,6 +330,7 @@ pub fn all() -> Vec<(&'static str, Vec<Source>)> {
             "convert",
             grid(&Suite::Convert.cases(), &["layoutbench", "naive"], &[1], 1),
         ),
+        ("machine", machine(2)),
         ("sizes", sweep(Suite::Sizes)),
         ("channels", sweep(Suite::Channels)),
         ("layouts", layouts()),

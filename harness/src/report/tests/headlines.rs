@@ -67,7 +67,7 @@ fn all_peers_share_one_sentence_and_one_table() {
         report.answer,
         [
             "./mine.so reaches 45% of the limit on reorder.",
-            "On reorder, ./mine.so is 0.500x as fast as layoutbench, 4.00x as numpy and 2.00x as torch."
+            "On reorder, ./mine.so is 2.00x slower than layoutbench, 4.00x as fast as numpy and 2.00x as fast as torch."
         ]
     );
     assert_says(&report, "200 ns 45% 0.500x 4.00x ^2.00x");
@@ -91,7 +91,7 @@ fn a_trend_keeps_noise_out_of_its_headline() {
     assert_eq!(
         Document::new(&gallery::sources(runs), None).answer[..2],
         [
-            "thu is 0.500x as fast as mon on reorder.",
+            "thu is 2.00x slower than mon on reorder.",
             "wed and tue are about as fast as mon: nothing differs by more than the noise between separate runs."
         ]
     );
@@ -141,6 +141,45 @@ fn a_busy_machine_is_named_first_and_no_engine_is_blamed_for_it() {
         "The machine was busy: 4 of 8 rows waited for a CPU. Ignore the rows marked busy (4 of the 4 on 2 threads)"
     ));
     assert!(!alerts.concat().contains("stall"));
+}
+
+#[test]
+fn a_first_run_ends_with_five_answers_on_the_machine() {
+    let report = document(gallery::machine(2));
+    assert_eq!(
+        report.answer,
+        [
+            "Copying on 1 thread: 275 GB/s in L1, 169 GB/s in L2, 90.0 GB/s in L3 and 40.0 GB/s in main memory. On 2 threads: 275 GB/s in L1, 315 GB/s in L2, 168 GB/s in L3 and 56.6 GB/s in main memory.",
+            "Changing the layout, in multiples of a copy's time: for 1.53 MiB in L3, NCHW to NHWC 1.25x (back 1.25x), NCHW to nChw16c 1.25x (back 1.25x), NHWC to nChw16c 1.25x (back 1.25x); for 196 MiB in main memory, NCHW to NHWC 1.25x, NCHW to nChw16c 1.25x.",
+            "Padding to blocks of 16 channels, on each copy: 3 channels take 5.33x the bytes and 5.28x the time; 17 channels take 1.88x the bytes and 1.88x the time; 64 channels take 1.00x the bytes and 1.00x the time.",
+            "Threads to use for a copy: 1 from 16 KiB to 128 KiB and 2 from 256 KiB to 256 MiB (1.87x as fast as 1).",
+            "Remote memory: on 2 threads, node 0 copies 26.8 GB/s in its own memory, against 16.8 GB/s in node 1's (1.60x slower)."
+        ]
+    );
+    assert!(terminal::render(&report).ends_with(&report.answer.join("\n")));
+    assert!(
+        report
+            .plot
+            .unwrap()
+            .description
+            .starts_with("What this machine copies")
+    );
+    assert!(document(gallery::machine(1)).answer[4].contains("one NUMA node"));
+}
+
+#[test]
+fn runs_side_by_side_keep_their_own_answers() {
+    let runs = [
+        gallery::machine(1),
+        gallery::layouts(),
+        gallery::replay("model.log"),
+    ];
+    let joined = Document::new(&gallery::sources(runs.clone()), None)
+        .answer
+        .concat();
+    for sentence in runs.into_iter().flat_map(|run| document(run).answer) {
+        assert!(joined.contains(&sentence), "{sentence}");
+    }
 }
 
 #[test]

@@ -59,8 +59,8 @@ fn means_are_geometric_and_the_weakest_case_is_named() {
         report.answer,
         [
             "layoutbench reaches 60% of the limit on reorder (geometric means).",
-            "layoutbench is furthest from the limit on reorder u8 5x7 row-major column-major: 10.0 GB/s, 40% of the limit of 25.0 GB/s.",
-            "layoutbench is 2.00x as fast as naive on reorder. It is clearly slower in 1 of 2 measurements, most of all reorder u8 5x7 row-major column-major, at 0.500x.",
+            "layoutbench is furthest from the limit on reorder u8 5x7 row-major column-major: 10.0 GB/s, 40% of the L1 cache's limit of 25.0 GB/s.",
+            "layoutbench is 2.00x as fast as naive on reorder. It is clearly slower in 1 of 2 measurements, most of all reorder u8 5x7 row-major column-major, where it is 2.00x slower.",
         ]
     );
     assert_says(&report, "reorder naive 2 30% 11% reorder u8 2x3 row-major");
@@ -199,7 +199,7 @@ fn thread_scaling_is_against_the_fewest_threads() {
     };
     assert_says(
         &document(run([on(4, 40.0), on(1, 120.0)])),
-        "From 1 to 4 threads, layoutbench gains 3.00x on copy in cache.",
+        "On 4 threads against 1, layoutbench is 3.00x as fast on copy in cache.",
     );
 }
 
