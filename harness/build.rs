@@ -16,7 +16,8 @@ fn main() {
     );
 }
 
-/// Without `cfg(hwloc)` nothing refers to the hwloc2 crate, so the library is not linked.
+/// Without `cfg(hwloc)` nothing refers to the hwloc2 crate, so the library is not linked, and the
+/// topology is read from `/sys`.
 fn find_hwloc() {
     println!("cargo::rustc-check-cfg=cfg(hwloc)");
     if env::var_os("CARGO_CFG_UNIX").is_none() {
@@ -30,11 +31,6 @@ fn find_hwloc() {
         println!("cargo::rustc-cfg=hwloc");
         return;
     }
-    println!(
-        "cargo::warning=libhwloc 2 was not found, so this build treats the machine as one NUMA \
-         node. To place work on nodes, install pkg-config and libhwloc-dev (hwloc-devel on \
-         Fedora) and build again."
-    );
     // Installing the library adds a file to one of these folders.
     let folders = pkg_config::get_variable("pkg-config", "pc_path").unwrap_or_default();
     env::split_paths(&folders).for_each(watch);

@@ -2,7 +2,10 @@
 
 use super::stats::{geometric_mean, greatest, grouped, least};
 use super::{Conditions, Data, Point};
-use crate::record::Node;
+use crate::record::{Bandwidth, Node, NodeMemory};
+
+/// A node is saturated by the fewest threads that reach this share of its best bandwidth.
+pub const SATURATED: f64 = 0.9;
 
 /// Where the buffers are, seen from the CPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -125,6 +128,33 @@ fn means<'a>(alike: &[&'a Placed]) -> Means<'a> {
         share: mean(|placed| placed.point.share()),
         penalty: mean(|placed| placed.penalty),
     }
+}
+
+/// One kind of traffic between two nodes, on more and more threads.
+pub struct Sweep<'a> {
+    /// The fewest threads first.
+    pub points: Vec<&'a Bandwidth>,
+    pub best: &'a Bandwidth,
+    /// `None` if only the most threads come near the best, so that more might do better still.
+    pub saturation: Option<&'a Bandwidth>,
+}
+
+pub fn sweeps(memory: &NodeMemory) -> Vec<Sweep<'_>> {
+    let alike = grouped(&memory.bandwidths, |point| {
+        (point.cpu_node, point.memory_node, point.traffic)
+    });
+    let sweeps = alike.into_iter().filter_map(|(_, mut points)| {
+        points.sort_by_key(|point| point.threads);
+        let best = *greatest(&points, |point| point.gbps().value)?;
+        let is_near = |point: &&Bandwidth| point.gbps().value >= SATURATED * best.gbps().value;
+        let saturation = points[..points.len() - 1].iter().copied().find(is_near);
+        Some(Sweep {
+            points,
+            best,
+            saturation,
+        })
+    });
+    sweeps.collect()
 }
 
 #[cfg(test)]

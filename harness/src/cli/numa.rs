@@ -1,11 +1,16 @@
 //! `layoutbench numa`
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
 use super::Outcome;
 use crate::cases::Case;
 use crate::cli::args::{CaseArgs, MeasureArgs};
 use crate::cli::output;
 use crate::cli::session;
-use crate::machine::Topology;
+use crate::machine::{Node, Placement, Topology};
+use crate::measure::{Condition, MemoryProbe, Session};
+use crate::record::NodeMemory;
 use crate::units;
 
 const EXAMPLES: &str = "\
@@ -19,7 +24,13 @@ Examples:
 const EXTRA_PASSES: f64 = 40.0;
 const BYTES_PER_SECOND: f64 = 15e9;
 
+/// With more pairs of nodes than this, latency is measured only for the pairs that cases are.
+const MOST_PAIRS: usize = 256;
+
 /// Measure each CPU node with each source node and each destination node
+///
+/// It also measures the latency from each CPU node to each memory node, and each node's bandwidth
+/// against the thread count.
 ///
 /// The default cases are sized from the caches, to reach main memory. The placement flags narrow
 /// the product; what they leave out ranges over every usable node.
@@ -46,7 +57,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Outcome> {
         .choice()
         .survey(args.full, topology)?;
     let conditions = args.measure.conditions(&placements, topology);
-    let seconds = estimate(&cases, &args.measure) * conditions.len() as f64;
+    let survey = MemorySurvey::new(&conditions, is_subset, topology);
+    let seconds = estimate(&cases, &args.measure) * conditions.len() as f64
+        + survey.estimate(&args.measure, topology);
 
     let mut session = session::start_on("numa", &args.measure, conditions)?;
     session.run_mut().settings.shard = args.cases.selection.shard.map(|shard| shard.to_string());
@@ -65,8 +78,100 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Outcome> {
             duration(seconds)
         ));
     }
+    // After an engine's crash, the run goes on in a new process.
+    if session.run().node_memory.is_none() {
+        let memory = survey.measure(&mut session, &args.measure);
+        session.run_mut().node_memory = Some(memory);
+    }
     session::measure_all(&mut session, &cases)?;
     session::finish(session)
+}
+
+/// What is measured of the nodes' memory itself.
+struct MemorySurvey {
+    /// Pairs of a CPU node and a memory node.
+    latencies: BTreeSet<(u32, u32)>,
+    /// For each memory node: the nearest CPU node, and the most threads to use there.
+    bandwidths: BTreeMap<u32, (u32, usize)>,
+}
+
+impl MemorySurvey {
+    /// Covers the nodes and threads of `conditions`, or every node if those are only a subset.
+    fn new(conditions: &[Condition], is_subset: bool, topology: &Topology) -> Self {
+        let mut pairs = BTreeSet::new();
+        for Placement { cpu, src, dst } in conditions.iter().map(|each| each.placement) {
+            for memory in [src, dst] {
+                if let (Some(Node::Id(cpu)), Some(Node::Id(memory))) = (cpu, memory) {
+                    pairs.insert((cpu, memory));
+                }
+            }
+        }
+        let (cpu_nodes, memory_nodes) = (topology.cpu_nodes(), &topology.memory_nodes);
+        if is_subset && cpu_nodes.len() * memory_nodes.len() <= MOST_PAIRS {
+            for cpu in cpu_nodes {
+                pairs.extend(memory_nodes.iter().map(|&memory| (cpu, memory)));
+            }
+        }
+        let most_threads = conditions.iter().map(|each| each.threads).max();
+        let mut by_distance = Vec::from_iter(&pairs);
+        by_distance.sort_by_key(|&&(cpu, memory)| topology.distance(cpu, memory));
+        let mut bandwidths = BTreeMap::new();
+        for &(cpu, memory) in by_distance {
+            let cpus = topology.cpus_of(cpu).len();
+            let threads = most_threads.unwrap_or(1).min(cpus).max(1);
+            bandwidths.entry(memory).or_insert((cpu, threads));
+        }
+        Self {
+            latencies: pairs,
+            bandwidths,
+        }
+    }
+
+    /// In seconds.
+    fn estimate(&self, args: &MeasureArgs, topology: &Topology) -> f64 {
+        let time = args.seconds();
+        let points = |&(_, threads): &(u32, usize)| 2.0 * (2 * threads.ilog2() + 1) as f64;
+        let points: f64 = self.bandwidths.values().map(points).sum();
+        let buffers = (self.latencies.len() + 2 * self.bandwidths.len()) as f64;
+        let cached = topology.cache_bytes(&topology.cpus) / topology.nodes.len() as u64;
+        // New pages are filled at a fraction of the speed of a copy.
+        let filling = 4.0 * cached as f64 / (BYTES_PER_SECOND / 10.0);
+        (self.latencies.len() as f64 + points) * time + buffers * filling
+    }
+
+    /// What cannot be measured is left out, with a note that says why.
+    fn measure(&self, session: &mut Session, args: &MeasureArgs) -> NodeMemory {
+        let progress = output::progress(self.latencies.len() + self.bandwidths.len());
+        let probe = MemoryProbe::new(Duration::from_secs_f64(args.seconds()));
+        let (mut found, mut failures) = (NodeMemory::default(), BTreeMap::new());
+        let mut fail = |what: &'static str, cause: String| {
+            *failures.entry((what, cause)).or_insert(0) += 1;
+        };
+        for &(cpu, memory) in &self.latencies {
+            progress.set_message(format!("latency from node {cpu} to node {memory}"));
+            match probe.latency(cpu, memory) {
+                Ok(latency) => found.latencies.push(latency),
+                Err(cause) => fail("latency", cause),
+            }
+            progress.inc(1);
+        }
+        for (&memory, &(cpu, threads)) in &self.bandwidths {
+            progress.set_message(format!("bandwidth of node {memory}"));
+            match probe.bandwidths(cpu, memory, threads) {
+                Ok(points) => found.bandwidths.extend(points),
+                Err(cause) => fail("bandwidth", cause),
+            }
+            progress.inc(1);
+        }
+        drop(progress);
+        for ((what, cause), count) in failures {
+            let pairs = units::count(count, "pair");
+            session.note(format_args!(
+                "the {what} of {pairs} of nodes could not be measured: {cause}"
+            ));
+        }
+        found
+    }
 }
 
 /// One case of each move, with a working set of four times what a node's caches hold.
@@ -146,9 +251,16 @@ mod tests {
                 assert!((32..36).contains(&mebibytes), "{case}");
             }
             let args = MeasureArgs::default();
-            let (placements, _) = args.placement.choice().survey(false, &topology).unwrap();
-            let conditions = args.conditions(&placements, &topology).len();
-            assert!(estimate(&cases, &args) * (conditions as f64) < 300.0);
+            let (placements, is_subset) = args.placement.choice().survey(false, &topology).unwrap();
+            let conditions = args.conditions(&placements, &topology);
+            let memory = MemorySurvey::new(&conditions, is_subset, &topology);
+            let seconds = estimate(&cases, &args) * conditions.len() as f64;
+            assert!(seconds + memory.estimate(&args, &topology) < 300.0);
+            if nodes <= 8 {
+                assert_eq!(memory.latencies.len() as u32, nodes * nodes);
+                let own = (0..nodes).map(|node| (node, (node, 8)));
+                assert_eq!(memory.bandwidths, own.collect());
+            }
             assert_eq!(remarks(&topology), [""; 0]);
         }
     }

@@ -27,7 +27,7 @@ pub(super) struct Library {
     handle: ManuallyDrop<libloading::Library>,
     files: Vec<PathBuf>,
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    code: super::code_pages::CodePages,
+    code: crate::machine::system::CodePages,
 }
 
 impl Library {
@@ -156,7 +156,7 @@ mod glibc {
     use anyhow::{Context, bail, ensure};
     use libloading::os::unix::Library;
 
-    use crate::engines::code_pages::CodePages;
+    use crate::machine::system::CodePages;
 
     /// The first `pthread_key_t` of each namespace.
     ///

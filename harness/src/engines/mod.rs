@@ -2,8 +2,6 @@
 
 pub(crate) mod activity;
 mod built_in;
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-mod code_pages;
 mod foreign;
 mod idle;
 mod library;

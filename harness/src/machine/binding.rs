@@ -7,6 +7,9 @@ use super::{Node, Topology, system};
 /// Enough pages to notice one in ten thousand astray, few enough to ask in a millisecond or two.
 const MOST_PAGES_ASKED: usize = 1 << 14;
 
+/// With a smaller share of its pages in place, a figure is not that of its nodes.
+pub(crate) const LEAST_PLACED: f64 = 0.99;
+
 /// The nodes that a buffer's pages are dealt out over; none for an unbound buffer.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Binding(Vec<u32>);

@@ -15,7 +15,7 @@ pub(crate) mod system;
 mod topology;
 mod workers;
 
-pub(crate) use binding::Binding;
+pub(crate) use binding::{Binding, LEAST_PLACED};
 pub(crate) use counters::{Counters, HardwareCounters};
 pub(crate) use host::{CacheLevel, Host, NumaNode, huge_page_mode};
 pub(crate) use placement::{Node, NodeChoice, Placement};

@@ -6,6 +6,7 @@ use std::fmt;
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::topology::NODE_FOLDER;
 use super::{Binding, Topology};
 use crate::units;
 
@@ -224,17 +225,10 @@ impl NodeChoice {
 }
 
 fn require_nodes(topology: &Topology) -> Result<()> {
-    if let Some(variable) = super::foreign_topology_variable().filter(|_| topology.nodes.is_empty())
-    {
-        bail!(
-            "{variable} hides this machine's NUMA nodes from hwloc: unset it, or set \
-             HWLOC_THISSYSTEM=1 if the description is of this machine"
-        );
-    }
     ensure!(
         !topology.nodes.is_empty(),
-        "the NUMA nodes of this machine are unknown. Placement needs Linux and a build with \
-         hwloc: install pkg-config and libhwloc-dev (hwloc-devel on Fedora), then build again"
+        "the NUMA nodes of this machine are unknown. Placement needs Linux, with the nodes listed \
+         in {NODE_FOLDER}"
     );
     Ok(())
 }

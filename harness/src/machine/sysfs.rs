@@ -1,11 +1,14 @@
-//! Stands in for hwloc where it is missing or describes another machine: cores and caches, but no nodes.
+//! What hwloc finds, read from Linux itself: for where that is missing or describes another machine.
 
 use super::topology::{Cache, Hardware};
 pub(super) use crate::machine::system::pin;
 use crate::machine::system::{self, files};
 
 pub(super) fn discover() -> Option<Hardware> {
-    let mut hardware = Hardware::default();
+    let mut hardware = Hardware {
+        memory_nodes: allowed_memory_nodes(),
+        ..Hardware::default()
+    };
     for cpu in system::affinity()? {
         let folder = format!("/sys/devices/system/cpu/cpu{cpu}");
         let siblings = files::list(format!("{folder}/topology/thread_siblings_list"));
@@ -21,6 +24,15 @@ pub(super) fn discover() -> Option<Hardware> {
         }
     }
     Some(hardware)
+}
+
+/// `None` if the kernel has no cpusets.
+fn allowed_memory_nodes() -> Option<Vec<u32>> {
+    let status = files::text("/proc/self/status")?;
+    let mut lines = status.lines();
+    let list = lines.find_map(|line| line.strip_prefix("Mems_allowed_list:"))?;
+    let ids = files::parse_list(list.trim())?;
+    Some(ids.into_iter().map(|id| id as u32).collect())
 }
 
 fn data_cache(folder: &str) -> Option<Cache> {

@@ -11,13 +11,13 @@ pub(super) const NODE_FOLDER: &str = "/sys/devices/system/node";
 /// Stands in for the last-level cache where the system names none.
 const ASSUMED_CACHE_BYTES: u64 = 32 << 20;
 
-/// What hwloc finds.
+/// What hwloc finds, or `sysfs` in its place.
 #[derive(Default)]
 pub(super) struct Hardware {
     /// The hardware threads of each core.
     pub cores: Vec<Vec<usize>>,
     pub caches: Vec<Cache>,
-    /// The nodes that the cpuset allows memory on; `None` without hwloc.
+    /// The nodes that the cpuset allows memory on; `None` if nothing restricts them.
     pub memory_nodes: Option<Vec<u32>>,
 }
 
@@ -31,10 +31,11 @@ pub(super) struct Cache {
 
 #[derive(Debug)]
 pub(crate) struct Topology {
-    /// In the order in which threads get them: physical cores before their SMT siblings.
+    /// In the order in which threads get them: physical cores before their SMT siblings, and
+    /// each of the two node by node.
     pub cpus: Vec<usize>,
     pub cores: usize,
-    /// Every node of the machine, usable or not. Empty if it has several and hwloc is missing.
+    /// Every node of the machine, usable or not. Empty if the system does not list them.
     pub nodes: Vec<NumaNode>,
     /// The nodes that have memory which this process may use.
     pub memory_nodes: Vec<u32>,
@@ -63,19 +64,18 @@ impl Topology {
     pub(super) fn new(
         hardware: Hardware,
         affinity: Option<&[usize]>,
-        mut nodes: Vec<NumaNode>,
+        nodes: Vec<NumaNode>,
     ) -> Self {
         let mut ranked = Vec::new();
         for core in &hardware.cores {
             let allowed = |cpu: &&usize| affinity.is_none_or(|mask| mask.contains(cpu));
             ranked.extend(core.iter().filter(allowed).copied().enumerate());
         }
-        ranked.sort_by_key(|&(sibling, _)| sibling);
+        // Some firmware numbers the CPUs of its sockets alternately.
+        let node_of = |cpu| nodes.iter().position(|node| node.cpus.contains(&cpu));
+        ranked.sort_by_cached_key(|&(sibling, cpu)| (sibling, node_of(cpu)));
         let cpus: Vec<usize> = ranked.iter().map(|&(_, cpu)| cpu).collect();
 
-        if hardware.memory_nodes.is_none() && nodes.len() > 1 {
-            nodes.clear();
-        }
         let allowed = hardware.memory_nodes.as_ref();
         let usable = |node: &&NumaNode| {
             node.memory_bytes > 0 && allowed.is_none_or(|ids| ids.contains(&node.id))
@@ -100,6 +100,12 @@ impl Topology {
         let own = self.node(id).map_or(&[][..], |node| &node.cpus);
         let usable = self.cpus.iter().copied();
         usable.filter(|cpu| own.contains(cpu)).collect()
+    }
+
+    /// How many of `cpus` are the first usable thread of a physical core.
+    pub fn cores_among(&self, cpus: &[usize]) -> usize {
+        let firsts = &self.cpus[..self.cores];
+        cpus.iter().filter(|cpu| firsts.contains(cpu)).count()
     }
 
     /// The nodes that have a usable CPU.
@@ -233,13 +239,18 @@ mod tests {
     }
 
     #[test]
-    fn without_hwloc_only_a_lone_node_is_known() {
-        for (ids, known) in [(&[0][..], 1), (&[0, 1], 0)] {
-            let (mut hardware, nodes) = sockets(ids, 2);
-            hardware.memory_nodes = None;
-            let topology = Topology::new(hardware, None, nodes);
-            assert_eq!(topology.nodes.len(), known);
-            assert_eq!(topology.memory_nodes.len(), known);
-        }
+    fn without_a_cpuset_every_node_is_usable() {
+        let (mut hardware, nodes) = sockets(&[0, 1], 2);
+        hardware.memory_nodes = None;
+        assert_eq!(Topology::new(hardware, None, nodes).memory_nodes, [0, 1]);
+    }
+
+    #[test]
+    fn threads_fill_one_node_first_however_its_cpus_are_numbered() {
+        let (hardware, mut nodes) = sockets(&[0, 1], 2);
+        (nodes[0].cpus, nodes[1].cpus) = (vec![0, 2, 4, 6], vec![1, 3, 5, 7]);
+        let topology = Topology::new(hardware, None, nodes);
+        assert_eq!(topology.cpus, [0, 2, 1, 3, 4, 6, 5, 7]);
+        assert_eq!(topology.cores_among(&topology.cpus_of(1)), 2);
     }
 }

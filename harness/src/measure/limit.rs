@@ -36,8 +36,17 @@ pub(super) fn shortlist(
     timer: &mut Timer<impl Buffers>,
     turn: Duration,
 ) -> Vec<Series<PlainLoop>> {
+    fastest_few(PlainLoop::all_for(job), timer, turn)
+}
+
+/// As [`shortlist`], of any contenders.
+pub(super) fn fastest_few<C: Contender>(
+    candidates: Vec<C>,
+    timer: &mut Timer<impl Buffers>,
+    turn: Duration,
+) -> Vec<Series<C>> {
     let mut loops = Vec::new();
-    for mut series in PlainLoop::all_for(job).into_iter().map(Series::new) {
+    for mut series in candidates.into_iter().map(Series::new) {
         let best = timer.calibrate(&mut series, turn / 4).as_secs_f64() * 1e9;
         loops.push((best, series));
     }

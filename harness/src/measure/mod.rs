@@ -7,6 +7,7 @@ mod condition;
 mod fixture;
 mod flags;
 mod limit;
+mod node_memory;
 mod rounds;
 mod runner;
 mod session;
@@ -16,6 +17,7 @@ mod tune;
 
 pub(crate) use condition::{ALL_THREADS, Condition, ConditionGrid};
 pub(crate) use fixture::{Fixture, TimedPlan};
+pub(crate) use node_memory::MemoryProbe;
 pub(crate) use rounds::Trial;
 pub(crate) use runner::Runner;
 pub(crate) use session::Session;

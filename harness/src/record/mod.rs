@@ -9,6 +9,7 @@ mod folder;
 mod history;
 mod key;
 mod load;
+mod node_memory;
 mod ownership;
 mod probe;
 mod replay;
@@ -25,6 +26,7 @@ pub use folder::{RunFolder, folder_without_a_run, new_folder};
 pub use history::{Commit, History};
 pub use key::{Cache, Key, Offsets, Pages};
 pub use load::{load, runs_in};
+pub use node_memory::{Bandwidth, Latency, NodeMemory, Traffic};
 pub use ownership::{replace, write_files};
 pub use probe::{Probe, Probes};
 pub use replay::{
@@ -74,6 +76,9 @@ pub struct Run {
     pub history: Option<History>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_pair: Option<LogPair>,
+    /// For `numa`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_memory: Option<NodeMemory>,
     /// For `layouts`: how the user spelt each canonical layout.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub layout_names: BTreeMap<String, String>,
@@ -102,6 +107,7 @@ impl Run {
             replay: None,
             history: None,
             log_pair: None,
+            node_memory: None,
             layout_names: BTreeMap::new(),
             variants: Vec::new(),
             case_names: BTreeMap::new(),

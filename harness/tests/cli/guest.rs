@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use crate::numa::measured_pairs;
 use crate::support::{CsvRow, Finished, csv_rows};
 
 const SMALL: &str = "--case 'copy f32 1x16x64x64 abcd' --time 0.005";
@@ -10,6 +11,8 @@ const SMALL: &str = "--case 'copy f32 1x16x64x64 abcd' --time 0.005";
 struct Step {
     finished: Finished,
     rows: Vec<CsvRow>,
+    /// `run.json`, or null.
+    run: serde_json::Value,
 }
 
 /// Boots once, and runs each command in a new cgroup after that cgroup's shell line.
@@ -21,7 +24,7 @@ fn in_guest<const N: usize>(steps: [(&str, String); N]) -> [Step; N] {
         script += &format!(
             "(mkdir {cgroup}; cd {cgroup}; {limits}; echo 0 >cgroup.procs; cd /tmp\n\
              layoutbench {arguments} --out {index} 2>&1 >/dev/null; echo @@$?@@\n\
-             cat {index}/results.csv 2>/dev/null; echo @@)\n"
+             cat {index}/results.csv 2>/dev/null; echo @@; cat {index}/run.json 2>/dev/null; echo @@)\n"
         );
     }
     let guest = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/numa-guest");
@@ -30,7 +33,7 @@ fn in_guest<const N: usize>(steps: [(&str, String); N]) -> [Step; N] {
     let output = Finished::of(&mut guest).exits(0).stdout;
     let mut pieces = output.split("@@").map(str::trim);
     std::array::from_fn(|_| {
-        let [stderr, code, csv] = [(); 3].map(|()| pieces.next().expect(&output));
+        let [stderr, code, csv, json] = [(); 4].map(|()| pieces.next().expect(&output));
         Step {
             finished: Finished {
                 code: code.parse().ok(),
@@ -38,11 +41,11 @@ fn in_guest<const N: usize>(steps: [(&str, String); N]) -> [Step; N] {
                 stderr: stderr.into(),
             },
             rows: csv_rows(csv),
+            run: serde_json::from_str(json).unwrap_or_default(),
         }
     })
 }
 
-#[cfg(hwloc)]
 fn placement(row: &CsvRow) -> String {
     ["cpu_node", "src_node", "dst_node"]
         .map(|column| &*row[column])
@@ -50,7 +53,6 @@ fn placement(row: &CsvRow) -> String {
 }
 
 /// Every row must be `ok`, with all pages in place and the workers on their node.
-#[cfg(hwloc)]
 fn proved_placements(step: Step) -> Vec<String> {
     step.finished.exits(0);
     for row in &step.rows {
@@ -67,17 +69,19 @@ fn proved_placements(step: Step) -> Vec<String> {
 }
 
 #[test]
-#[cfg(hwloc)]
 #[ignore = "needs QEMU"]
 fn work_is_placed_on_three_nodes_and_proves_it() {
     let without_node_1 = "echo 0-1 >cpuset.cpus; echo 0,2 >cpuset.mems";
+    // A build with libhwloc then reads the topology as one without it does.
+    let without_hwloc = "export HWLOC_THISSYSTEM=0";
+    let both = format!("{without_node_1}; {without_hwloc}");
     let tight = "echo 200M >memory.max; echo 50000 100000 >cpu.max";
     let large = "--case 'copy u8 520x1048576 ab'";
     let [survey, confined, excluded, too_small, limited] = in_guest([
-        (":", format!("numa {SMALL} --threads 1")),
+        (without_hwloc, format!("numa {SMALL} --threads 1")),
         (without_node_1, format!("numa {SMALL} --threads 1")),
         (
-            without_node_1,
+            &both,
             format!("run {SMALL} --threads 1 --cpu-node 0,1 --src-node 1"),
         ),
         (
@@ -100,6 +104,10 @@ fn work_is_placed_on_three_nodes_and_proves_it() {
     let mut expected = product(&[0, 1], &[0, 1, 2]);
     assert_eq!(expected.len(), 18);
     expected.extend([spread(0), spread(1), "all all all".into()]);
+    let latencies = [[0, 0], [0, 1], [0, 2], [1, 0], [1, 1], [1, 2]];
+    assert_eq!(measured_pairs(&survey.run, "latencies"), latencies);
+    let nearest = [[0, 0], [1, 1], [0, 2]];
+    assert_eq!(measured_pairs(&survey.run, "bandwidths"), nearest);
     assert_eq!(proved_placements(survey), expected);
 
     assert!(
@@ -124,15 +132,4 @@ fn work_is_placed_on_three_nodes_and_proves_it() {
     skipped_for(excluded, &["no memory on node 1", "0 CPUs on node 1"]);
     skipped_for(too_small, &["available on node 2"]).complains("needs 522 MiB");
     skipped_for(limited, &["under the cgroup's limit"]).complains("CPU quota is 0.5");
-}
-
-#[test]
-#[cfg(not(hwloc))]
-#[ignore = "needs QEMU"]
-fn without_hwloc_numa_refuses_and_run_records_no_node() {
-    let [numa, run] =
-        in_guest(["numa", "run"].map(|name| (":", format!("{name} {SMALL} --threads 1"))));
-    numa.finished.exits(2).complains("libhwloc-dev");
-    run.finished.exits(0);
-    assert!(run.rows[0]["status"] == "ok" && run.rows[0]["cpu_node"].is_empty());
 }

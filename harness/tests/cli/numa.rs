@@ -1,16 +1,59 @@
-//! Placement on this machine, and in a container that refuses it. `guest` has several nodes.
+//! Placement on this machine, however many nodes it has, and in a container that refuses it.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeSet;
 use std::os::unix::process::CommandExt;
 
-use crate::support::{Finished, Sandbox};
+use crate::support::{Finished, Sandbox, number};
 
 const SMALL: &str = "--case 'copy f32 1x16x64x64 abcd' --threads 1 --time 0.005 --out run";
 
-/// These tests are about the usual machine; others would need the emulated one's expectations.
-fn has_one_node() -> bool {
-    let online = std::fs::read_to_string("/sys/devices/system/node/online");
-    online.is_ok_and(|nodes| nodes.trim() == "0")
+/// The members of a list such as `0-3,8`.
+fn members(list: &str) -> BTreeSet<u64> {
+    let range = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        first.parse().unwrap()..=last.parse().unwrap()
+    };
+    list.trim().split_terminator(',').flat_map(range).collect()
+}
+
+fn node_list(name: &str) -> BTreeSet<u64> {
+    members(&std::fs::read_to_string(format!("/sys/devices/system/node/{name}")).unwrap())
+}
+
+fn cpus_of(node: u64) -> BTreeSet<u64> {
+    node_list(&format!("node{node}/cpulist"))
+}
+
+/// The nodes whose CPUs, and those whose memory, this process may use. Only the first three of each
+/// are taken, so that a large machine needs no longer than a small one.
+fn usable_nodes() -> [Vec<u64>; 2] {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let allowed = |name| status.lines().find_map(|line| line.strip_prefix(name));
+    let cpus = members(allowed("Cpus_allowed_list:").unwrap());
+    let memory = allowed("Mems_allowed_list:").map(members);
+    let (mut with_cpus, mut with_memory) = (node_list("online"), node_list("has_memory"));
+    with_cpus.retain(|&node| !cpus_of(node).is_disjoint(&cpus));
+    with_memory.retain(|node| memory.as_ref().is_none_or(|nodes| nodes.contains(node)));
+    [with_cpus, with_memory].map(|nodes| nodes.into_iter().take(3).collect())
+}
+
+/// `numa` on every combination of these nodes.
+fn numa_on(cpus: &[u64], memory: &[u64]) -> String {
+    let list = |nodes: &[u64]| Vec::from_iter(nodes.iter().map(u64::to_string)).join(",");
+    let (cpus, memory) = (list(cpus), list(memory));
+    format!("numa {SMALL} --cpu-node {cpus} --src-node {memory} --dst-node {memory}")
+}
+
+/// The CPU node and memory node of a stored run's `latencies` or `bandwidths`, without repeats.
+pub fn measured_pairs(run: &serde_json::Value, figures: &str) -> Vec<[u64; 2]> {
+    let mut pairs = Vec::new();
+    for figure in run["node_memory"][figures].as_array().unwrap() {
+        assert!(figure["timing"]["ns"]["value"].as_f64().unwrap() > 0.0);
+        pairs.push(["cpu_node", "memory_node"].map(|key| figure[key].as_u64().unwrap()));
+    }
+    pairs.dedup();
+    pairs
 }
 
 /// Runs `layoutbench` with the system calls `refused` failing, as under a container's seccomp filter.
@@ -56,38 +99,54 @@ fn run_confined(sandbox: &Sandbox, arguments: &str, refused: &[libc::c_long]) ->
 }
 
 #[test]
-fn one_node_is_measured_and_has_nothing_remote() {
-    if !has_one_node() {
-        return eprintln!("not tested: this machine does not have exactly one node");
-    }
+fn every_placement_is_measured_and_proved() {
+    let [cpus, memory] = usable_nodes();
     // There are two ways to ask where pages are, and Docker allows only the second.
     for refused in [&[][..], &[libc::SYS_move_pages]] {
         let sandbox = Sandbox::new();
-        let finished = run_confined(&sandbox, &format!("numa {SMALL}"), refused);
-        let finished = finished
-            .complains("nothing remote")
-            .complains("will take about");
+        let finished = run_confined(&sandbox, &numa_on(&cpus, &memory), refused);
+        let finished = finished.complains("will take about");
+        let is_one_node = cpus == memory && cpus.len() == 1;
+        assert_eq!(finished.stderr.contains("nothing remote"), is_one_node);
+
         let rows = sandbox.rows("run");
-        let [row] = &rows[..] else {
-            panic!("{finished:?}")
-        };
-        assert_eq!(
-            ["cpu_node", "src_node", "dst_node"].map(|column| &*row[column]),
-            ["0"; 3]
+        let placements = rows.iter().map(|row| {
+            ["cpu_node", "src_node", "dst_node"].map(|column| number(row, column) as u64)
+        });
+        let pairs = cpus
+            .iter()
+            .flat_map(|&cpu| memory.iter().map(move |&to| [cpu, to]));
+        let pairs = Vec::from_iter(pairs);
+        let with_each_dst = |&[cpu, src]: &[u64; 2]| memory.iter().map(move |&dst| [cpu, src, dst]);
+        assert!(
+            placements.eq(pairs.iter().flat_map(with_each_dst)),
+            "{rows:?}"
         );
         // The tests may themselves run in a container.
-        if !row["note"].contains("refuses to bind") {
-            finished.exits(0);
-            assert_eq!(crate::support::number(row, "pages_placed"), 1.0);
+        if rows[0]["note"].contains("refuses to bind") {
+            finished.exits(2).complains("latency of");
+            continue;
         }
+        for row in &rows {
+            assert_eq!(number(row, "pages_placed"), 1.0, "{row:?}");
+            let on_node = cpus_of(number(row, "cpu_node") as u64);
+            assert!(members(&row["cpus"]).is_subset(&on_node), "{row:?}");
+        }
+        let run = sandbox.run_json("run");
+        assert_eq!(measured_pairs(&run, "latencies"), pairs);
+        let swept = measured_pairs(&run, "bandwidths").into_iter();
+        assert_eq!(Vec::from_iter(swept.map(|[_, node]| node)), memory);
+        finished
+            .exits(0)
+            .prints("A load from")
+            .prints("Bandwidth of");
+        assert!(sandbox.read("run/report.html").contains("A load from"));
     }
 }
 
 #[test]
 fn a_placement_that_is_refused_or_cannot_be_proved_is_skipped() {
-    if !has_one_node() {
-        return eprintln!("not tested: this machine does not have exactly one node");
-    }
+    let [cpus, memory] = usable_nodes();
     for (calls, cause) in [
         (&[libc::SYS_mbind][..], "refuses to bind"),
         (
@@ -97,7 +156,12 @@ fn a_placement_that_is_refused_or_cannot_be_proved_is_skipped() {
         (&[libc::SYS_sched_setaffinity], "cannot pin"),
     ] {
         let sandbox = Sandbox::new();
-        run_confined(&sandbox, &format!("numa {SMALL}"), calls).exits(2);
+        run_confined(&sandbox, &numa_on(&cpus[..1], &memory[..1]), calls)
+            .exits(2)
+            .complains("the latency of 1 pair of nodes could not be measured");
+        let run = sandbox.run_json("run");
+        assert!(measured_pairs(&run, "latencies").is_empty());
+        assert!(measured_pairs(&run, "bandwidths").is_empty());
         let row = &sandbox.rows("run")[0];
         assert!(
             row["status"] == "skipped" && row["note"].contains(cause),

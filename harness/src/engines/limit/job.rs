@@ -7,12 +7,19 @@ pub(crate) const LINE: usize = 64;
 pub(crate) enum Job {
     /// Reads the first lines of the source and writes the first lines of the destination.
     Move { reads: usize, writes: usize },
-    /// Stores to some lines of the destination.
-    Clear {
-        lines: Lines,
-        /// Most of those lines need only a store or two.
-        is_sparse: bool,
-    },
+    /// Stores to the lines of the destination that hold padding, and leaves its elements as they are.
+    Clear(Padding),
+}
+
+/// The lines of a buffer that hold padding.
+pub(crate) struct Padding {
+    pub(super) all: Lines,
+    /// Those with nothing else, which may be overwritten without being read.
+    pub(super) whole: Lines,
+    /// Those that also hold elements.
+    pub(super) partial: Lines,
+    /// Most of the lines need only a store or two.
+    pub(super) is_sparse: bool,
 }
 
 /// Some of a buffer's lines.
@@ -34,14 +41,21 @@ pub(crate) struct Pattern {
 }
 
 impl Job {
-    /// Stores to the lines in which `image` has a byte that is not `unwritten`.
+    /// Zeroes padding, which is wherever `image` has a byte that is not `unwritten`.
     pub fn clearing(image: &[u8], unwritten: u8) -> Self {
-        let lines = Lines::marked(image, unwritten);
-        let bytes = image.iter().filter(|&&byte| byte != unwritten).count();
-        Self::Clear {
-            is_sparse: 2 * bytes <= lines.count * LINE,
-            lines,
-        }
+        let padding_in = |line: &[u8]| line.iter().filter(|&&byte| byte != unwritten).count() as u8;
+        let padding = Vec::from_iter(image.chunks(LINE).map(padding_in));
+        let lines_with = |bytes: Range<usize>| {
+            Lines::of(padding.iter().map(|&count| bytes.contains(&count.into())))
+        };
+        let all = lines_with(1..LINE + 1);
+        let bytes: usize = padding.iter().copied().map(usize::from).sum();
+        Self::Clear(Padding {
+            is_sparse: 2 * bytes <= all.count * LINE,
+            all,
+            whole: lines_with(LINE..LINE + 1),
+            partial: lines_with(1..LINE),
+        })
     }
 
     /// Whether the writes are so few that the way they are made cannot matter.
@@ -53,7 +67,7 @@ impl Job {
     pub(super) fn extents(&self) -> (usize, usize) {
         match self {
             Self::Move { reads, writes } => (*reads, *writes),
-            Self::Clear { lines, .. } => (0, lines.extent()),
+            Self::Clear(padding) => (0, padding.all.extent()),
         }
     }
 }
@@ -61,12 +75,15 @@ impl Job {
 impl Lines {
     /// The lines in which `image` has a byte that is not `blank`.
     pub fn marked(image: &[u8], blank: u8) -> Self {
+        let is_marked = |line: &[u8]| line.iter().any(|&byte| byte != blank);
+        Self::of(image.chunks(LINE).map(is_marked))
+    }
+
+    /// The lines for which `marks` is true.
+    fn of(marks: impl Iterator<Item = bool>) -> Self {
         let mut patterns: Vec<Pattern> = Vec::new();
         let mut lines = 0;
-        let mut marks = image
-            .chunks(LINE)
-            .map(|line| line.iter().any(|&byte| byte != blank))
-            .enumerate();
+        let mut marks = marks.enumerate();
         while let Some((first, _)) = marks.find(|&(_, marked)| marked) {
             let len = 1 + marks.by_ref().take_while(|&(_, marked)| marked).count();
             match patterns.last_mut() {

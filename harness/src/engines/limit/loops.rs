@@ -4,9 +4,9 @@
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 use std::hint::black_box;
-use std::ops::Range;
 
-use super::job::{Job, LINE, Pattern, share};
+use super::clear::{Rewriting, Words, Zeroing};
+use super::job::{Job, LINE, share};
 use super::team::Team;
 
 /// Where one side is longer, its surplus is spread among pieces of this many lines, so that reads
@@ -22,25 +22,34 @@ pub(super) enum Stores {
     LibcInPieces,
     Vector,
     Streaming,
+    /// Each line is loaded and stored back, as it must be if it holds elements beside its padding.
+    Rewriting,
+    RewritingStreamed,
     /// One word in each line, for padding that fills little of its lines.
     Word,
 }
 
-/// Does share `part` of `parts`. The buffers must be aligned to a line and as long as the job's
-/// extents, and nothing else may use that share of the destination meanwhile.
-type Loop = unsafe fn(job: &Job, part: usize, parts: usize, buffers: Pointers);
+/// One way through a job.
+pub(super) trait Loop {
+    /// Does share `part` of `parts`. The buffers must be aligned to a line and as long as the job's
+    /// extents, and nothing else may use that share of the destination meanwhile.
+    unsafe fn run(job: &Job, part: usize, parts: usize, buffers: Pointers);
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Method {
     pub stores: Stores,
     /// Chosen for this CPU.
-    run: Loop,
+    run: Entry,
 }
 
+/// A [`Loop::run`], compiled for the features that it needs.
+type Entry = unsafe fn(&Job, usize, usize, Pointers);
+
 #[derive(Clone, Copy)]
-struct Pointers {
+pub(super) struct Pointers {
     src: *const Line,
-    dst: *mut Line,
+    pub dst: *mut Line,
 }
 
 // SAFETY: threads only read the source, and each writes its own share of the destination.
@@ -48,61 +57,84 @@ unsafe impl Sync for Pointers {}
 
 pub(super) type Line = [u8; LINE];
 
+/// Every method for `$job` on vectors of type `$V`, each entered through `$entry`.
+macro_rules! methods {
+    ($job:expr, $entry:ident, $V:ty) => {{
+        let method = |stores, run: Entry| Method { stores, run };
+        match $job {
+            Job::Move { .. } => vec![
+                method(Stores::Libc, $entry::<Moving<Libc<$V, false>>>),
+                method(Stores::LibcInPieces, $entry::<Moving<Libc<$V, true>>>),
+                method(Stores::Vector, $entry::<Moving<Vectors<$V, false>>>),
+                method(Stores::Streaming, $entry::<Moving<Vectors<$V, true>>>),
+            ],
+            Job::Clear(_) => vec![
+                method(Stores::Libc, $entry::<Zeroing<Libc<$V, false>, $V>>),
+                method(Stores::Vector, $entry::<Zeroing<Vectors<$V, false>, $V>>),
+                method(Stores::Streaming, $entry::<Zeroing<Vectors<$V, true>, $V>>),
+                method(Stores::Rewriting, $entry::<Rewriting<Vectors<$V, false>>>),
+                method(
+                    Stores::RewritingStreamed,
+                    $entry::<Rewriting<Vectors<$V, true>>>,
+                ),
+                method(Stores::Word, $entry::<Words>),
+            ],
+        }
+    }};
+}
+
+/// As [`Loop::run`], on the features that every CPU of the target has.
+unsafe fn baseline<L: Loop>(job: &Job, part: usize, parts: usize, buffers: Pointers) {
+    // SAFETY: the same conditions as this function's.
+    unsafe { L::run(job, part, parts, buffers) }
+}
+
+impl Stores {
+    fn suits(self, job: &Job) -> bool {
+        let streams = matches!(self, Self::Streaming | Self::RewritingStreamed);
+        match (job, self) {
+            _ if streams && !cfg!(target_arch = "x86_64") => false,
+            (Job::Move { .. }, _) => !job.only_reads() || self == Self::Vector,
+            (Job::Clear(padding), Self::Word) => padding.is_sparse,
+            (Job::Clear(padding), Self::Rewriting | Self::RewritingStreamed) => {
+                padding.partial.count > 0
+            }
+            (Job::Clear(padding), _) => padding.whole.count > 0 || padding.partial.count == 0,
+        }
+    }
+}
+
 impl Method {
     pub fn all_for(job: &Job) -> Vec<Self> {
-        let mut methods = Self::all();
-        methods.retain(|method| !job.only_reads() || method.stores == Stores::Vector);
-        if let Job::Clear {
-            is_sparse: true, ..
-        } = job
-        {
-            methods.push(Self::new(Stores::Word, run::<Words>));
-        }
+        let mut methods = Self::on_this_cpu(job);
+        methods.retain(|method| method.stores.suits(job));
         methods
     }
 
     #[cfg(target_arch = "x86_64")]
-    fn all() -> Vec<Self> {
+    fn on_this_cpu(job: &Job) -> Vec<Self> {
         #[target_feature(enable = "avx512f")]
-        unsafe fn avx512<M: Moves>(job: &Job, part: usize, parts: usize, buffers: Pointers) {
+        unsafe fn avx512<L: Loop>(job: &Job, part: usize, parts: usize, buffers: Pointers) {
             // SAFETY: the same conditions as this function's.
-            unsafe { run::<M>(job, part, parts, buffers) }
+            unsafe { L::run(job, part, parts, buffers) }
         }
         #[target_feature(enable = "avx")]
-        unsafe fn avx<M: Moves>(job: &Job, part: usize, parts: usize, buffers: Pointers) {
+        unsafe fn avx<L: Loop>(job: &Job, part: usize, parts: usize, buffers: Pointers) {
             // SAFETY: the same conditions as this function's.
-            unsafe { run::<M>(job, part, parts, buffers) }
-        }
-        macro_rules! methods {
-            ($entry:ident, $vector:ty) => {
-                vec![
-                    Self::new(Stores::Libc, $entry::<Libc<$vector, false>>),
-                    Self::new(Stores::LibcInPieces, $entry::<Libc<$vector, true>>),
-                    Self::new(Stores::Vector, $entry::<Vectors<$vector, false>>),
-                    Self::new(Stores::Streaming, $entry::<Vectors<$vector, true>>),
-                ]
-            };
+            unsafe { L::run(job, part, parts, buffers) }
         }
         if is_x86_feature_detected!("avx512f") {
-            methods!(avx512, __m512i)
+            methods!(job, avx512, __m512i)
         } else if is_x86_feature_detected!("avx") {
-            methods!(avx, __m256i)
+            methods!(job, avx, __m256i)
         } else {
-            methods!(run, __m128i)
+            methods!(job, baseline, __m128i)
         }
     }
 
     #[cfg(not(target_arch = "x86_64"))]
-    fn all() -> Vec<Self> {
-        vec![
-            Self::new(Stores::Libc, run::<Libc<Widest, false>>),
-            Self::new(Stores::LibcInPieces, run::<Libc<Widest, true>>),
-            Self::new(Stores::Vector, run::<Vectors<Widest, false>>),
-        ]
-    }
-
-    fn new(stores: Stores, run: Loop) -> Self {
-        Self { stores, run }
+    fn on_this_cpu(job: &Job) -> Vec<Self> {
+        methods!(job, baseline, Widest)
     }
 
     pub fn repeat(self, job: &Job, team: &mut Team, calls: u64, src: &[u8], dst: &mut [u8]) {
@@ -122,32 +154,23 @@ impl Method {
     }
 }
 
-/// As [`Loop`].
-#[inline(always)]
-unsafe fn run<M: Moves>(job: &Job, part: usize, parts: usize, buffers: Pointers) {
-    // SAFETY: every share lies within the job's extents, and the shares do not overlap.
-    unsafe {
-        match job {
-            Job::Move { reads, writes } => {
-                let (reads, writes) = (share(*reads, part, parts), share(*writes, part, parts));
-                let src = buffers.src.add(reads.start);
-                move_lines::<M>(
-                    src,
-                    reads.len(),
-                    buffers.dst.add(writes.start),
-                    writes.len(),
-                );
-            }
-            Job::Clear { lines, .. } => {
-                clear::<M>(
-                    buffers.dst,
-                    &lines.patterns,
-                    share(lines.count, part, parts),
-                );
-            }
+/// Does a [`Job::Move`] by the moves of `M`.
+struct Moving<M>(M);
+
+impl<M: Moves> Loop for Moving<M> {
+    #[inline(always)]
+    unsafe fn run(job: &Job, part: usize, parts: usize, buffers: Pointers) {
+        let &Job::Move { reads, writes } = job else {
+            unreachable!("the method was chosen for the job")
+        };
+        let (reads, writes) = (share(reads, part, parts), share(writes, part, parts));
+        // SAFETY: every share lies within the job's extents, and the shares do not overlap.
+        unsafe {
+            let (src, dst) = (buffers.src.add(reads.start), buffers.dst.add(writes.start));
+            move_lines::<M>(src, reads.len(), dst, writes.len());
         }
+        M::fence();
     }
-    M::fence();
 }
 
 /// `src` must have `reads` lines and `dst` `writes`.
@@ -176,67 +199,6 @@ unsafe fn move_lines<M: Moves>(
             (src, dst) = (src.add(read), dst.add(written));
         }
         (reads, writes) = (reads - read, writes - written);
-    }
-}
-
-/// Zeroes the `wanted` ones of the patterns' lines, all of which `dst` must have.
-#[inline(always)]
-unsafe fn clear<M: Moves>(dst: *mut Line, patterns: &[Pattern], wanted: Range<usize>) {
-    let first = match wanted.start {
-        0 => 0,
-        start => patterns.partition_point(|pattern| pattern.before <= start) - 1,
-    };
-    for pattern in patterns[first..]
-        .iter()
-        .take_while(|pattern| pattern.before < wanted.end)
-    {
-        let Pattern {
-            len,
-            stride,
-            count,
-            before,
-            ..
-        } = *pattern;
-        let (start, end) = (wanted.start.saturating_sub(before), wanted.end - before);
-        // SAFETY: every call covers the pattern's own runs, or a part of one.
-        unsafe {
-            let dst = dst.add(pattern.first);
-            if start == 0 && end >= count * len {
-                clear_runs::<M>(dst, len, stride, count);
-                continue;
-            }
-            let (mut line, end) = (start, end.min(count * len));
-            while line < end {
-                let (run, skipped) = (line / len, line % len);
-                let (lines, runs) = match (end - line) / len {
-                    whole @ 1.. if skipped == 0 => (len, whole),
-                    _ => ((len - skipped).min(end - line), 1),
-                };
-                clear_runs::<M>(dst.add(run * stride + skipped), lines, stride, runs);
-                line += lines * runs;
-            }
-        }
-    }
-}
-
-/// Zeroes `count` runs of `len` lines, `stride` apart, all of which `dst` must have.
-#[inline(always)]
-unsafe fn clear_runs<M: Moves>(dst: *mut Line, len: usize, stride: usize, count: usize) {
-    macro_rules! runs_of {
-        ($len:expr) => {
-            for run in 0..count {
-                // SAFETY: these are the lines of one run.
-                unsafe { M::zero(dst.add(run * stride), $len) }
-            }
-        };
-    }
-    // Around a short run, a loop of unknown length would cost more than the stores.
-    match len {
-        1 => runs_of!(1),
-        2 => runs_of!(2),
-        3 => runs_of!(3),
-        4 => runs_of!(4),
-        _ => runs_of!(len),
     }
 }
 
@@ -285,29 +247,6 @@ impl<V: Vector, const CUT: bool> Moves for Libc<V, CUT> {
     unsafe fn read(src: *const Line, lines: usize) {
         // SAFETY: the caller gives `lines` aligned lines at each pointer.
         unsafe { Vectors::<V, false>::read(src, lines) }
-    }
-}
-
-/// Touches each line once, and leaves the rest of it alone.
-struct Words;
-
-impl Moves for Words {
-    const IN_PIECES: bool = false;
-
-    unsafe fn copy(_: *const Line, _: *mut Line, _: usize) {
-        unreachable!("words only clear");
-    }
-
-    #[inline(always)]
-    unsafe fn zero(dst: *mut Line, lines: usize) {
-        for line in 0..lines {
-            // SAFETY: the word starts one of the `lines` aligned lines at `dst`.
-            unsafe { dst.add(line).cast::<u64>().write_volatile(0) }
-        }
-    }
-
-    unsafe fn read(_: *const Line, _: usize) {
-        unreachable!("words only clear");
     }
 }
 
@@ -380,7 +319,7 @@ macro_rules! streaming_vectors {
         impl Vector for $vector {
             #[inline(always)]
             unsafe fn stream(self, dst: *mut Self) {
-                // SAFETY: as the caller promises; `Method::all` checked the CPU.
+                // SAFETY: as the caller promises; `Method::on_this_cpu` checked the CPU.
                 unsafe { $stream(dst, self) }
             }
         }
@@ -406,31 +345,36 @@ mod tests {
 
     /// What each line of the destination holds after every method on every team: 0, 1 from the
     /// source, or the 2 that it held before.
-    fn outcomes(job: &Job) -> Vec<Vec<u8>> {
+    fn outcomes(job: &Job) -> Vec<(Stores, Vec<u8>)> {
         let buffer = |value| {
             let mut storage = Storage::allocate(LINES * LINE, PageSize::Any).unwrap();
             storage.fill(value);
             storage
         };
         let outcome = |method: Method, threads| {
-            let (src, mut dst, mut team) = (buffer(1), buffer(2), Team::new(threads));
+            let (src, mut dst, mut team) = (buffer(1), buffer(2), Team::new(threads, 3));
             team.wake();
             method.repeat(job, &mut team, 2, &src, &mut dst);
             assert!(dst.chunks(LINE).all(|line| line == [line[0]; LINE]));
-            Vec::from_iter(dst.iter().copied().step_by(LINE))
+            (method.stores, dst.iter().copied().step_by(LINE).collect())
         };
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(3)
             .build()
             .unwrap();
-        let on_teams = |method| [1, 3].map(|threads| outcome(method, threads));
-        pool.install(|| Method::all().into_iter().flat_map(on_teams).collect())
+        let on_teams = |method| [1, 2, 3].map(|threads| outcome(method, threads));
+        pool.install(|| {
+            Method::all_for(job)
+                .into_iter()
+                .flat_map(on_teams)
+                .collect()
+        })
     }
 
     #[test]
     fn a_move_writes_exactly_its_lines_and_copies_what_it_can() {
         for (reads, writes) in [(1, 1), (1200, 1200), (56, 301), (301, 56), (399, 2)] {
-            for lines in outcomes(&Job::Move { reads, writes }) {
+            for (_, lines) in outcomes(&Job::Move { reads, writes }) {
                 assert!(!lines[..writes].contains(&2), "{reads} {writes}");
                 assert_eq!(lines[writes..], vec![2; LINES - writes]);
                 let copied = lines.iter().filter(|&&line| line == 1).count();
@@ -440,18 +384,24 @@ mod tests {
     }
 
     #[test]
-    fn clearing_stores_to_exactly_the_marked_lines() {
-        let marks: [fn(usize) -> bool; 4] = [
-            |_| true,
-            |n| n % 7 < 3,
-            |n| n % 50 > 40 || n % 3 == 0,
-            |n| n == 9,
+    fn clearing_zeroes_whole_lines_of_padding_and_changes_no_element() {
+        let bytes_of_padding: [fn(usize) -> usize; 6] = [
+            |_| LINE,
+            |n| if n % 7 < 3 { LINE } else { 0 },
+            |n| if n % 50 > 40 { LINE } else { n % 3 * 8 },
+            |n| if n == 9 { LINE } else { 0 },
+            |n| [52, LINE][n % 2],
+            |_| 16,
         ];
-        for is_marked in marks {
-            let expected = Vec::from_iter((0..LINES).map(|n| if is_marked(n) { 0 } else { 2 }));
-            let image = Vec::from_iter(expected.iter().flat_map(|&value| [value; LINE]));
-            for lines in outcomes(&Job::clearing(&image, 2)) {
-                assert_eq!(lines, expected);
+        for padding_in in bytes_of_padding {
+            let byte = |at: usize| 2 * u8::from(at % LINE + padding_in(at / LINE) < LINE);
+            let image = Vec::from_iter((0..LINES * LINE).map(byte));
+            let outcomes = outcomes(&Job::clearing(&image, 2));
+            assert!(!outcomes.is_empty());
+            for (stores, lines) in outcomes {
+                let zeroes = matches!(stores, Stores::Libc | Stores::Vector | Stores::Streaming);
+                let expected = (0..LINES).map(|n| 2 * u8::from(!zeroes || padding_in(n) < LINE));
+                assert_eq!(lines, Vec::from_iter(expected), "{stores:?}");
             }
         }
     }

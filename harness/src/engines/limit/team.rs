@@ -26,15 +26,22 @@ struct Mailbox {
 
 pub(crate) struct Team {
     threads: usize,
+    /// How many of the pool's workers the members are chosen from.
+    spread_over: usize,
     /// Present while the helpers spin.
     mailbox: Option<Arc<Mailbox>>,
 }
 
 impl Team {
-    /// Either the caller alone, or as many threads as the current pool has.
-    pub fn new(threads: usize) -> Self {
+    /// The caller, and `threads - 1` others of the current pool. The pool's first `cores` workers
+    /// must be those with a physical core to themselves.
+    ///
+    /// A team that needs only some of those is spread evenly over them, and so over all their
+    /// caches and nodes.
+    pub fn new(threads: usize, cores: usize) -> Self {
         Self {
             threads,
+            spread_over: threads.max(cores),
             mailbox: None,
         }
     }
@@ -47,7 +54,8 @@ impl Team {
         if self.threads == 1 || self.mailbox.is_some() {
             return;
         }
-        assert_eq!(self.threads, rayon::current_num_threads());
+        let (threads, spread_over) = (self.threads, self.spread_over);
+        assert!(spread_over <= rayon::current_num_threads());
         let leader = rayon::current_thread_index().expect("the limit is timed inside a pool");
         let mailbox = Arc::new(Mailbox {
             order: CachePadded::default(),
@@ -55,9 +63,9 @@ impl Team {
         });
         self.mailbox = Some(mailbox.clone());
         rayon::spawn_broadcast(move |worker| {
-            match (worker.index() + worker.num_threads() - leader) % worker.num_threads() {
-                0 => {}
-                part => mailbox.serve(part),
+            let place = (worker.index() + worker.num_threads() - leader) % worker.num_threads();
+            if let Some(part) = (1..threads).find(|part| part * spread_over / threads == place) {
+                mailbox.serve(part);
             }
         });
         // Takes the leader's own, empty share of the broadcast off its queue.
@@ -82,6 +90,18 @@ impl Team {
             mailbox.give(std::ptr::null_mut());
         }
     }
+}
+
+/// The sizes of team that are worth trying on `most` threads with `cores` physical cores between
+/// them: 1, 2, 3, 4, 6, 8, 12 and so on, all cores, and all threads.
+pub(crate) fn thread_counts(most: usize, cores: usize) -> Vec<usize> {
+    let powers = (0..=most.ilog2()).map(|exponent| 1 << exponent);
+    let steps = powers.flat_map(|power| [power, power + power / 2]);
+    let mut counts = Vec::from_iter(steps.chain([cores, most]));
+    counts.retain(|count| (1..=most).contains(count));
+    counts.sort_unstable();
+    counts.dedup();
+    counts
 }
 
 impl Drop for Team {
@@ -122,5 +142,30 @@ impl Mailbox {
                 return;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use super::*;
+
+    #[test]
+    fn a_small_team_is_spread_over_the_cores_and_leaves_their_siblings_out() {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(8).build();
+        pool.unwrap().install(|| {
+            let leader = rayon::current_thread_index().unwrap();
+            for expected in [&[0, 2][..], &[0, 1, 2, 3], &[0, 1, 2, 3, 4, 5]] {
+                let places = Mutex::new(vec![usize::MAX; expected.len()]);
+                let mut team = Team::new(expected.len(), 4);
+                team.wake();
+                team.run(&|part| {
+                    let index = rayon::current_thread_index().unwrap();
+                    places.lock().unwrap()[part] = (index + 8 - leader) % 8;
+                });
+                assert_eq!(places.into_inner().unwrap(), expected);
+            }
+        });
     }
 }

@@ -23,7 +23,7 @@ pub(crate) fn field(text: &str, name: &str) -> Option<u64> {
     words.skip_while(|word| *word != name).nth(1)?.parse().ok()
 }
 
-fn parse_list(text: &str) -> Option<Vec<usize>> {
+pub(crate) fn parse_list(text: &str) -> Option<Vec<usize>> {
     let mut members = Vec::new();
     for range in text.split_terminator(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));

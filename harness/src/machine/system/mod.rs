@@ -1,11 +1,15 @@
 //! What the harness asks of the operating system. Only Linux answers it all; elsewhere work runs
 //! unpinned and unbound, and rows carry less evidence.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod code_pages;
 pub(crate) mod files;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
 mod native;
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub(crate) use code_pages::CodePages;
 pub(crate) use native::*;
 
 /// The size of a transparent huge page on systems with 4 KiB base pages.

@@ -15,11 +15,11 @@ const MOST_BYTES: usize = 16 << 20;
 
 /// The addresses of the code of some files.
 #[derive(Default)]
-pub(super) struct CodePages(Vec<Range<usize>>);
+pub(crate) struct CodePages(Vec<Range<usize>>);
 
 impl CodePages {
     /// What `load` gives, and the code that it brought into the process.
-    pub(super) fn loaded_by<T>(load: impl FnOnce() -> T) -> (T, Self) {
+    pub(crate) fn loaded_by<T>(load: impl FnOnce() -> T) -> (T, Self) {
         let before = Vec::from_iter(code_mappings().map(|map| addresses(&map)));
         let loaded = load();
         let files = code_mappings().filter(|map| matches!(map.pathname, MMapPath::Path(_)));
@@ -29,7 +29,7 @@ impl CodePages {
     }
 
     /// Code that the system refuses to move stays where it is, and runs as before.
-    pub(super) fn relocate(&self) {
+    pub(crate) fn relocate(&self) {
         for mapped in code_mappings().map(|map| addresses(&map)) {
             // A library may have unloaded what it loaded, or made its code writable.
             let is_inside = |code: &&Range<_>| mapped.start <= code.start && code.end <= mapped.end;

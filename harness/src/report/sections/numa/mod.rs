@@ -1,5 +1,7 @@
 //! What does remote memory cost?
 
+mod memory;
+
 use std::collections::HashMap;
 
 use super::{Role, Section};
@@ -19,6 +21,8 @@ pub fn section(data: &Data) -> Option<Section> {
     placed.first()?;
     let mut section = Section::new("numa", "NUMA placement", Role::Asked.when(data.ran("numa")));
     section.findings = findings(data, &placed);
+    // Next to the cost of remote memory, since the first screen has room for only a few sentences.
+    section.findings.splice(1..1, memory::findings(data));
     section.remarks.push(
         "The penalty is the extra time over the same CPUs working on their own node's memory."
             .into(),
@@ -43,6 +47,7 @@ pub fn section(data: &Data) -> Option<Section> {
         .percent("of limit", |means| means.share)
         .change("penalty", |means| means.penalty);
     section.show(table);
+    memory::add_figures(data, &mut section);
     Some(section)
 }
 
