@@ -4,6 +4,7 @@
 
 mod binding;
 mod counters;
+mod first_touch;
 mod host;
 #[cfg(hwloc)]
 mod hwloc;
@@ -17,6 +18,7 @@ mod workers;
 
 pub(crate) use binding::{Binding, LEAST_PLACED};
 pub(crate) use counters::{Counters, HardwareCounters};
+pub(crate) use first_touch::{FirstTouch, node_shares, touch_in_shares};
 pub(crate) use host::{CacheLevel, Host, NumaNode, huge_page_mode};
 pub(crate) use placement::{Node, NodeChoice, Placement};
 pub(crate) use pools::{Pool, Pools};

@@ -224,6 +224,11 @@ fn join(parts: Vec<&Row>, fell_out_of_step: bool) -> Row {
         Some(sum? / count as f64)
     };
     row.evidence.pages_placed = mean(|row| row.evidence.pages_placed);
+    // Each part's pages are on a node of its own.
+    let page_nodes = parts.iter().flat_map(|row| &row.evidence.page_nodes);
+    row.evidence.page_nodes = page_nodes
+        .map(|&(node, share)| (node, share / count as f64))
+        .collect();
     row.evidence.huge_share = mean(|row| row.evidence.huge_share);
     row.evidence.cpus = parts
         .iter()

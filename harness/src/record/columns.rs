@@ -92,6 +92,9 @@ const COLUMNS: &[Column] = &[
     }),
     ("offset", |_, row| row.key.offsets.dst.to_string()),
     ("src_offset", |_, row| row.key.offsets.src.to_string()),
+    ("page_nodes", |_, row| {
+        row.evidence.page_nodes_text(|share| share.to_string())
+    }),
 ];
 
 /// Writes the rows of `runs` to `results.csv` in `folder`, which holds no run of its own.

@@ -197,6 +197,8 @@ pub struct Limit {
 pub struct Evidence {
     /// The fraction of pages found on the nodes asked for.
     pub pages_placed: Option<f64>,
+    /// Each node that held some of the buffers after the timing, with its fraction of them.
+    pub page_nodes: Vec<(u32, f64)>,
     /// The fraction of the buffers that lay on huge pages.
     pub huge_share: Option<f64>,
     /// The CPUs that the workers were seen on.
@@ -205,4 +207,12 @@ pub struct Evidence {
     pub context_switches: Option<u64>,
     pub migrations: Option<u64>,
     pub per_byte: Counters,
+}
+
+impl Evidence {
+    /// Such as `0:0.5 1:0.5`, with each fraction as `format` writes it.
+    pub fn page_nodes_text(&self, format: fn(f64) -> String) -> String {
+        let entry = |&(node, share): &(u32, f64)| format!("{node}:{}", format(share));
+        crate::text::joined(self.page_nodes.iter().map(entry), " ")
+    }
 }

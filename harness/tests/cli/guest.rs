@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::numa::measured_pairs;
+use crate::numa::{measured_pairs, page_nodes};
 use crate::support::{CsvRow, Finished, csv_rows};
 
 const SMALL: &str = "--case 'copy f32 1x16x64x64 abcd' --time 0.005";
@@ -77,7 +77,9 @@ fn work_is_placed_on_three_nodes_and_proves_it() {
     let both = format!("{without_node_1}; {without_hwloc}");
     let tight = "echo 200M >memory.max; echo 50000 100000 >cpu.max";
     let large = "--case 'copy u8 520x1048576 ab'";
-    let [survey, confined, excluded, too_small, limited] = in_guest([
+    let no_balancing = "echo 0 >/proc/sys/kernel/numa_balancing";
+    let unbound = "--case 'copy u8 16x1048576 ab' --time 0.001 --threads 1,4,2";
+    let [survey, confined, excluded, too_small, limited, touched] = in_guest([
         (without_hwloc, format!("numa {SMALL} --threads 1")),
         (without_node_1, format!("numa {SMALL} --threads 1")),
         (
@@ -89,6 +91,7 @@ fn work_is_placed_on_three_nodes_and_proves_it() {
             format!("run {large} --threads 1 --cpu-node 0 --src-node 2 --dst-node 1"),
         ),
         (tight, format!("run {large} --threads 2")),
+        (no_balancing, format!("run {unbound}")),
     ]);
 
     let product = |cpus: &[u32], memory: &[u32]| {
@@ -132,4 +135,10 @@ fn work_is_placed_on_three_nodes_and_proves_it() {
     skipped_for(excluded, &["no memory on node 1", "0 CPUs on node 1"]);
     skipped_for(too_small, &["available on node 2"]).complains("needs 522 MiB");
     skipped_for(limited, &["under the cgroup's limit"]).complains("CPU quota is 0.5");
+
+    // One allocation serves all three rows, so its pages must move as the threads change.
+    touched.finished.exits(0);
+    let [one, four, two] = [0, 1, 2].map(|index| page_nodes(&touched.rows[index]));
+    assert!(one[&0] > 0.99 && two[&0] > 0.99, "{one:?} {two:?}");
+    assert!(four[&0] >= 0.4 && four[&1] >= 0.4, "{four:?}");
 }

@@ -1,10 +1,10 @@
 //! Placement on this machine, however many nodes it has, and in a container that refuses it.
 #![allow(unsafe_code)]
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::process::CommandExt;
 
-use crate::support::{Finished, Sandbox, number};
+use crate::support::{CsvRow, Finished, Sandbox, number};
 
 const SMALL: &str = "--case 'copy f32 1x16x64x64 abcd' --threads 1 --time 0.005 --out run";
 
@@ -54,6 +54,15 @@ pub fn measured_pairs(run: &serde_json::Value, figures: &str) -> Vec<[u64; 2]> {
     }
     pairs.dedup();
     pairs
+}
+
+/// A row's share of pages on each node.
+pub fn page_nodes(row: &CsvRow) -> BTreeMap<u64, f64> {
+    let entry = |text: &str| {
+        let (node, share) = text.split_once(':').unwrap();
+        (node.parse().unwrap(), share.parse().unwrap())
+    };
+    row["page_nodes"].split_whitespace().map(entry).collect()
 }
 
 /// Runs `layoutbench` with the system calls `refused` failing, as under a container's seccomp filter.
@@ -129,6 +138,11 @@ fn every_placement_is_measured_and_proved() {
         }
         for row in &rows {
             assert_eq!(number(row, "pages_placed"), 1.0, "{row:?}");
+            let bound = ["src_node", "dst_node"].map(|column| number(row, column) as u64);
+            assert!(
+                page_nodes(row).into_keys().eq(BTreeSet::from(bound)),
+                "{row:?}"
+            );
             let on_node = cpus_of(number(row, "cpu_node") as u64);
             assert!(members(&row["cpus"]).is_subset(&on_node), "{row:?}");
         }

@@ -33,6 +33,9 @@ pub fn section(data: &Data) -> Section {
         })
         .column("ran on CPUs", |(_, row)| units::ranges(&row.evidence.cpus))
         .percent("pages placed", |(_, row)| row.evidence.pages_placed)
+        .column("pages by node", |(_, row)| {
+            row.evidence.page_nodes_text(units::percent)
+        })
         .percent("huge pages", |(_, row)| row.evidence.huge_share)
         .column("faults", |(_, row)| row.evidence.page_faults)
         .column("switches", |(_, row)| row.evidence.context_switches)
