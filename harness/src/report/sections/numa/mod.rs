@@ -72,7 +72,7 @@ fn findings(data: &Data, placed: &[Placed]) -> Vec<String> {
                 means.first.point.case.op
             ))
         };
-        let list = text::listed(all.iter().filter_map(clause), 5);
+        let list = text::listed(all.iter().filter_map(clause), usize::MAX);
         let threads = units::count(all.first()?.first.point.conditions.threads, "thread");
         (!list.is_empty()).then(|| format!("{start} {list}, on {threads}."))
     };
