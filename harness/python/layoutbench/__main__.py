@@ -1,4 +1,4 @@
-"""The `layoutbench` command, with NumPy, PyTorch and JAX among its engines."""
+"""The `layoutbench` command, with NumPy, PyTorch, JAX and OpenCV among its engines."""
 
 import signal
 import sys

@@ -57,7 +57,7 @@ const INT: u8 = 0;
 const UINT: u8 = 1;
 const FLOAT: u8 = 2;
 const BFLOAT: u8 = 4;
-const COMPLEX: u8 = 5;
+pub(crate) const COMPLEX: u8 = 5;
 const BOOL: u8 = 6;
 
 /// `code` is a `DLDataTypeCode`.

@@ -8,10 +8,10 @@
 
 use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
-use std::ptr::NonNull;
+use std::mem::MaybeUninit;
 use std::slice;
 
-use layoutbench_kernels::CurrentPool;
+use layoutbench_kernels::Workers;
 use layoutbench_layouts::DType;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::ffi;
@@ -37,7 +37,8 @@ enum Owner<'py> {
     Buffer(Buffer<'py>),
     /// It is never marked as used, so its destructor gives the tensor back.
     Capsule(Bound<'py, PyCapsule>),
-    Exchanged(Exchanged<'py>),
+    /// One of PyTorch's, which keeps its memory just as a capsule of it would.
+    Tensor(Bound<'py, PyAny>),
 }
 
 /// Boxed, because an exporter may point into the struct.
@@ -83,17 +84,9 @@ struct Tensor {
 struct Versioned {
     major: u32,
     minor: u32,
-    context: usize,
-    deleter: Option<unsafe extern "C" fn(*mut Versioned)>,
+    context_and_deleter: [usize; 2],
     flags: u64,
     tensor: Tensor,
-}
-
-impl Versioned {
-    fn is_writable(&self) -> bool {
-        const READ_ONLY_OR_COPIED: u64 = 0b11;
-        self.flags & READ_ONLY_OR_COPIED == 0
-    }
 }
 
 /// The start of `DLPackExchangeAPI`.
@@ -101,45 +94,34 @@ impl Versioned {
 struct ExchangeTable {
     major: u32,
     minor: u32,
-    older_table_and_allocator: [usize; 2],
-    export: unsafe extern "C" fn(*mut ffi::PyObject, *mut *mut Versioned) -> c_int,
+    older_table_and_other_functions: [usize; 4],
+    /// `dltensor_from_py_object_no_sync`
+    describe: Option<unsafe extern "C" fn(*mut ffi::PyObject, *mut Tensor) -> c_int>,
 }
 
-/// A tensor of DLPack 1 that an [`ExchangeTable`] has exported.
-struct Exchanged<'py>(NonNull<Versioned>, PhantomData<Python<'py>>);
-
-impl<'py> Exchanged<'py> {
-    /// `None` leaves the object to `__dlpack__`, which says better what is wrong with it.
-    fn get(object: &Bound<'py, PyAny>) -> Option<Self> {
+impl Tensor {
+    /// Its dims and strides last until Python runs again. `None` leaves the object to
+    /// `__dlpack__`, which knows more cases and says better what is wrong.
+    fn through_table(object: &Bound<PyAny>) -> Option<Self> {
         let capsule = torch::exchange_table(object).ok()??;
         let table = capsule.pointer_checked(Some(c"dlpack_exchange_api")).ok()?;
-        let mut tensor = std::ptr::null_mut();
+        let mut tensor = MaybeUninit::<Self>::uninit();
         // SAFETY: every version of the table starts with its major version, and version 1 has this
-        // layout. It lives as long as the process, and belongs to the object's type.
-        let has_failed = unsafe {
-            table.cast::<u32>().read() != 1
-                || (table.cast::<ExchangeTable>().as_ref().export)(object.as_ptr(), &mut tensor)
-                    != 0
-        };
-        if has_failed {
-            PyErr::take(object.py());
-            return None;
-        }
-        Some(Self(NonNull::new(tensor)?, PhantomData))
-    }
-}
-
-impl Drop for Exchanged<'_> {
-    fn drop(&mut self) {
-        // SAFETY: the tensor is ours, and this is its last use.
-        unsafe {
-            if let Some(deleter) = self.0.as_ref().deleter {
-                deleter(self.0.as_ptr());
+        // layout. It belongs to the object's type, and a call that returns 0 has filled the tensor.
+        let tensor = unsafe {
+            let table = (table.cast::<u32>().read() == 1).then(|| table.cast::<ExchangeTable>())?;
+            if (table.as_ref().describe?)(object.as_ptr(), tensor.as_mut_ptr()) != 0 {
+                PyErr::take(object.py());
+                return None;
             }
-        }
+            tensor.assume_init()
+        };
+        // A complex tensor may be conjugated lazily, which the table does not say.
+        (tensor.code != dtypes::COMPLEX).then_some(tensor)
     }
 }
 
+const READ_ONLY_OR_COPIED: u64 = 0b11;
 /// `kDLCPU`, `kDLCUDAHost` and `kDLROCMHost`: pinned memory is the CPU's too.
 const HOST_DEVICES: [i32; 3] = [1, 3, 11];
 
@@ -150,11 +132,8 @@ impl<'py> Memory<'py> {
         let py = object.py();
         // SAFETY: the object is alive.
         let has_buffer = unsafe { ffi::PyObject_CheckBuffer(object.as_ptr()) } != 0;
-        if !has_buffer && let Some(exchanged) = Exchanged::get(object) {
-            // SAFETY: it lives until `exchanged` is dropped.
-            let versioned = unsafe { exchanged.0.as_ref() };
-            let (tensor, owner) = (&versioned.tensor, Owner::Exchanged(exchanged));
-            return Self::from_tensor(*tensor, versioned.is_writable(), owner, name);
+        if !has_buffer && let Some(tensor) = Tensor::through_table(object) {
+            return Self::from_tensor(tensor, true, Owner::Tensor(object.clone()), name);
         }
         // Old DLPack has no flag for it, but JAX's and TensorFlow's arrays are immutable, and those
         // are the ones that offer a buffer for only some types.
@@ -213,12 +192,15 @@ impl<'py> Memory<'py> {
             }
             // SAFETY: as for the older struct; version 1 has this layout.
             let versioned = unsafe { pointer.cast::<Versioned>().as_ref() };
-            (&versioned.tensor, versioned.is_writable())
+            (
+                &versioned.tensor,
+                versioned.flags & READ_ONLY_OR_COPIED == 0,
+            )
         };
         Self::from_tensor(*tensor, is_writable, Owner::Capsule(capsule), name)
     }
 
-    /// `owner` keeps all that `tensor` points to.
+    /// `owner` keeps the data alive. The dims and strides are read at once.
     fn from_tensor(
         tensor: Tensor,
         is_writable: bool,
@@ -239,7 +221,7 @@ impl<'py> Memory<'py> {
                 "{name} has an unsupported type: DLPack's code {code}, with {lanes} x {bits} bits"
             )));
         };
-        // SAFETY: both are arrays of `rank` or null, and live as long as the owner.
+        // SAFETY: both are arrays of `rank` or null, and no Python has run since the export.
         let [dims, strides] = [tensor.dims, tensor.strides]
             .map(|pointer| unsafe { optional_slice(pointer, tensor.rank) });
         let in_bytes = |&stride: &i64| (stride as isize).saturating_mul(dtype.size() as isize);
@@ -331,10 +313,10 @@ impl<'a> Destination<'a> {
         dst_start < src_start.saturating_add(src.1) && src_start < dst_start.saturating_add(self.1)
     }
 
-    pub fn fill(self, src: Source, plan: &SizedPlan) {
+    pub fn fill(self, src: Source, plan: &SizedPlan, workers: &dyn Workers) {
         assert!(plan.src_len <= src.1 && plan.dst_len <= self.1 && !self.overlaps(src));
         // SAFETY: both are alive and long enough, and they lie apart.
-        unsafe { plan.plan.run_raw(&CurrentPool, src.0, self.0) }
+        unsafe { plan.plan.run_raw(workers, src.0, self.0) }
     }
 }
 

@@ -1,16 +1,16 @@
 //! Plans, kept for the calls to come, and the threads that run them.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use corosensei::stack::DefaultStack;
-use layoutbench_kernels::{Options, Plan};
+use layoutbench_kernels::{CurrentPool, Options, Plan};
 use layoutbench_layouts::{Conversion, DType, Descriptor};
 use pyo3::exceptions::PyOSError;
 use pyo3::{PyErr, PyResult};
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use rustc_hash::FxHashMap;
 
 use crate::memory::{Destination, Source};
 use crate::value_error;
@@ -144,7 +144,7 @@ pub(crate) fn overlapping_destination() -> PyErr {
 
 #[derive(Default)]
 struct Cache {
-    plans: HashMap<Job, Rc<SizedPlan>>,
+    plans: FxHashMap<Job, Rc<SizedPlan>>,
     /// Of the scales and shifts in `plans`.
     values: usize,
     /// With the process that started it.
@@ -160,10 +160,9 @@ thread_local! {
 pub(crate) fn run(job: Job, dst: Destination, src: Source) -> PyResult<()> {
     let work = |cache: &mut Cache| {
         let sized = &*cache.plan(job)?;
-        let fill = move || dst.fill(src, sized);
         match sized.plan.threads() {
-            threads @ 2.. if !is_in_pool() => cache.pool(threads)?.install(fill),
-            _ => fill(),
+            threads @ 2.. if !is_in_pool() => dst.fill(src, sized, cache.pool(threads)?),
+            _ => dst.fill(src, sized, &CurrentPool),
         }
         Ok(())
     };

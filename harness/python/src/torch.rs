@@ -28,8 +28,7 @@ pub(crate) fn exchange_table<'py>(
     };
     let is_plain = array.get_type().is(tensor)
         && !array.getattr(intern!(py, "requires_grad"))?.is_truthy()?
-        && !array.call_method0(intern!(py, "is_neg"))?.is_truthy()?
-        && !array.call_method0(intern!(py, "is_conj"))?.is_truthy()?;
+        && !array.call_method0(intern!(py, "is_neg"))?.is_truthy()?;
     let table = exchange.as_ref().filter(|_| is_plain);
     Ok(table.map(|table| table.bind(py)))
 }

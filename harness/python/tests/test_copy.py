@@ -1,6 +1,8 @@
 import array
 import ctypes
 import itertools
+import platform
+import sys
 import threading
 from typing import Any
 
@@ -222,7 +224,7 @@ def test_writing_a_tensor_raises_its_version() -> None:
             version, requires_grad = 0, False
             def __init__(self): self.array = np.zeros(3)
             def __dlpack__(self): return self.array.__dlpack__()
-            is_neg = is_conj = lambda self: False
+            def is_neg(self): return False
         def increment_version(tensor): tensor.version += 1
         sys.modules["torch"] = types.SimpleNamespace(Tensor=Tensor)
         sys.modules["torch.autograd.graph"] = types.SimpleNamespace(
@@ -306,6 +308,24 @@ def test_threads_may_copy_at_once() -> None:
     for copy in copies:
         copy.join()
     assert (dst == src.T).all()
+
+
+@pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="it edits x86's fenv_t"
+)
+def test_workers_follow_the_callers_floating_point_mode() -> None:
+    code = """
+        import ctypes
+        libm, environment = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+        src = np.full(1 << 22, 1e-40, "f4")
+        # As torch.set_flush_denormal does, in MXCSR.
+        for flush in (0x8040, 0, 0x8040):
+            libm.fegetenv(environment)
+            environment[7] = environment[7] & ~0x8040 | flush
+            libm.fesetenv(environment)
+            print(lb.contiguous(src, scale=2, threads=2).view("u4").astype(bool).mean())
+    """
+    assert python(code).split() == ["0.0", "1.0", "0.0"]
 
 
 def test_the_smallest_thread_stack_is_enough() -> None:

@@ -1,4 +1,4 @@
-"""PyTorch's and JAX's arrays, and both as engines: `scripts/test-python --frameworks`."""
+"""PyTorch's and JAX's arrays, and the frameworks as engines: `scripts/test-python --frameworks`."""
 
 import itertools
 import os
@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 
 import layoutbench as lb
+from layoutbench._arrays import View
+from layoutbench._engines import load
+from layoutbench._engines.task import Task
 from support import PLAIN_CASES, measure
 
 pytestmark = pytest.mark.frameworks
@@ -87,7 +90,7 @@ def test_bench_gives_tensors_for_tensors(torch: Any) -> None:
     assert torch.get_num_threads() == threads
 
 
-@pytest.mark.parametrize("engine", ["torch", "jax"])
+@pytest.mark.parametrize("engine", ["torch", "torch-compile", "jax"])
 def test_an_engine_takes_plain_layouts_and_views(engine: str, tmp_path: Path) -> None:
     rows = measure(tmp_path, PLAIN_CASES, "--engine", engine, "--threads", 1)
     assert [(row["case"], row["note"]) for row in rows if row["status"] != "ok"] == []
@@ -105,11 +108,57 @@ def test_an_engine_is_right_or_declines_for_every_pair_of_types(
 
 
 @pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="needs two CPUs")
-@pytest.mark.parametrize("engine", ["torch", "jax"])
+@pytest.mark.parametrize("engine", ["torch", "torch-compile", "jax"])
 def test_an_engine_works_on_the_cpus_that_it_is_given(engine: str, tmp_path: Path) -> None:
     cases = ["reorder f32 16x64x56x56 nchw nhwc", "reorder f32 16x64x56x56 nhwc nchw"]
     rows = measure(tmp_path, cases, "--engine", engine, "--threads", "1,2")
     assert [row["cpus"].isdigit() for row in rows] == [True, False] * 2
+    assert not any("not given" in row["flags"] for row in rows)
+
+
+# Together they need every function that the engine knows.
+OPENCV_CASES = [
+    "copy f32 99x70 strides:128x1",
+    "reorder u8 50x70x3 abc bac",
+    "reorder bf16 2x64x9x11 nchw nhwc",
+    "reorder f64 6x7x8x9 abcd dbac",
+    "reorder u8 3x50x70 abc bca",
+    "reorder s16 4x50x70 bca abc",
+    "convert u8 u8 50x70x3 abc abc flip=c",
+    "convert u8 u8 50x70x3 abc abc flip=b",
+    "convert u8 u8 50x70x3 abc bac flip=a",
+    "convert f32 f32 50x70 ab ba flip=b",
+    "convert f32 f16 51x71 ab ab",
+    "convert u8 f32 3x90x70 bca abc scale=3x1x1 shift=3x1x1 flip=a",
+    "convert f32 u8 3x91x71 abc bca scale=1 flip=a",
+    "convert u8 f32 50x70x3 abc abc scale=1x1x3 shift=1",
+]
+
+
+def test_opencv_is_right_or_declines(tmp_path: Path) -> None:
+    types = ["f32", "f16", "s16", "u16", "s8", "u8"]
+    pairs = itertools.product(types, types, ["", "scale=1", "shift=1", "scale=1 shift=1"])
+    cases = [f"convert {source} {target} 9x71 ab ba {options}" for source, target, options in pairs]
+    taken = [*OPENCV_CASES, *cases]
+    rows = measure(tmp_path, taken + PLAIN_CASES, "--engine", "opencv", "--threads", 1)
+    assert [row["case"] for row in rows[: len(OPENCV_CASES)] if row["status"] != "ok"] == []
+    assert sum(row["status"] == "ok" for row in rows) > 0.75 * len(rows)
+
+
+def test_opencv_swaps_channels_by_the_function_made_for_it() -> None:
+    # A flip of rows of three pixels gives the same result, several times slower.
+    import cv2
+
+    view = View("u8", 1, [50, 70, 3], [210, 3, 1])
+    call: Any = load("opencv").plan(Task(view, view, [2], None, None)).bind(1 << 20, 1 << 20)
+    assert (call.func, call.args[0].shape) == (cv2.cvtColor, (50, 70, 3))
+
+
+@pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="needs two CPUs")
+def test_opencv_works_on_the_cpus_that_it_is_given(tmp_path: Path) -> None:
+    cases = ["convert u8 u8 1080x1920x3 abc abc flip=c"]
+    rows = measure(tmp_path, cases, "--engine", "opencv", "--threads", "1,2")
+    assert [row["cpus"].isdigit() for row in rows] == [True, False]
     assert not any("not given" in row["flags"] for row in rows)
 
 

@@ -150,7 +150,7 @@ pub(crate) fn is_users(name: &str) -> bool {
 ///
 /// Call it before any thread is pinned: OpenMP runtimes count their CPUs when they are loaded.
 pub(crate) fn load_all(specs: &[String]) -> anyhow::Result<Vec<Box<dyn Engine>>> {
-    let names = [NAMES, python::NAMES].concat();
+    let names = [&NAMES[..], &python::NAMES].concat();
     let mut distinct: Vec<&str> = Vec::new();
     for spec in specs {
         let named = names.iter().find(|name| name.eq_ignore_ascii_case(spec));
@@ -159,7 +159,9 @@ pub(crate) fn load_all(specs: &[String]) -> anyhow::Result<Vec<Box<dyn Engine>>>
             distinct.push(spec);
         }
     }
-    let is_loaded = |spec: &&&str| [onednn::NAME, "torch"].contains(spec) || !names.contains(spec);
+    let is_loaded = |spec: &&&str| {
+        [onednn::NAME, "torch", "torch-compile"].contains(spec) || !names.contains(spec)
+    };
     let namespace = match distinct.iter().filter(is_loaded).count() {
         1 => Namespace::Shared,
         _ => Namespace::Own,

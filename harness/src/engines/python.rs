@@ -1,4 +1,4 @@
-//! Engines written in Python: NumPy, PyTorch, JAX and users' functions.
+//! Engines written in Python: NumPy, PyTorch, JAX, OpenCV and users' functions.
 //!
 //! The harness links no interpreter. The Python package implements the traits here, and this
 //! module gives them the treatment that other peers get.
@@ -15,7 +15,14 @@ use super::openmp::OpenMp;
 use super::{Declined, Engine, Planned, RunFailed, Setup, Terms};
 use crate::cases::{Case, Op};
 
-pub(super) const NAMES: [&str; 4] = ["numpy", "torch", "jax", "lb.copy"];
+pub(super) const NAMES: [&str; 6] = [
+    "numpy",
+    "torch",
+    "torch-compile",
+    "jax",
+    "opencv",
+    "lb.copy",
+];
 
 /// Imports the engine of one of [`NAMES`], or says why it cannot.
 pub type Loader = fn(&str) -> Result<PythonEngine, String>;
@@ -122,10 +129,7 @@ impl Engine for Hosted {
         let decline = |reason: &str| Err(Declined(format!("{} {reason}", self.name())));
         let conversion = match case.op {
             Op::Copy | Op::Reorder | Op::Convert => case.conversion.clone(),
-            Op::Bias => {
-                let options = ["scale=channel", "shift=channel"];
-                Conversion::parse(&options, case.dst.dims()).expect("a bias has channels")
-            }
+            Op::Bias => Terms::bias_conversion(case),
             _ => return decline("takes part in copies, reorders and conversions only"),
         };
         for side in [&case.src, &case.dst] {

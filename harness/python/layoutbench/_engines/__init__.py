@@ -14,12 +14,14 @@ from .task import Task
 
 Call = Callable[[], object]
 
-# The package that each needs, and where it is.
+# The module that each imports, the package that has it, and where the engine is.
 ENGINES = {
-    "numpy": ("numpy", ".numpy_engine", "NumPy"),
-    "torch": ("torch", ".torch_engine", "Torch"),
-    "jax": ("jax", ".jax_engine", "Jax"),
-    "lb.copy": ("numpy", ".copy_engine", "Copy"),
+    "numpy": ("numpy", "numpy", ".numpy_engine", "NumPy"),
+    "torch": ("torch", "torch", ".torch_engine", "Torch"),
+    "torch-compile": ("torch", "torch", ".torch_compile_engine", "TorchCompile"),
+    "jax": ("jax", "jax", ".jax_engine", "Jax"),
+    "opencv": ("cv2", "opencv-python-headless", ".opencv_engine", "OpenCV"),
+    "lb.copy": ("numpy", "numpy", ".copy_engine", "Copy"),
 }
 
 
@@ -64,9 +66,9 @@ class Engine(ABC):
 
 def load(name: str) -> Engine:
     """The engine that `--engine` calls `name`."""
-    package, module, class_name = ENGINES[name]
-    if importlib.util.find_spec(package) is None:
-        raise Declined(f"{package} is not installed beside this layoutbench: pip install {package}")
+    needed, package, module, class_name = ENGINES[name]
+    if importlib.util.find_spec(needed) is None:
+        raise Declined(f"{needed} is not installed beside this layoutbench: pip install {package}")
     engine: Engine = getattr(importlib.import_module(module, __name__), class_name)()
     return engine
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._arrays import View, as_tensor, is_tensor, numpy_type
 from . import Call, Engine, Plan
+from .affinity import running_on
 from .task import Task
 
 
@@ -89,22 +90,9 @@ class FunctionPlan(Plan):
     def bind(self, dst: int, src: int) -> Call:
         call = partial(self.function, *self.arguments.arrays(dst, src), **self.keywords)
         # Threads that a library starts in its first call would keep this thread's one CPU for good.
-        with _running_on(self.arguments.all_cpus):
+        with running_on(self.arguments.all_cpus):
             call()
         return call
-
-
-@contextmanager
-def _running_on(cpus: set[int] | None) -> Iterator[None]:
-    if cpus is None or sys.platform != "linux":
-        yield
-        return
-    own = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, cpus)
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, own)
 
 
 @contextmanager

@@ -10,7 +10,6 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,6 +19,7 @@ import numpy as np
 
 from .._arrays import View, numpy_type
 from . import Call, Declined, Engine, Plan
+from .affinity import start_pinned
 from .steps import Steps
 from .task import Task
 
@@ -60,29 +60,8 @@ def _restart_backend(threads: int, cpus: Sequence[int] | None) -> None:
     """XLA sizes its thread pool once, when its backend starts."""
     os.environ["PJRT_NPROC"] = str(threads)
     jax.extend.backend.clear_backends()
-    if cpus is None or sys.platform != "linux":
-        return
-    tasks = Path("/proc/self/task")
-    earlier = set(tasks.iterdir())
-    own_cpus = os.sched_getaffinity(0)
-    # The new threads inherit these CPUs.
-    os.sched_setaffinity(0, cpus)
-    try:
-        # Once something has been compiled and run, they all have their names.
-        jnp.arange(2).sum().block_until_ready()
-    finally:
-        os.sched_setaffinity(0, own_cpus)
-    started = sorted(set(tasks.iterdir()) - earlier)
-    workers = [int(task.name) for task in started if "XLAEigen" in _thread_name(task)]
-    for worker, cpu in zip(workers, cpus, strict=False):
-        os.sched_setaffinity(worker, [cpu])
-
-
-def _thread_name(task: Path) -> str:
-    try:
-        return (task / "comm").read_text()
-    except OSError:
-        return ""
+    # Once something has been compiled and run, the threads all have their names.
+    start_pinned(lambda: jnp.arange(2).sum().block_until_ready(), cpus, "XLAEigen")
 
 
 class Slice:

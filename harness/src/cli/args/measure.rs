@@ -25,7 +25,7 @@ pub(crate) struct MeasureArgs {
     #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = threads)]
     pub threads: Vec<usize>,
     /// layoutbench, onednn, ndarray, naive, a library that exports engine.h, or with the Python
-    /// package numpy, torch, jax or lb.copy (repeatable)
+    /// package numpy, torch, torch-compile, jax, opencv or lb.copy (repeatable)
     /// [default: layoutbench]
     #[arg(long = "engine", value_name = "NAME|LIB")]
     pub engines: Vec<String>,
