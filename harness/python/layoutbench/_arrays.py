@@ -37,6 +37,8 @@ class View:
     strides: Sequence[int]
     # The strides are whole elements, whose bytes are in this machine's order.
     is_native: bool = True
+    # The lowest address that it reaches, if it describes an array that exists.
+    address: int = 0
 
     @classmethod
     def of(cls, array: Any, name: str) -> Self:
@@ -56,6 +58,14 @@ class View:
             "strides": tuple(self.strides),
         }
         return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+
+    def overlaps(self, other: Self) -> bool:
+        """Whether the two ranges of addresses meet."""
+        return self.address < other._end() and other.address < self._end()
+
+    def _end(self) -> int:
+        axes = zip(self.shape, self.strides, strict=True)
+        return self.address + self.itemsize + sum((n - 1) * abs(stride) for n, stride in axes)
 
     def flipped(self, dims: Sequence[int]) -> Self:
         strides = [-step if dim in dims else step for dim, step in enumerate(self.strides)]

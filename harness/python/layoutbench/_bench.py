@@ -91,23 +91,27 @@ def bench(
     shift: Any = None,
     threads: int = 1,
     time: float = 0.2,
+    rtol: float = 0.0,
+    atol: float = 0.0,
 ) -> Run:
     """Time each `function(dst, src)` in turns with our kernels and the hardware's limit.
 
     `dst` and `src` are left alone. The functions get arrays of the same kinds, types, shapes and
-    strides, over the buffers that all contenders share, and must do what `copy` does. If `scale`
-    or `shift` is given, they also get a float32 array of its shape under that keyword. The values
-    in all of these are the benchmark's own.
+    strides, over the buffers and values that all contenders share, and must do what `copy` does.
+    A function writes into `dst`, or returns its result and is timed with the allocation. If it has
+    the parameter `scale` or `shift`, it gets your values there as an array.
 
-    A function whose result differs from the reference is `wrong` and gets no time. An exception
-    becomes the note of its row. `time` is the seconds for each contender.
+    A function is `wrong`, and gets no time, if an element is further than
+    `atol + rtol * abs(expected)` from what `copy` gives. An exception becomes the note of its row.
+    `time` is the seconds for each contender.
     """
     from ._engines.function import Arguments, Function, torch_threads_kept
 
     functions = {} if functions is None else functions
     _check(functions)
-    benchmark = _native.Benchmark(dst, src, scale, shift, threads, time)
-    arguments = Arguments(dst, src, scale, shift, owner=benchmark)
+    arguments = Arguments(dst, src, scale, shift)
+    terms = arguments.forwards("scale"), arguments.forwards("shift")
+    benchmark = arguments.owner = _native.Benchmark(dst, src, terms, (rtol, atol), threads, time)
     engines = [(name, Function(function, arguments)) for name, function in functions.items()]
     with tempfile.TemporaryDirectory() as folder, torch_threads_kept():
         text = _interruptibly(

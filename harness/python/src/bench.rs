@@ -23,14 +23,14 @@ impl Benchmark {
     fn new(
         dst: &Bound<PyAny>,
         src: &Bound<PyAny>,
-        scale: Option<&Bound<PyAny>>,
-        shift: Option<&Bound<PyAny>>,
+        terms: [Option<Bound<PyAny>>; 2],
+        tolerance: [f64; 2],
         #[pyo3(from_py_with = copy::thread_count)] threads: usize,
         time: f64,
     ) -> PyResult<Self> {
         let (to, mut dst_memory) = Memory::of(dst, "dst")?;
         let (from, _) = Memory::of(src, "src")?;
-        copy::check(&to, &from, scale, shift)?;
+        let terms = copy::check(&to, &from, terms[0].as_ref(), terms[1].as_ref())?;
         dst_memory.destination()?;
 
         let dims = if to.dims.is_empty() {
@@ -42,12 +42,14 @@ impl Benchmark {
         let (src, src_flips) = copy::descriptor(&from.broadcast(dims))?;
         let mut conversion = Conversion::default().with_flips(dst_flips ^ src_flips);
         let options = [Conversion::with_scale, Conversion::with_shift];
-        for (term, with_shape) in [scale, shift].into_iter().zip(options) {
+        for (term, with_shape) in terms.iter().zip(options) {
             if let Some(term) = term {
-                conversion = with_shape(conversion, &shape_at_rank(term, dims.len())?);
+                conversion = with_shape(conversion, &at_rank(&term.view.dims, dims.len()));
             }
         }
-        let benchmark = embed::Benchmark::new(dst, src, conversion, threads, time);
+        let values = terms.map(|term| term.map_or(Vec::new(), |term| term.values()));
+        let given = embed::Given::new(values, tolerance).map_err(value_error)?;
+        let benchmark = embed::Benchmark::new(dst, src, conversion, given, threads, time);
         Ok(Self(Arc::new(benchmark.map_err(value_error)?)))
     }
 
@@ -86,9 +88,8 @@ impl Benchmark {
 }
 
 /// With as many ones in front as give it `rank` dims.
-fn shape_at_rank(term: &Bound<PyAny>, rank: usize) -> PyResult<Vec<usize>> {
-    let shape = term.py().import("numpy")?.call_method1("shape", (term,))?;
-    let mut reversed = Vec::from_iter(shape.extract::<Vec<usize>>()?.into_iter().rev());
+fn at_rank(dims: &[usize], rank: usize) -> Vec<usize> {
+    let mut reversed = Vec::from_iter(dims.iter().rev().copied());
     reversed.resize(rank, 1);
-    Ok(reversed.into_iter().rev().collect())
+    reversed.into_iter().rev().collect()
 }

@@ -115,6 +115,11 @@ impl Call for Planned {
             self.plan.call_method0(py, "fetch").map(drop)
         })
     }
+
+    fn note(&self) -> Option<String> {
+        let note = |py: Python| self.plan.getattr(py, "note")?.extract(py);
+        attached(&self.on_exit, note).ok()?
+    }
 }
 
 fn python_task<'py>(py: Python<'py>, task: &Task) -> PyResult<Bound<'py, PyAny>> {
@@ -150,7 +155,9 @@ fn attached<T>(on_exit: &OnExit, work: impl FnOnce(Python) -> PyResult<T>) -> Re
             if !error.is_instance_of::<PyException>(py) {
                 on_exit(error);
             }
-            note.strip_prefix("Declined: ").unwrap_or(&note).to_owned()
+            let ours = ["Declined: ", "Wrong: "].iter();
+            let reason = ours.filter_map(|class| note.strip_prefix(class)).next();
+            reason.unwrap_or(&note).to_owned()
         })
     });
     attempt.unwrap_or_else(|| Err("Python is shutting down".into()))

@@ -37,13 +37,12 @@ fn command(py: Python, arguments: Vec<OsString>) -> u8 {
     py.detach(|| layoutbench::embed::main(arguments, engines::load))
 }
 
-/// An array's type, the bytes of an element, its shape, its strides in bytes, and whether the
-/// kernels can take it as it is.
-type Description = (&'static str, usize, Vec<usize>, Vec<isize>, bool);
+/// The fields of `_arrays.View`.
+type Description = (&'static str, usize, Vec<usize>, Vec<isize>, bool, usize);
 
 #[pyfunction]
 fn describe(array: &Bound<PyAny>, name: &str) -> PyResult<Description> {
-    let (view, _) = memory::Memory::of(array, name)?;
+    let (view, memory) = memory::Memory::of(array, name)?;
     let (dtype, is_native) = (view.dtype, view.is_native());
     Ok((
         dtype.name(),
@@ -51,6 +50,7 @@ fn describe(array: &Bound<PyAny>, name: &str) -> PyResult<Description> {
         view.dims,
         view.strides,
         is_native,
+        memory.address(),
     ))
 }
 

@@ -259,6 +259,11 @@ impl<'py> Memory<'py> {
         ))
     }
 
+    /// The lowest that the view reaches.
+    pub fn address(&self) -> usize {
+        self.start.addr()
+    }
+
     pub fn is_from_dlpack(&self) -> bool {
         !matches!(self.owner, Owner::Buffer(_))
     }

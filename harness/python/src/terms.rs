@@ -47,4 +47,11 @@ impl Term {
         Operands::plain(&view, &from.unbroadcast(), 1).run(dst, memory.source())?;
         Ok(Self { view, bytes })
     }
+
+    pub fn values(&self) -> Vec<f64> {
+        let values = self.bytes.as_chunks().0.iter();
+        values
+            .map(|&bytes| f32::from_ne_bytes(bytes).into())
+            .collect()
+    }
 }

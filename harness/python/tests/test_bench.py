@@ -1,5 +1,7 @@
 import csv
 import pickle
+import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ def fails(dst: np.ndarray, src: np.ndarray) -> None:
 @pytest.fixture(scope="module")
 def run() -> lb.Run:
     dst, src = np.zeros((3, 20, 30), "u1"), np.ones((20, 30, 3), "u1").transpose(2, 0, 1)
-    functions = {"-<b>": np.copyto, "idle": lambda dst, src: src.copy(), "1": fails}
+    functions = {"-<b>": np.copyto, "idle": lambda dst, src: None, "1": fails}
     run = lb.bench(dst, src, functions, time=BRIEFLY)
     assert not dst.any()
     return run
@@ -67,7 +69,11 @@ def test_saving_replaces_no_file(run: lb.Run, name: str, tmp_path: Path) -> None
         (np.zeros((6, 9))[::-1, 1:], np.zeros((9, 8))[:6, ::-1], {}),
         (np.zeros((6, 8), "f2"), np.zeros(8, "f4"), {}),
         (np.zeros((), "i8"), np.zeros((), "i8"), {}),
-        (np.zeros((4, 5), "f4")[::-1], np.zeros((4, 5), "u1"), {"scale": [[1]] * 4, "shift": 2}),
+        (
+            np.zeros((4, 5), "f4")[::-1],
+            np.zeros((4, 5), "u1"),
+            {"scale": [[1], [2], [3], [4]], "shift": 2},
+        ),
     ],
 )
 def test_functions_get_arrays_like_those_given(
@@ -87,6 +93,71 @@ def test_functions_get_arrays_like_those_given(
     assert [(row["status"], row["note"]) for row in rows] == [("ok", "")] * 3
 
 
+def outcomes(run: lb.Run) -> dict[str, str]:
+    return {row["engine"]: f"{row['status']}: {row['note']}" for row in run.rows}
+
+
+def test_a_function_may_return_its_result() -> None:
+    functions = {
+        "new": lambda dst, src: np.ascontiguousarray(src),
+        "dst": lambda dst, src: np.positive(src, out=dst),
+        "both": lambda dst, src: (np.copyto(dst, src), np.zeros(3))[1],
+        "values": lambda dst, src: src[::-1].copy(),
+        "view": lambda dst, src: src,
+        "layout": lambda dst, src: src.copy("K"),
+        "shape": lambda dst, src: src[:1].copy(),
+    }
+    run = lb.bench(np.zeros((20, 30), "i4"), np.zeros((30, 20), "i4").T, functions, time=BRIEFLY)
+    found = outcomes(run)
+    assert found["new"] == "ok: returns its result, and is timed with its allocation"
+    assert "timed with its allocation" in str(run)
+    assert found["dst"] == found["both"] == "ok: "
+    assert found["values"].startswith("wrong: wrong element")
+    for name in ("view", "layout", "shape"):
+        assert re.match(f"wrong: .*returned .*{name.replace('layout', 'strides')}", found[name])
+
+
+def test_ordinary_preprocessing_is_compared_within_a_tolerance() -> None:
+    src, dst = np.zeros((20, 30, 3), "u1").transpose(2, 0, 1), np.zeros((3, 20, 30), "f4")
+    mean, std = np.reshape([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], (2, 3, 1, 1))
+    functions = {
+        "right": lambda dst, src: np.copyto(dst, (src / 255 - mean) / std),
+        "returns": lambda dst, src: (src / 255 - mean) / std,
+        "256": lambda dst, src: np.copyto(dst, (src / 256 - mean) / std),
+        "idle": lambda dst, src: None,
+    }
+    bench = partial(lb.bench, dst, src, functions, scale=1 / (255 * std), shift=-mean / std)
+    exact = outcomes(bench(time=BRIEFLY))
+    assert re.match(r"wrong: .*expected -?\d\.\d+, found -?\d\.\d+.*`rtol`", exact["right"])
+    for tolerance in ({"atol": 1e-5}, {"rtol": 1e-3}):
+        close = outcomes(bench(time=BRIEFLY, **tolerance))
+        assert close["layoutbench"] == close["right"] == "ok: "
+        assert re.match("ok: returns.*as float64 and in another layout", close["returns"])
+        assert close["256"].startswith("wrong") and close["idle"].startswith("wrong")
+
+
+def test_a_function_gets_the_callers_scale_and_shift() -> None:
+    scale, seen = np.array([[0.1], [2], [-3]], "f4"), []
+
+    def mine(dst: np.ndarray, src: np.ndarray, shift: np.ndarray) -> None:
+        seen.append(shift.tolist())
+        dst[...] = src * scale + shift
+
+    dst, src = np.zeros((3, 2), "f4")[::-1], np.zeros((3, 2), "u1")
+    run = lb.bench(dst, src, {"mine": mine}, scale=scale, shift=[5, 7], time=BRIEFLY)
+    assert set(outcomes(run).values()) == {"ok: "} and seen[0] == [5, 7]
+
+
+def test_no_tolerance_forgives_a_write_to_a_gap() -> None:
+    def spills(dst: np.ndarray, src: np.ndarray) -> None:
+        dst[...] = src
+        np.lib.stride_tricks.as_strided(dst, (5,), (1,))[4] = 254
+
+    dst, src = np.zeros((3, 8), "u1")[:, :4], np.zeros((3, 4), "u1")
+    run = lb.bench(dst, src, {"spills": spills}, atol=1, time=BRIEFLY)
+    assert "gap" in outcomes(run)["spills"]
+
+
 def test_mistakes_are_refused() -> None:
     array = np.zeros(4)
     for arguments, error, cause in [
@@ -97,6 +168,9 @@ def test_mistakes_are_refused() -> None:
         ({"dst": bytes(4)}, ValueError, "read-only"),
         ({"src": array.astype(array.dtype.newbyteorder())}, ValueError, "machine's order"),
         ({"src": array.astype(bool)}, ValueError, "bool"),
+        ({"rtol": -1}, ValueError, "rtol"),
+        ({"atol": float("nan")}, ValueError, "atol"),
+        ({"scale": np.ones(3)}, ValueError, "scale has shape"),
         ({"time": 0}, ValueError, "time"),
         ({"time": float("nan")}, ValueError, "time"),
     ]:

@@ -17,6 +17,9 @@ from support import PLAIN_CASES, measure
 
 pytestmark = pytest.mark.frameworks
 
+# The first compilation can take minutes on a busy machine.
+PATIENTLY = "--timeout", 900
+
 
 @pytest.fixture
 def torch() -> Any:
@@ -88,11 +91,14 @@ def test_bench_gives_tensors_for_tensors(torch: Any) -> None:
     _, row = lb.bench(dst, src, {"torch": torch.Tensor.copy_}, time=0.01).rows
     assert (row["status"], row["note"]) == ("ok", "")
     assert torch.get_num_threads() == threads
+    returning = {"torch": lambda dst, src: src.contiguous()}
+    _, row = lb.bench(dst.float(), src, returning, time=0.01).rows
+    assert row["status"] == "ok" and row["note"].endswith("timed with its allocation")
 
 
 @pytest.mark.parametrize("engine", ["torch", "torch-compile", "jax"])
 def test_an_engine_takes_plain_layouts_and_views(engine: str, tmp_path: Path) -> None:
-    rows = measure(tmp_path, PLAIN_CASES, "--engine", engine, "--threads", 1)
+    rows = measure(tmp_path, PLAIN_CASES, "--engine", engine, "--threads", 1, *PATIENTLY)
     assert [(row["case"], row["note"]) for row in rows if row["status"] != "ok"] == []
 
 
@@ -111,7 +117,7 @@ def test_an_engine_is_right_or_declines_for_every_pair_of_types(
 @pytest.mark.parametrize("engine", ["torch", "torch-compile", "jax"])
 def test_an_engine_works_on_the_cpus_that_it_is_given(engine: str, tmp_path: Path) -> None:
     cases = ["reorder f32 16x64x56x56 nchw nhwc", "reorder f32 16x64x56x56 nhwc nchw"]
-    rows = measure(tmp_path, cases, "--engine", engine, "--threads", "1,2")
+    rows = measure(tmp_path, cases, "--engine", engine, "--threads", "1,2", *PATIENTLY)
     assert [row["cpus"].isdigit() for row in rows] == [True, False] * 2
     assert not any("not given" in row["flags"] for row in rows)
 

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use layoutbench_layouts::{Conversion, DType, Descriptor, Error, format_dims};
 
-use super::Window;
+use super::{Given, Window};
 
 /// What is done to the tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -89,6 +90,7 @@ pub(crate) struct Case {
     /// Plain unless the op is convert.
     pub(crate) conversion: Conversion,
     pub(crate) window: Option<Window>,
+    pub(crate) given: Option<Arc<Given>>,
     spelling: Spelling,
 }
 
@@ -134,6 +136,7 @@ impl Case {
             dst,
             conversion,
             window: None,
+            given: None,
             spelling: Spelling::default(),
         })
     }
@@ -153,6 +156,7 @@ impl Case {
             dst,
             conversion: Conversion::default(),
             window: None,
+            given: None,
             spelling: Spelling::default(),
         })
     }
@@ -165,6 +169,7 @@ impl Case {
             src,
             conversion: Conversion::default(),
             window: Some(window),
+            given: None,
             spelling: Spelling::default(),
         })
     }

@@ -3,6 +3,7 @@
 mod case;
 mod dim_order;
 pub(crate) mod first_run;
+mod given;
 mod high_rank;
 mod kind;
 mod line;
@@ -17,6 +18,7 @@ mod window;
 
 pub(crate) use case::{Case, Op};
 pub(crate) use dim_order::dim_order_warning;
+pub use given::Given;
 pub(crate) use high_rank::{Axis, dense_strides, descriptors, merge_axes, numbers};
 pub(crate) use kind::Kind;
 pub(crate) use line::parse_line;

@@ -12,6 +12,7 @@ use super::args::MeasureArgs;
 use super::invocation;
 use crate::analysis::Source;
 use crate::cases::Case;
+pub use crate::cases::Given;
 pub use crate::engines::python::{Call, Loader, Methods, PythonEngine, Task};
 use crate::engines::{self, python};
 use crate::measure::{Condition, Session};
@@ -41,6 +42,7 @@ impl Benchmark {
         dst: Descriptor,
         src: Descriptor,
         conversion: Conversion,
+        given: Given,
         threads: usize,
         seconds: f64,
     ) -> Result<Self> {
@@ -50,8 +52,10 @@ impl Benchmark {
             threads: vec![threads],
             ..MeasureArgs::default()
         };
+        let mut case = Case::convert(src, dst, conversion)?;
+        case.given = Some(Arc::new(given));
         Ok(Self {
-            case: Case::convert(src, dst, conversion)?,
+            case,
             conditions: args.own_conditions()?,
             seconds,
             stop: Arc::default(),

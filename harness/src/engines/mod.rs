@@ -127,6 +127,11 @@ pub(crate) trait Planned: Send {
         false
     }
 
+    /// What the row should say of how the work was done. It is asked after verification.
+    fn note(&self) -> Option<String> {
+        None
+    }
+
     /// Says, outside the timing, which buffers the coming calls get.
     fn bind(&mut self, _src: &[u8], _dst: &mut [u8]) {}
 

@@ -74,6 +74,8 @@ pub trait Call: Send {
     fn has_own_destination(&self) -> bool;
     /// Then this copies the result there.
     fn fetch(&mut self) -> Result<(), String>;
+    /// What the row should say of how the work was done.
+    fn note(&self) -> Option<String>;
 }
 
 pub(super) fn load(name: &str) -> anyhow::Result<Box<dyn Engine>> {
@@ -208,6 +210,10 @@ impl Planned for Bound {
 
     fn fetch(&mut self) -> Result<(), RunFailed> {
         self.call.fetch().map_err(RunFailed)
+    }
+
+    fn note(&self) -> Option<String> {
+        self.call.note()
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use layoutbench_layouts::Conversion;
 
-use crate::cases::{Case, Op};
+use crate::cases::{Case, Given, Op};
 
 /// Each list is row-major over its shape, and empty if the case has no such term.
 ///
@@ -32,8 +32,9 @@ impl Terms {
         thread_local!(static LAST: RefCell<Option<(Case, Arc<Terms>)>> = const { RefCell::new(None) });
         LAST.with_borrow_mut(|last| {
             last.take_if(|(known, _)| known != case);
-            let make = || match case.op {
-                Op::Bias => Self::of_bias(case.src.dims()[1]),
+            let make = || match (&case.given, case.op) {
+                (Some(given), _) => Self::of_caller(given),
+                (_, Op::Bias) => Self::of_bias(case.src.dims()[1]),
                 _ => Self::of_conversion(case),
             };
             last.get_or_insert_with(|| (case.clone(), Arc::new(make())))
@@ -46,6 +47,16 @@ impl Terms {
     pub fn bias_conversion(case: &Case) -> Conversion {
         Conversion::parse(&["scale=channel", "shift=channel"], case.dst.dims())
             .expect("a bias has channels")
+    }
+
+    fn of_caller(given: &Given) -> Self {
+        let rounded = |values: &Vec<f64>| values.iter().map(|&value| value as f32).collect();
+        let [scale, shift] = given.scale_and_shift.each_ref().map(rounded);
+        Self {
+            scale,
+            shift,
+            zero_points: None,
+        }
     }
 
     /// The scales are powers of two, so a fused multiply-add gives the same bits as two steps.

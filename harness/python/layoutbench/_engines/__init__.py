@@ -29,11 +29,17 @@ class Declined(Exception):
     """Why an engine does not take a case."""
 
 
+class Wrong(Exception):
+    """Why a call's result does not count."""
+
+
 class Plan(ABC):
     """One case, ready to be bound to buffers."""
 
     # If so, `fetch` brings the result to the harness's buffer for verification.
     has_own_destination = False
+    # What the row should say of how the work was done.
+    note: str | None = None
 
     @abstractmethod
     def bind(self, dst: int, src: int) -> Call:

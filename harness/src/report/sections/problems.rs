@@ -174,6 +174,7 @@ pub fn section(data: &Data) -> Section {
     let table = keyed("Flagged measurements", &disturbed, case);
     section.detail(table.column("what happened", |(_, row)| row.flag_sentences()));
     add_probes(data, &mut section);
+    add_notes(data, &mut section);
     section
 }
 
@@ -205,6 +206,19 @@ fn add_probes(data: &Data, section: &mut Section) {
         ));
     }
     section.show(table);
+}
+
+/// What timed rows say besides their probes, such as that a function allocates its result.
+fn add_notes(data: &Data, section: &mut Section) {
+    let noted = data.points.iter().filter_map(|point| {
+        let probes = point.row.probes.note().unwrap_or_default();
+        let rest = point.row.note.strip_prefix(&probes)?;
+        Some((rest.trim_start_matches("; "), point.row)).filter(|(note, _)| !note.is_empty())
+    });
+    for ((engine, note), all) in grouped(noted, |(note, row)| (&row.key.engine, *note)) {
+        let rows = such_as(data, all.len(), all[0].1);
+        section.findings.push(format!("{rows}, {engine}: {note}."));
+    }
 }
 
 /// All of a few cases, or how many there are and the first two. The tables name the rest.
