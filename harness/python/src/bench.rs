@@ -29,7 +29,7 @@ impl Benchmark {
         time: f64,
     ) -> PyResult<Self> {
         let (to, mut dst_memory) = Memory::of(dst, "dst")?;
-        let (from, _) = Memory::of(src, "src")?;
+        let (from, src_memory) = Memory::of(src, "src")?;
         let terms = copy::check(&to, &from, terms[0].as_ref(), terms[1].as_ref())?;
         dst_memory.destination()?;
 
@@ -50,7 +50,11 @@ impl Benchmark {
         let values = terms.map(|term| term.map_or(Vec::new(), |term| term.values()));
         let given = embed::Given::new(values, tolerance).map_err(value_error)?;
         let benchmark = embed::Benchmark::new(dst, src, conversion, given, threads, time);
-        Ok(Self(Arc::new(benchmark.map_err(value_error)?)))
+        // The harness starts its buffers on whole elements.
+        let starts = [(src_memory, from), (dst_memory, to)]
+            .map(|(memory, view)| memory.address() / view.dtype.size() * view.dtype.size());
+        let benchmark = benchmark.map_err(value_error)?.with_offsets(starts);
+        Ok(Self(Arc::new(benchmark)))
     }
 
     /// Writes the run to `folder`, and returns the terminal's text.

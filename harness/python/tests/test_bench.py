@@ -93,6 +93,24 @@ def test_functions_get_arrays_like_those_given(
     assert [(row["status"], row["note"]) for row in rows] == [("ok", "")] * 3
 
 
+def test_the_buffers_start_where_the_arrays_do() -> None:
+    def array_at(offset: int) -> np.ndarray:
+        memory = np.zeros(400 + 128, "u1")
+        return memory[-memory.ctypes.data % 64 + offset :][:400].view("f4")
+
+    starts = set()
+
+    def mine(dst: np.ndarray, src: np.ndarray) -> None:
+        starts.add((dst.ctypes.data % 64, src.ctypes.data % 64))
+        dst[...] = src
+
+    rows = lb.bench(array_at(16), array_at(37), {"mine": mine}, time=BRIEFLY).rows
+    assert [(row["status"], row["offset"], row["src_offset"]) for row in rows] == [
+        ("ok", 16, 36)
+    ] * 2
+    assert starts == {(16, 36)}
+
+
 def outcomes(run: lb.Run) -> dict[str, str]:
     return {row["engine"]: f"{row['status']}: {row['note']}" for row in run.rows}
 
