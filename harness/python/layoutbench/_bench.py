@@ -20,7 +20,7 @@ from . import _native
 # These stay text even where they look like a number.
 TEXT_COLUMNS = frozenset(
     {"case", "engine", "isa", "status", "note", "limit_method", "cpus", "flags", "label"}
-    | {"host", "commit", "user_commit", "implementation", "fallback", "started"}
+    | {"host", "commit", "user_commit", "implementation", "fallback", "started", "failed_probes"}
 )
 
 # Windows looks for Ctrl-C only between waits.
@@ -113,11 +113,15 @@ def bench(
     terms = arguments.forwards("scale"), arguments.forwards("shift")
     benchmark = arguments.owner = _native.Benchmark(dst, src, terms, (rtol, atol), threads, time)
     engines = [(name, Function(function, arguments)) for name, function in functions.items()]
-    with tempfile.TemporaryDirectory() as folder, torch_threads_kept():
-        text = _interruptibly(
-            benchmark.stop, lambda: benchmark.run(engines, folder), arguments.threads
-        )
-        return Run(text, {file.name: file.read_bytes() for file in Path(folder).iterdir()})
+
+    # After Ctrl-C it may still be writing, so the thread that measures owns the folder.
+    def measure() -> Run:
+        with tempfile.TemporaryDirectory() as folder:
+            text = benchmark.run(engines, folder)
+            return Run(text, {file.name: file.read_bytes() for file in Path(folder).iterdir()})
+
+    with torch_threads_kept():
+        return _interruptibly(benchmark.stop, measure, arguments.threads)
 
 
 def _check(functions: Mapping[str, object]) -> None:
@@ -133,10 +137,10 @@ def _check(functions: Mapping[str, object]) -> None:
 
 
 def _interruptibly(
-    stop: Callable[[], None], run: Callable[[], str], timing_threads: set[int]
-) -> str:
+    stop: Callable[[], None], run: Callable[[], Run], timing_threads: set[int]
+) -> Run:
     """Leaves this thread free for Ctrl-C, which Python gives to the main thread alone."""
-    result: Future[str] = Future()
+    result: Future[Run] = Future()
 
     def work() -> None:
         try:

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::thread;
 
 use layoutbench::embed;
 use layoutbench_layouts::Conversion;
@@ -11,6 +10,7 @@ use pyo3::prelude::*;
 
 use crate::engines::{self, OnExit};
 use crate::memory::Memory;
+use crate::stack::on_large_stack;
 use crate::{copy, value_error};
 
 /// A copy to be timed. The buffers that it is timed on live as long as it does.
@@ -49,12 +49,13 @@ impl Benchmark {
         }
         let values = terms.map(|term| term.map_or(Vec::new(), |term| term.values()));
         let given = embed::Given::new(values, tolerance).map_err(value_error)?;
-        let benchmark = embed::Benchmark::new(dst, src, conversion, given, threads, time);
+        let benchmark = on_large_stack(|| {
+            embed::Benchmark::new(dst, src, conversion, given, threads, time).map_err(value_error)
+        })?;
         // The harness starts its buffers on whole elements.
         let starts = [(src_memory, from), (dst_memory, to)]
             .map(|(memory, view)| memory.address() / view.dtype.size() * view.dtype.size());
-        let benchmark = benchmark.map_err(value_error)?.with_offsets(starts);
-        Ok(Self(Arc::new(benchmark)))
+        Ok(Self(Arc::new(benchmark.with_offsets(starts))))
     }
 
     /// Writes the run to `folder`, and returns the terminal's text.
@@ -75,13 +76,11 @@ impl Benchmark {
         });
         let wrap = |(name, engine)| engines::wrap(name, &engine, on_exit.clone());
         let engines = engines.into_iter().map(wrap).collect::<PyResult<_>>()?;
-        // On a thread of Rust's, since the stacks of Python's may be small.
-        let run = || self.0.run(engines, &folder);
-        let text = py.detach(|| thread::scope(|scope| scope.spawn(run).join()));
-        let text = text.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let failed = |error| PyOSError::new_err(format!("{error:#}"));
+        let text = py.detach(|| on_large_stack(|| self.0.run(engines, &folder).map_err(failed)));
         match exit.lock().expect("no holder panics").take() {
             Some(error) => Err(error),
-            None => text.map_err(|error| PyOSError::new_err(format!("{error:#}"))),
+            None => text,
         }
     }
 

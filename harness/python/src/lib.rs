@@ -7,6 +7,7 @@ mod dtypes;
 mod engines;
 mod memory;
 mod plans;
+mod stack;
 mod strided;
 mod terms;
 mod torch;

@@ -1,10 +1,9 @@
 //! Plans, kept for the calls to come, and the threads that run them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
-use corosensei::stack::DefaultStack;
 use layoutbench_kernels::{CurrentPool, Options, Plan};
 use layoutbench_layouts::{Conversion, DType, Descriptor};
 use pyo3::exceptions::PyOSError;
@@ -13,14 +12,12 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use rustc_hash::FxHashMap;
 
 use crate::memory::{Destination, Source};
+use crate::stack::on_large_stack;
 use crate::value_error;
 
 /// The cache is emptied when it would pass either bound.
 const MOST_PLANS: usize = 256;
 const MOST_VALUES: usize = 1 << 22;
-
-/// The kernels keep their scratch on the stack, and a Python thread's can be as small as 32 KiB.
-const STACK_BYTES: usize = 2 << 20;
 
 /// With the bytes that its source and its destination take.
 pub(crate) struct SizedPlan {
@@ -154,7 +151,6 @@ struct Cache {
 thread_local! {
     /// One for each thread, so that there is no lock to wait for, or for a fork to leave locked.
     static CACHE: RefCell<Cache> = RefCell::default();
-    static STACK: Cell<Option<DefaultStack>> = const { Cell::new(None) };
 }
 
 pub(crate) fn run(job: Job, dst: Destination, src: Source) -> PyResult<()> {
@@ -166,10 +162,7 @@ pub(crate) fn run(job: Job, dst: Destination, src: Source) -> PyResult<()> {
         }
         Ok(())
     };
-    let mut stack = (STACK.take()).map_or_else(|| DefaultStack::new(STACK_BYTES), Ok)?;
-    let ran = corosensei::on_stack(&mut stack, || CACHE.with_borrow_mut(work));
-    STACK.set(Some(stack));
-    ran
+    on_large_stack(|| CACHE.with_borrow_mut(work))
 }
 
 /// So it is when the harness times `copy`, which then gets the pinned threads like any engine.

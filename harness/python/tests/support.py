@@ -130,6 +130,7 @@ PLAIN_CASES = [
     "reorder f32 2x17x9x11 nchw nhwc",
     "reorder bf16 33x65 ab ba",
     "reorder f8_e4m3 33x65 ab ba",
+    "reorder bool 9x7 ab ba",
     "reorder c128 9x20 ab ba",
     "reorder f32 2x8x6x6 strides:0x1x0x0 abcd",
     "reorder u8 1x3x20x30 strides:4800x1x120x3 strides:3000x1000x40x1",
