@@ -3,7 +3,7 @@
 use super::stats::{greatest, grouped, least};
 use super::{Conditions, Data, Point};
 use crate::cases::Op;
-use crate::record::{Estimate, Node, Run, median};
+use crate::record::{Doubt, Estimate, Node, Run, median};
 
 /// More threads are worth their CPUs only if they gain this much.
 pub const LEAST_THREAD_GAIN: f64 = 1.1;
@@ -86,6 +86,7 @@ impl<'a> Machine<'a> {
     pub fn conversions(&self) -> Vec<&'a Point<'a>> {
         let mut points = self.activations(Op::Reorder);
         points.retain(|point| !point.case.dst.has_padding() && point.share().is_some());
+        points.sort_by_key(|point| point.working_set());
         points
     }
 
@@ -125,6 +126,12 @@ impl<'a> Machine<'a> {
             is_alike && is_f32 && point.case.op == op && point.case.src.dims().ends_with(&[SIDE; 2])
         };
         self.points.iter().copied().filter(is_wanted).collect()
+    }
+
+    /// Whether other work took the CPUs from over a quarter of the copies on some thread count.
+    pub fn was_busy(&self) -> bool {
+        let is_busy = |point: &&&Point| point.row.doubt() == Some(Doubt::Busy);
+        (self.copies.iter()).any(|(_, all)| 4 * all.iter().filter(is_busy).count() > all.len())
     }
 
     /// For each size the fewest threads that come near the best time, joined into ranges.

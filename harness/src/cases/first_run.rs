@@ -17,8 +17,12 @@ const LAYOUT_CASES: [&str; 9] = [
 
 /// `cached_bytes` is what all the caches hold together.
 pub(crate) fn cases(cached_bytes: u64) -> Vec<Case> {
-    let layouts = LAYOUT_CASES.map(|line| line.parse().expect("the line is valid"));
-    [Suite::Quick.cases(), layouts.into(), copies(cached_bytes)].concat()
+    [Suite::Quick.cases(), layouts(), copies(cached_bytes)].concat()
+}
+
+pub(crate) fn layouts() -> Vec<Case> {
+    let case = |line: &str| Case::unspelled(line.parse().expect("the line is valid"));
+    LAYOUT_CASES.map(case).into()
 }
 
 /// Copies whose working sets double from 16 KiB to 64 MiB, and one far beyond the caches.
@@ -27,6 +31,10 @@ pub(crate) fn copies(cached_bytes: u64) -> Vec<Case> {
     let working_sets = (14..=26)
         .map(|power| 1 << power)
         .chain([in_memory >> 20 << 20]);
-    let copy = |bytes: u64| format!("copy f32 {} a", bytes / 8).parse();
+    let copy = |bytes: u64| {
+        format!("copy f32 {} a", bytes / 8)
+            .parse()
+            .map(Case::unspelled)
+    };
     Result::from_iter(working_sets.map(copy)).expect("the lines are valid")
 }

@@ -9,7 +9,7 @@ use crate::machine::{Placement, Topology};
 use crate::measure::{ALL_THREADS, Condition, Session};
 
 /// For each measurement, so that the whole run takes under a minute.
-pub(super) const SECONDS: f64 = 0.05;
+pub(super) const SECONDS: f64 = 0.03;
 
 pub(super) fn cases() -> Vec<Case> {
     first_run::cases(cached_bytes())
@@ -25,6 +25,11 @@ pub(super) fn measure(session: &mut Session, cases: &[Case], args: &MeasureArgs)
     session.run_mut().settings.describes_machine = true;
     let (topology, mut work) = (Topology::get(), session::work(session, cases));
     let (copies, given) = (first_run::copies(cached_bytes()), session.conditions());
+    let (layouts, fewest) = (
+        first_run::layouts(),
+        given.iter().map(|on| on.threads).min(),
+    );
+    work.retain(|(case, on)| Some(on.threads) == fewest || !layouts.contains(case));
     let most = given.iter().map(|condition| condition.threads).max();
     let is_between = |threads: &usize| args.threads.is_empty() && Some(*threads) < most;
     for threads in [4, 16, 64].into_iter().filter(is_between) {

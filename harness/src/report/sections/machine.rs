@@ -27,7 +27,7 @@ fn section(data: &Data, machine: &Machine) -> Section {
         remote_finding(machine),
     ];
     section.remarks.push(format!(
-        "GB/s and sizes count the bytes read plus those written. Bandwidth is that of the faster of our kernel and a plain loop. A conversion is compared with the fastest plain copy of its bytes, timed in turns with it. More threads are advised where they are at least {} as fast. `layoutbench layouts` answers for a shape of your own, and `layoutbench numa` for every pair of nodes.",
+        "GB/s and sizes count the bytes read plus those written. Bandwidth is that of the faster of our kernel and a plain loop. A conversion is compared with the fastest plain copy of its bytes, timed in turns with it. More threads are advised where they make our kernel at least {} as fast. `layoutbench layouts` answers for a shape of your own, and `layoutbench numa` for every pair of nodes.",
         factor(LEAST_THREAD_GAIN)
     ));
     section.plots.push(plot(machine));
@@ -147,6 +147,8 @@ fn thread_finding(machine: &Machine) -> String {
     let fewest = machine.conditions.threads;
     if machine.copies.len() == 1 {
         return format!("Threads: only {fewest} was measured, so the best count is unknown.");
+    } else if machine.was_busy() {
+        return "Threads: the machine was too busy to tell how many to use.".into();
     }
     let advice = |choice: &ThreadChoice| {
         let gain = format!("{} as {fewest}", units::speed(choice.gain));

@@ -71,6 +71,7 @@ pub fn machine(nodes: u32) -> Run {
     });
     let mut run = run(rows);
     (run.settings.describes_machine, run.host.nodes) = (true, numa(nodes).host.nodes);
+    cases.iter().for_each(|case| run.remember_name(case));
     for node in (0..nodes).filter(|_| nodes > 1) {
         let ns = 1e7 * (1.0 + 0.6 * f64::from(node));
         let mut row = row(&cases[cases.len() - 1].to_string(), "layoutbench", ns, ns);

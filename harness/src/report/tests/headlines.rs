@@ -165,6 +165,9 @@ fn a_first_run_ends_with_five_answers_on_the_machine() {
             .starts_with("What this machine copies")
     );
     assert!(document(gallery::machine(1)).answer[4].contains("one NUMA node"));
+    let mut busy = gallery::machine(1);
+    (busy.rows.iter_mut()).for_each(|row| row.flags.push(Flag::Waited { share: 0.5 }));
+    assert!(document(busy).answer[3].contains("too busy"));
 }
 
 #[test]
