@@ -33,6 +33,9 @@ pub struct Document {
     /// Whether the summary is meant for a pull request, where files cannot be linked.
     #[serde(skip)]
     pub judges: bool,
+    /// Whether the terminal shows the answer above the tables, if all fit one screen.
+    #[serde(skip)]
+    pub answer_leads: bool,
     /// Each plot, the first screen's first, and the name of its file.
     #[serde(skip)]
     pub files: Vec<(String, Plot)>,
@@ -109,6 +112,7 @@ impl Document {
             provenance: method::provenance(&data),
             brief,
             judges: data.only_verdicts(),
+            answer_leads: data.only_logs(),
             files,
         }
     }

@@ -8,6 +8,8 @@ use crate::text;
 
 /// No line of a table is wider.
 const WIDTH: usize = 100;
+/// The lines of a screen.
+const HEIGHT: usize = 24;
 const GAP: &str = "  ";
 /// Text is not wrapped to fewer columns than these.
 const NARROWEST_TEXT: usize = 32;
@@ -18,7 +20,11 @@ pub fn render(document: &Document) -> String {
     let sentences = document.alerts.iter().chain(&document.answer);
     let sentences = text::joined(sentences.map(|sentence| text::plain(sentence)), "\n");
     let tables = text::joined(document.brief.iter().map(table), "\n\n");
-    text::joined([tables, sentences], "\n\n")
+    let fits = tables.lines().count() + sentences.lines().count() < HEIGHT;
+    match document.answer_leads && fits {
+        true => text::joined([sentences, tables], "\n\n"),
+        false => text::joined([tables, sentences], "\n\n"),
+    }
 }
 
 #[derive(Clone)]
