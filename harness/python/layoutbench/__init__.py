@@ -11,5 +11,16 @@
 from ._bench import Run, bench
 from ._native import __version__, copy
 from ._new import contiguous, pack, unpack
+from ._profile import Profile, profile
 
-__all__ = ["Run", "__version__", "bench", "contiguous", "copy", "pack", "unpack"]
+__all__ = [
+    "Profile",
+    "Run",
+    "__version__",
+    "bench",
+    "contiguous",
+    "copy",
+    "pack",
+    "profile",
+    "unpack",
+]

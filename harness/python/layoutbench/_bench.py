@@ -62,6 +62,9 @@ class Run:
         return self._text
 
     def _repr_html_(self) -> str:
+        return f"{self._first_plot()}<pre>{html.escape(self._text)}</pre>"
+
+    def _first_plot(self) -> str:
         plots = re.findall(r"\]\(([\w.-]+\.svg)\)", self._files["summary.md"].decode())
         # As images, the plots' styles and the notebook's stay apart.
         images = (
@@ -69,7 +72,7 @@ class Run:
             f'{base64.b64encode(self._files[name]).decode()}">'
             for name in plots[:1]
         )
-        return f"{''.join(images)}<pre>{html.escape(self._text)}</pre>"
+        return "".join(images)
 
 
 def _value(column: str, field: str) -> Any:

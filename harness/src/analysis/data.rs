@@ -113,9 +113,13 @@ impl<'a> Data<'a> {
 
     /// Whether the sources only compare logs, and were never meant to measure.
     pub fn only_logs(&self) -> bool {
-        self.sources
-            .iter()
-            .all(|source| source.run.log_pair.is_some())
+        self.sources.iter().map(|source| &source.run).all(|run| {
+            run.log_pair.is_some()
+                || run
+                    .replay
+                    .as_ref()
+                    .is_some_and(|replay| replay.cases.is_empty())
+        })
     }
 
     /// Whether a source comes from this subcommand.

@@ -22,8 +22,8 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub(crate) struct Args {
-    /// A case; or a case list, oneDNN verbose log, benchdnn batch file or XLA HLO text; `-` reads
-    /// a pipe
+    /// A case; or a case list, PyTorch trace, ONNX Runtime profile, oneDNN verbose log, benchdnn
+    /// batch file or XLA HLO text; `-` reads a pipe
     #[arg(value_name = "CASE|FILE", required = true)]
     words: Vec<String>,
     /// Print JSON

@@ -109,8 +109,8 @@ impl Attributes {
             conversion = conversion.with_shift(&shape);
         }
         Ok(Move {
-            case: Case::convert(src, dst, conversion)?,
             left_out: self.left_out,
+            ..Case::convert(src, dst, conversion)?.into()
         })
     }
 }

@@ -5,13 +5,17 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::text::Lines;
-use super::{Workload, benchdnn, hlo, list, onednn};
+use super::{Workload, allocations, benchdnn, hlo, list, onednn, refusals, trace};
 use crate::units;
 
 /// Every format. One that no line speaks for is read as the last, which names the mistake.
-static FORMATS: [&Format; 4] = [
+static FORMATS: [&Format; 8] = [
+    &trace::FORMAT,
     &onednn::FORMAT,
     &hlo::FORMAT,
+    &allocations::FORMAT,
+    &refusals::TORCH_TABLE,
+    &refusals::ONEDNN_SUMMARY,
     &benchdnn::FORMAT,
     &list::FORMAT,
 ];
@@ -62,7 +66,11 @@ impl Source<'_> {
     fn detect(&mut self) -> Result<&'static Format> {
         let mut best = (None, FORMATS[FORMATS.len() - 1]);
         let mut seen_content = false;
+        let is_named_onnx = self.path.extension().is_some_and(|ending| ending == "onnx");
         while let Some(line) = self.rest.next()? {
+            if line.number == 1 && (is_named_onnx || refusals::is_onnx_model(line.bytes)) {
+                return Err(refusals::onnx_model());
+            }
             ensure!(
                 line.number > 1 || !line.bytes.contains(&0),
                 "it holds NUL bytes: it is not text, or it is UTF-16 without a byte order mark; \
@@ -89,7 +97,7 @@ impl Source<'_> {
         }
         ensure!(
             best.0.is_some() || self.first_line == 1,
-            "it is larger than {}, the limit for anything but a oneDNN log or an HLO module",
+            "it is larger than {}, the limit for anything but a log, a trace or an HLO module",
             units::bytes(MAX_LIST_BYTES as u64)
         );
         Ok(best.1)

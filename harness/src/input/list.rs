@@ -42,7 +42,7 @@ pub(super) fn read(name: &str, text: &str, place: impl Fn(u64) -> String) -> Res
             );
             cases
                 .into_iter()
-                .try_for_each(|c| tally.add(c, number, None))
+                .try_for_each(|c| tally.add(c, number, Some(1)))
         };
         read_line().with_context(|| place(number))?;
     }
@@ -51,8 +51,13 @@ pub(super) fn read(name: &str, text: &str, place: impl Fn(u64) -> String) -> Res
         "{name} is empty: it holds no case; write one a line, such as \
          `reorder f32 1x3x224x224 nchw nhwc`"
     );
+    let mut workload = Workload::new(name, &FORMAT, tally);
+    // Without a repeat, a list says nothing of how often its cases run.
+    if workload.entries.len() == expanded {
+        (workload.entries.iter_mut()).for_each(|entry| entry.calls = None);
+    }
     Ok(Workload {
         warnings,
-        ..Workload::new(name, &FORMAT, tally)
+        ..workload
     })
 }

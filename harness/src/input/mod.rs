@@ -1,20 +1,25 @@
-//! Files that hold cases: our own lists, and the logs, batch files and modules that users have.
+//! Files that hold cases: our own lists, and the logs, traces, batch files and modules that users have.
 
+mod allocations;
 mod attributes;
 mod benchdnn;
 mod format;
 mod hlo;
 mod list;
 mod onednn;
+mod refusals;
+mod sites;
 mod skipped;
 mod tally;
 #[cfg(test)]
 pub(crate) mod tests;
 mod text;
+mod trace;
 
 pub(crate) use hlo::{LiveRange, Memory};
-pub(crate) use onednn::{LogSummary, SLOW, Steady, is_onednn_fallback};
-pub(crate) use tally::Entry;
+pub(crate) use onednn::is_onednn_fallback;
+pub(crate) use sites::{LogSummary, PrimitiveKind, Purpose, Site, Target};
+pub(crate) use tally::{Entry, STALL};
 pub(crate) use text::read_text;
 
 use std::io;
@@ -27,7 +32,7 @@ use self::skipped::Skipped;
 use self::tally::Tally;
 use self::text::Lines;
 use crate::cases::Case;
-use crate::record::Passes;
+use crate::record::{Passes, Recorder};
 use crate::units;
 
 /// Everything that one file says.
@@ -40,17 +45,23 @@ pub(crate) struct Workload {
     pub(crate) entries: Vec<Entry>,
     pub(crate) skipped: Skipped,
     pub(crate) warnings: Vec<String>,
+    /// A sentence on the file as a whole.
+    pub(crate) note: Option<String>,
+    /// For a log or a trace.
     pub(crate) log: Option<LogSummary>,
     pub(crate) memory: Option<Memory>,
 }
 
-/// Reads a file of any format; `-` is standard input.
+/// Reads a file of any format; `-` is standard input, and a profile's folder is its trace.
 pub(crate) fn read(path: &Path) -> Result<Workload> {
+    let saved_trace = path.join("trace.json.gz");
     if path == Path::new("-") {
         format::read(
             Path::new("<stdin>"),
             Lines::new(io::stdin().lock()).context("cannot read <stdin>")?,
         )
+    } else if saved_trace.is_file() {
+        format::read(path, Lines::open(&saved_trace)?)
     } else {
         format::read(path, Lines::open(path)?)
     }
@@ -70,16 +81,26 @@ impl Workload {
             entries: tally.into_entries(),
             skipped: Skipped::default(),
             warnings: Vec::new(),
+            note: None,
             log: None,
             memory: None,
         }
+    }
+
+    fn set_log(&mut self, log: LogSummary) {
+        for site in log.sites.iter().filter(|_| log.passes.is_some()) {
+            if let Target::Case(id) = site.target {
+                self.entries[id].steady += site.cost;
+            }
+        }
+        self.log = Some(log);
     }
 
     pub(crate) fn cases(&self) -> impl Iterator<Item = &Case> {
         self.entries.iter().map(|entry| &entry.case)
     }
 
-    /// `None` unless it is a log that repeats.
+    /// `None` unless it is a log or a trace that repeats.
     pub(crate) fn passes(&self) -> Option<Passes> {
         self.log.as_ref()?.passes
     }
@@ -105,8 +126,11 @@ impl Workload {
             return None;
         }
         // One line of a batch file stands for many problems, which may be skipped for many reasons.
-        let is_batch = self.format == benchdnn::FORMAT.name;
-        let noun = if is_batch { "problem group" } else { "line" };
+        let noun = match self.log.as_ref().map(|log| log.recorder) {
+            None if self.format == benchdnn::FORMAT.name => "problem group",
+            None | Some(Recorder::OneDnn) => "line",
+            Some(_) => "call",
+        };
         let mut summary = format!("skipped {}", units::count(count as usize, noun));
         let ms = self.skipped.logged_ms();
         if self.skipped.has_unknown_time {
@@ -128,20 +152,32 @@ impl Workload {
 
     /// Which cases do less than the lines they stand for, in a sentence.
     pub(crate) fn lower_bound_summary(&self) -> Option<String> {
-        let mut left_out: Vec<_> = self
-            .entries
-            .iter()
-            .filter_map(|entry| entry.left_out)
-            .collect();
-        let cases = units::count(left_out.len(), "case");
-        left_out.sort_unstable();
-        left_out.dedup();
-        (!left_out.is_empty()).then(|| {
-            format!(
-                "a lower bound in {cases}, measured without {}",
-                left_out.join(" or ")
-            )
-        })
+        let (cases, left_out) = self.marked(|entry| entry.left_out)?;
+        Some(format!(
+            "a lower bound in {cases}, measured without {}",
+            left_out.join(" or ")
+        ))
+    }
+
+    /// Which cases rest on what the file does not say, in a sentence.
+    pub(crate) fn assumed_summary(&self) -> Option<String> {
+        let (cases, assumed) = self.marked(|entry| entry.assumed)?;
+        Some(format!(
+            "assumed in {cases}, as the file does not say: {}",
+            assumed.join("; ")
+        ))
+    }
+
+    /// How many cases have a mark, and the distinct marks.
+    fn marked(
+        &self,
+        mark: fn(&Entry) -> Option<&'static str>,
+    ) -> Option<(String, Vec<&'static str>)> {
+        let mut marks: Vec<_> = self.entries.iter().filter_map(mark).collect();
+        let cases = units::count(marks.len(), "case");
+        marks.sort_unstable();
+        marks.dedup();
+        (!marks.is_empty()).then_some((cases, marks))
     }
 
     /// Says on stderr what looks like a mistake, and what was skipped.
@@ -154,7 +190,10 @@ impl Workload {
         if let Some(more @ 1..) = self.warnings.len().checked_sub(SHOWN) {
             log::warn!("and {more} more like these");
         }
-        if let Some(summary) = self.lower_bound_summary() {
+        for summary in [self.lower_bound_summary(), self.assumed_summary()]
+            .into_iter()
+            .flatten()
+        {
             log::info!("{}: {summary}", self.name);
         }
         let Some(summary) = self.skipped_summary() else {

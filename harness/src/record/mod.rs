@@ -30,8 +30,8 @@ pub use node_memory::{Bandwidth, Latency, NodeMemory, Traffic};
 pub use ownership::{replace, write_files};
 pub use probe::{Probe, Probes};
 pub use replay::{
-    Change, CodeLine, Cost, LogPair, LogSide, LoggedTimes, Passes, Remedy, Replay, ReplayCase,
-    SkippedLine,
+    Change, CodeLine, Cost, LogPair, LogSide, LoggedTimes, Passes, Recorder, Remedy, Replay,
+    ReplayCase, Site, SkippedLine,
 };
 pub use row::{Evidence, HIGHEST_CREDIBLE_SHARE, Limit, Row, Status, Timing};
 pub use verdict::{Conclusion, Judged, Standing, Verdict, Verdicts, allowed_startup_ns};

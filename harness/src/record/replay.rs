@@ -1,4 +1,4 @@
-//! What a model's log says about the cases that `replay` measured, and what could be saved.
+//! What a model's log or trace says about the cases that `replay` measured, and what could be saved.
 
 use std::ops::AddAssign;
 
@@ -30,16 +30,71 @@ pub struct Replay {
     pub has_unknown_time: bool,
     /// Sentences on where this machine is unlike the log's, and on what was not measured.
     pub caveats: Vec<String>,
+    pub recorder: Recorder,
+    /// What `layout_ms` is a part of.
+    pub whole_ms: Option<f64>,
+    /// The moves that make up `layout_ms`, the costliest first. Early runs have none.
+    pub sites: Vec<Site>,
+    /// Calls that took far longer than usual, and by how much, if that is enough to matter.
+    pub stalled: Option<Cost>,
 }
 
-/// A log, split into set-up and passes through the model. Times are of every primitive.
+/// What timed the model, and so what its file shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Recorder {
+    /// oneDNN's primitives, and nothing of the framework around them.
+    #[default]
+    OneDnn,
+    /// The whole pass and PyTorch's own copies, but not oneDNN's reorders.
+    PyTorch,
+    OnnxRuntime,
+    /// `lb.profile`: PyTorch's copies, oneDNN's reorders, and a pass timed without the profiler.
+    Profile,
+}
+
+impl Recorder {
+    pub fn is_pytorch(self) -> bool {
+        matches!(self, Self::PyTorch | Self::Profile)
+    }
+}
+
+/// The calls of one move from one place, in a steady pass or else in the whole file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Site {
+    /// `None` if no case expresses it.
+    pub case: Option<String>,
+    /// Why that is.
+    pub reason: Option<String>,
+    /// A line of Python as `FILE:LINE`, or the name of a node.
+    pub source: Option<String>,
+    pub operator: String,
+    /// Its calls, and their number times their median.
+    pub cost: Cost,
+}
+
+impl Site {
+    /// What a report lists it under: its source, or else what it does.
+    pub fn place(&self) -> &str {
+        let place = [&self.source, &self.case, &self.reason]
+            .into_iter()
+            .flatten()
+            .next();
+        place.map_or("", String::as_str)
+    }
+}
+
+/// A file, split into set-up and passes through the model. Times are of everything in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Passes {
     pub count: u64,
+    /// The passes that `pass_ms` rests on.
+    pub timed: u64,
     /// What runs outside the passes, and the first pass's excess.
     pub setup_ms: f64,
-    /// A steady pass: the median of those after the first.
+    /// A steady pass, by the medians of those after the first.
     pub pass_ms: f64,
     /// The 95% interval of that median; with under six passes, their range.
     pub low_ms: f64,
@@ -72,6 +127,8 @@ pub struct ReplayCase {
     pub steady: Option<Cost>,
     /// Work that the file's lines do besides, which makes the measured time a lower bound.
     pub left_out: Option<String>,
+    /// What the file does not say, and the case takes for granted.
+    pub assumed: Option<String>,
 }
 
 impl ReplayCase {
@@ -104,7 +161,7 @@ pub struct SkippedLine {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Remedy {
-    /// An imperative, such as `Reuse the destination`.
+    /// An imperative, such as `Pack weights once`.
     pub title: String,
     /// What the saving is made of, and which cases it concerns.
     pub detail: String,
@@ -112,9 +169,11 @@ pub struct Remedy {
     pub saved_ms: f64,
     /// In a steady pass, if there is one.
     pub saved_pass_ms: Option<f64>,
-    /// `logged`, `measured`, `inferred` or `upper bound`.
+    /// `logged`, `measured` or `upper bound`.
     pub evidence: String,
     pub lines: Vec<CodeLine>,
+    /// The [places](Site::place) that it helps, the one that gains most first.
+    pub places: Vec<String>,
 }
 
 /// What to type, and in what.
@@ -144,6 +203,8 @@ pub struct LogSide {
     pub isa: Option<String>,
     pub total_ms: f64,
     pub passes: Option<Passes>,
+    pub recorder: Recorder,
+    pub stalled: Option<Cost>,
 }
 
 /// What one thing costs in each of two logs.

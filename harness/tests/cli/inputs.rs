@@ -179,14 +179,16 @@ fn replay_measures_warm_and_fresh_and_ranks_by_what_it_measured() {
 }
 
 #[test]
-fn two_logs_are_set_side_by_side_with_the_winner_first() {
+fn two_logs_are_set_side_by_side_with_their_winner() {
     let sandbox = Sandbox::new();
     sandbox.write("a.log", LOG.repeat(3));
     sandbox.write("b.log", LOG.replace(",9\n", ",2.8\n").repeat(3));
     let shown = sandbox.run("replay a.log b.log --out out").exits(0);
     let answer = "A steady pass takes 12.4 ms in a.log and 6.20 ms in b.log: b.log wins";
-    assert!(shown.stdout.starts_with(answer), "{}", shown.stdout);
-    shown.prints("Set-up takes").prints("-6.20 ms");
+    shown
+        .prints(answer)
+        .prints("Set-up takes")
+        .prints("-6.20 ms");
     sandbox
         .run("report out --out again")
         .exits(0)
@@ -195,4 +197,85 @@ fn two_logs_are_set_side_by_side_with_the_winner_first() {
         .run("replay a.log b.log --list")
         .exits(2)
         .complains("give one log");
+}
+
+/// Five steps of `step_us`, each with a transpose that takes `copy_us` if that is not 0.
+fn trace(step_us: u64, copy_us: u64) -> String {
+    let event = |cat, name, start: u64, us, args| json!({"ph": "X", "cat": cat, "name": name, "ts": start * 100_000, "dur": us, "args": args});
+    let shapes = json!({"Input type": ["float", "float"], "Input Dims": [[64, 32], [64, 32]], "Input Strides": [[32, 1], [1, 64]]});
+    let operator = if copy_us > 0 {
+        "aten::copy_"
+    } else {
+        "aten::add"
+    };
+    let events = (0..5).flat_map(|step| {
+        [
+            event(
+                "user_annotation",
+                "ProfilerStep#1",
+                step,
+                step_us,
+                json!({}),
+            ),
+            event(
+                "python_function",
+                "<built-in method copy_>",
+                step,
+                step_us,
+                json!({"CallFrom": "/home/me/net.py:12"}),
+            ),
+            event("cpu_op", operator, step, copy_us, shapes.clone()),
+        ]
+    });
+    json!({"traceEvents": Vec::from_iter(events)}).to_string()
+}
+
+#[test]
+fn a_trace_is_headlined_by_the_share_of_the_whole_pass() {
+    let sandbox = Sandbox::new();
+    sandbox.write("trace.json", trace(8000, 2000));
+    let shown = sandbox
+        .run("replay trace.json --time 0.01 --out out")
+        .exits(0);
+    shown
+        .prints("Moving data takes 25% of a pass of 8.00 ms: 2.00 ms in 1 move.")
+        .prints("The costliest is net.py:12 (copy_): 2.00 ms. By themselves")
+        .prints("at the limit");
+    assert!(
+        sandbox
+            .read("out/replay-1.svg")
+            .contains("Moves take 25% of a pass of 8.00 ms")
+    );
+    assert!(!sandbox.read("out/report.html").contains("/home/me"));
+    sandbox
+        .run("inspect trace.json")
+        .exits(0)
+        .prints("net.py:12");
+
+    sandbox.write("still.json", trace(8000, 0));
+    let shown = sandbox.run("replay still.json --out still").exits(0);
+    shown.prints("Moving data takes 0% of a pass of 8.00 ms");
+}
+
+#[test]
+fn two_traces_show_what_became_of_the_frameworks_own_copies() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.json", trace(8000, 1000));
+    sandbox.write("b.json", trace(8000, 3000));
+    sandbox
+        .run("replay a.json b.json --out out")
+        .exits(0)
+        .prints("neither wins, as that is within their noise; about 8 passes of each")
+        .prints("Its own copies go from 1.00 ms to 3.00 ms: 3.00x slower.");
+}
+
+#[test]
+fn a_log_alone_gives_no_all_clear() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", LOG.replace("8x8,0\n", "8x8,9000\n").repeat(3));
+    let shown = sandbox.run("replay log --time 0.01 --out out").exits(0);
+    assert!(!shown.stdout.contains("No remedy"), "{}", shown.stdout);
+    let summary = sandbox.read("out/summary.md");
+    let at = |words| summary.find(words).unwrap();
+    assert!(at("the whole pass and the framework") < at("Layout changes cost"));
 }

@@ -1,4 +1,7 @@
+use serde_json::json;
+
 use super::*;
+use crate::input::tests::trace::{copy, event, step, trace};
 use crate::input::tests::{model_log, parsed};
 use crate::record::{Cache, Key, Limit, Timing};
 
@@ -107,22 +110,98 @@ fn a_reference_loop_does_not_stand_for_a_logged_jit_kernel() {
 }
 
 #[test]
-fn reuse_needs_slow_calls_after_the_first_pass() {
+fn a_stalled_call_changes_no_cost_and_is_named() {
     let pass = model_log(1);
-    let slow = pass.replacen(",1\n", ",11\n", 1);
-    let reuse = |passes: [&str; 4], engines: &[Engine]| {
-        let mut savings = savings(&replayed(&passes.concat(), engines));
-        savings.pop().filter(|last| last.starts_with("Reuse"))
-    };
+    let stalled = pass.replacen(",1\n", ",401\n", 1);
+    let clean = replayed(&model_log(3), &BOTH);
+    let disturbed = replayed(&[&*pass, &stalled, &pass].concat(), &BOTH);
     assert_eq!(
-        reuse([&slow, &slow, &slow, &slow], &BOTH).unwrap(),
-        "Reuse the destination: 40.0"
+        (savings(&disturbed), disturbed.layout_ms),
+        (savings(&clean), Some(9.0))
     );
-    assert_eq!(reuse([&slow, &pass, &pass, &pass], &BOTH), None);
-    assert_eq!(reuse([&pass, &pass, &slow, &pass], &BOTH), None);
+    let excess = |replay: Replay| replay.stalled.map(|stalled| (stalled.calls, stalled.ms));
+    assert_eq!([excess(clean), excess(disturbed)], [None, Some((1, 400.0))]);
+}
+
+/// Three passes of 20 ms as `lb.profile` records them, each with `model_log`'s reorders if
+/// `has_layers`, and with a copy of 2 ms within `operator`.
+fn profile(operator: &str, has_layers: bool) -> String {
+    let own = |name, us, args| event("layoutbench", name, [0, us], args);
+    let mut events = vec![own("pass", 20_000, json!({}))];
+    for (index, start) in (0..3).zip([0, 50_000, 100_000]) {
+        let log = model_log(usize::from(has_layers));
+        let messages = log.lines().map(|line| line.split_once(',').unwrap().1);
+        let args = |message| json!({"step": index, "source": "/a/net.py:5", "message": message});
+        events.extend(messages.map(|message| own("oneDNN", 0, args(message))));
+        events.extend([
+            step([start, start + 40_000]),
+            event(
+                "cpu_op",
+                "layoutbench line /a/net.py:7",
+                [start, start + 1],
+                json!({}),
+            ),
+            event(
+                "cpu_op",
+                "aten::to_mkldnn",
+                [start + 2, start + 900],
+                json!({}),
+            ),
+            event("cpu_op", operator, [start + 1000, start + 4000], json!({})),
+            copy(64, [start + 1500, start + 3500]),
+        ]);
+    }
+    trace(events)
+}
+
+#[test]
+fn a_profile_joins_both_kinds_of_move_and_advises_in_python() {
+    let engines: [Engine; 3] = [
+        ("torch", &[1.0], &[1.0]),
+        ("lb.copy", &[0.5], &[0.5]),
+        BOTH[0],
+    ];
+    let replay = replayed(&profile("aten::contiguous", true), &engines);
     assert_eq!(
-        reuse([&slow, &slow, &slow, &slow], &[("onednn", &[1.0], &[1.0])]),
-        None
+        (replay.layout_ms, replay.whole_ms),
+        (Some(11.0), Some(20.0))
+    );
+    let advice = |remedy: &crate::record::Remedy| {
+        let ([line], [place]) = (&remedy.lines[..], &remedy.places[..]) else {
+            panic!("{remedy:?}");
+        };
+        format!(
+            "{place} {} {}: {:.12}",
+            remedy.saved_pass_ms.unwrap(),
+            line.tool,
+            line.code
+        )
+    };
+    let expected = [
+        "net.py:5 6 PyTorch: model = mode",
+        "net.py:5 3 PyTorch: model = torc",
+        "net.py:7 0.5 PyTorch: lb.copy(dst,",
+    ];
+    assert_eq!(Vec::from_iter(replay.remedies.iter().map(advice)), expected);
+
+    let within_a_layer = replayed(&profile("aten::matmul", false), &engines);
+    assert_eq!(savings(&within_a_layer), [""; 0]);
+    let list = replayed("copy u8 8 a", &[engines[0], BOTH[0]]);
+    assert!(list.remedies[0].lines[0].code.starts_with("lb.copy("));
+}
+
+#[test]
+fn channels_last_is_not_advised_where_it_would_change_the_models_own_copies() {
+    let of_images = profile("aten::contiguous", true)
+        .replace("[64,8]", "[1,1,64,8]")
+        .replace("[[8,1],[1,64]]", "[[1,1,8,1],[1,1,1,64]]");
+    let replay = replayed(&of_images, &BOTH[..1]);
+    assert_eq!(savings(&replay), ["Pack weights once: 6.0"]);
+    assert!(
+        replay
+            .caveats
+            .concat()
+            .contains("`channels_last` would help is unknown")
     );
 }
 
@@ -165,7 +244,14 @@ fn two_logs_are_compared_by_their_steady_passes() {
     );
 
     let uneven = model_log(2) + &model_log(1).replace(",5\n", ",9\n");
-    assert_eq!(pair(&eager, &uneven).unwrap().winner(), Winner::TooClose);
+    let close = pair(&eager, &uneven).unwrap();
+    assert_eq!(
+        (close.winner(), close.passes_needed()),
+        (Winner::TooClose, 7)
+    );
+    let profile = profile("aten::clone", false);
+    assert!(pair(&eager, &profile).is_err());
+    assert_eq!(pair(&profile, &profile).unwrap().ms(), [20.0; 2]);
     assert_eq!(
         pair(&eager, &model_log(1)).unwrap().winner(),
         Winner::Unknown
@@ -175,5 +261,25 @@ fn two_logs_are_compared_by_their_steady_passes() {
             .unwrap_err()
             .to_string()
             .contains("holds no times")
+    );
+}
+
+#[test]
+fn copies_that_a_program_could_do_without_have_their_remedies() {
+    let pass = |start: u64| {
+        let list = json!({"Input type": ["TensorList"], "Input Dims": [[[99, 8], [1, 8]]], "Concrete Inputs": ["", "0"]});
+        let within = |name, from| event("cpu_op", name, [start + from, start + 3000], json!({}));
+        [
+            step([start, start + 9000]),
+            within("aten::constant_pad_nd", 0),
+            within("aten::clone", 1),
+            copy(8, [start + 2, start + 2002]),
+            event("cpu_op", "aten::cat", [start + 3000, start + 9000], list),
+        ]
+    };
+    let replay = replayed(&trace(pass(0)), &BOTH[..1]);
+    assert_eq!(
+        savings(&replay),
+        ["Append in place: 3.0", "Skip pads that add nothing: 2.0"]
     );
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Item, ONEDNN};
-use crate::record::{Cache, Estimate, Row};
+use super::{Item, ONEDNN, TORCH};
+use crate::record::{Cache, Estimate, Recorder, Row};
 
 const MS_PER_NS: f64 = 1e-6;
 
@@ -13,18 +13,21 @@ pub(super) struct Times<'a> {
     /// Warm, unless that was not measured.
     pub(super) cache: Cache,
     pub(super) threads: usize,
+    /// The engine whose kernels the file's times are of.
+    pub(super) own: &'static str,
     rows: HashMap<(&'a str, &'a str, Cache), &'a Row>,
 }
 
 impl<'a> Times<'a> {
     /// `None` if nothing was timed.
-    pub(super) fn of(rows: &'a [Row]) -> Option<Self> {
+    pub(super) fn of(rows: &'a [Row], recorder: Recorder) -> Option<Self> {
         let timed = || rows.iter().filter(|row| row.timing.is_some());
         let threads = timed().next()?.key.threads;
         let mut times = Self {
             engines: Vec::new(),
             cache: timed().map(|row| row.key.cache).min()?,
             threads,
+            own: if recorder.is_pytorch() { TORCH } else { ONEDNN },
             rows: HashMap::new(),
         };
         for row in timed().filter(|row| row.key.threads == threads) {
@@ -42,8 +45,8 @@ impl<'a> Times<'a> {
 
     /// The engine that stands for the model's kernels today.
     pub(super) fn base(&self) -> &'a str {
-        let onednn = self.engines.iter().find(|&&engine| engine == ONEDNN);
-        onednn.unwrap_or(&self.engines[0])
+        let own = self.engines.iter().find(|&&engine| engine == self.own);
+        own.unwrap_or(&self.engines[0])
     }
 
     /// Whether oneDNN ran its reference loop here where the log names a tuned kernel.

@@ -67,8 +67,8 @@ pub(super) fn fold(chain: &[Step]) -> Result<Move> {
     };
     let is_padded = chain[1..].iter().any(|step| step.opcode == "pad") && indices.is_part_of_result;
     Ok(Move {
-        case: Case::convert(src, dst, Conversion::default().with_flips(flips))?,
         left_out: is_padded.then_some("filling the padding"),
+        ..Case::convert(src, dst, Conversion::default().with_flips(flips))?.into()
     })
 }
 

@@ -3,15 +3,13 @@
 //! A log marks neither, so the passes are taken to be the longest run of repeats that it ends
 //! with. Set-up is the primitives outside that run, and what the first pass took beyond a steady one.
 
+use crate::input::tally::{Samples, Stalls};
 use crate::record::{Cost, Passes, median_estimate};
 
 /// The calls, from the log's start, in which passes are looked for and timed. Later ones are counted.
 const MAX_CALLS: usize = 1 << 18;
 /// No model runs this many distinct primitives in a pass.
 const MAX_PRIMITIVES: usize = 50_000;
-/// A call counts as slow if it takes this many times as long as the same call at its fastest.
-/// Caches alone rarely do that; page faults do.
-pub(crate) const SLOW: f64 = 3.0;
 
 /// The order in which distinct primitives ran.
 #[derive(Default)]
@@ -33,12 +31,12 @@ struct Primitive {
     kept_calls: usize,
 }
 
-/// What a primitive, or a case, does in a steady pass.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Steady {
-    pub(crate) cost: Cost,
-    /// What its [`SLOW`] calls took beyond its fastest, if that happened more than once.
-    pub(crate) slow_ms: f64,
+/// What a primitive does in a steady pass.
+#[derive(Clone, Copy)]
+pub(super) struct Steady {
+    /// Its calls, and their number times their median.
+    pub(super) cost: Cost,
+    pub(super) stalls: Stalls,
 }
 
 /// The repeats that the log ends with.
@@ -125,26 +123,18 @@ impl Sequence {
         }
 
         let time = |pass: &Vec<usize>| pass.iter().fold(0.0, |ms, &at| ms + self.calls[at].1);
-        let mut later: Vec<_> = passes[1..].iter().map(|pass| (time(pass), pass)).collect();
-        later.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let middle = [later[(later.len() - 1) / 2], later[later.len() / 2]];
-        let mut steady = self.slow_calls(&passes[1..]);
-        for (id, ms) in middle
-            .iter()
-            .flat_map(|(_, pass)| *pass)
-            .map(|&at| self.calls[at])
-        {
-            steady[id].cost.calls = repeats.calls[id] as u64;
-            steady[id].cost.ms += ms / 2.0;
-        }
-        let spread = median_estimate(&Vec::from_iter(later.iter().map(|&(ms, _)| ms)))?;
-        let pass_ms = spread.value;
+        let spread = median_estimate(&Vec::from_iter(passes[1..].iter().map(time)))?;
+        let steady = self.steady(&repeats, &passes);
+        let pass_ms = steady.iter().fold(0.0, |ms, part| ms + part.cost.ms);
+        // The two sums are taken in different orders, and so differ in their last bits.
+        let excess_ms = ((time(&passes[0]) - pass_ms).max(0.0) * 1e9).round() / 1e9;
         let passes = Passes {
             count: whole_passes(|primitive| primitive.total.calls as usize).1 as u64,
-            setup_ms: setup_ms + (time(&passes[0]) - pass_ms).max(0.0),
+            setup_ms: setup_ms + excess_ms,
             pass_ms,
-            low_ms: spread.low,
-            high_ms: spread.high,
+            timed: timed as u64 - 1,
+            low_ms: spread.low.min(pass_ms),
+            high_ms: spread.high.max(pass_ms),
         };
         Some((passes, steady))
     }
@@ -199,28 +189,29 @@ impl Sequence {
                 .all(|(p, _)| !p.is_layer || p.last < set_up_by)
     }
 
-    fn slow_calls(&self, passes: &[Vec<usize>]) -> Vec<Steady> {
-        let calls = || passes.iter().flatten().map(|&at| self.calls[at]);
-        let mut fastest = vec![f64::INFINITY; self.primitives.len()];
-        self.calls
-            .iter()
-            .for_each(|&(id, ms)| fastest[id] = fastest[id].min(ms));
-        let mut slow = vec![Cost::default(); self.primitives.len()];
-        for (id, ms) in calls().filter(|&(id, ms)| ms >= SLOW * fastest[id]) {
-            slow[id] += Cost {
-                calls: 1,
-                ms: ms - fastest[id],
-            };
-        }
-        let steady = |slow: Cost| Steady {
-            slow_ms: if slow.calls > 1 {
-                slow.ms / passes.len() as f64
-            } else {
-                0.0
-            },
-            ..Steady::default()
+    fn steady(&self, repeats: &Repeats, passes: &[Vec<usize>]) -> Vec<Steady> {
+        let samples = |passes: &[Vec<usize>]| {
+            let mut samples = vec![Samples::default(); self.primitives.len()];
+            let calls = passes.iter().flatten().map(|&at| self.calls[at]);
+            calls.for_each(|(id, ms)| samples[id].add(ms, 0));
+            samples
         };
-        slow.into_iter().map(steady).collect()
+        let part = |((later, all), &calls): ((Samples, Samples), &usize)| {
+            // The first pass is slower as a rule, but shows a stall in the only other one.
+            let each = match passes.len() {
+                2 if later.stalls(all.typical()).if_notable().is_some() => all.typical(),
+                _ => later.typical(),
+            };
+            Steady {
+                cost: Cost {
+                    calls: calls as u64,
+                    ms: each * calls as f64,
+                },
+                stalls: later.stalls(each),
+            }
+        };
+        let both = samples(&passes[1..]).into_iter().zip(samples(passes));
+        both.zip(&repeats.calls).map(part).collect()
     }
 }
 
@@ -286,6 +277,12 @@ mod tests {
                 (2, 6.0, 7.0),
             ),
             ("calibration", "xCxD ww aAB aAB aAB", (3, 6.0, 3.0)),
+            (
+                "a stall in one of two steady passes",
+                "aA a9A aA",
+                (3, 0.0, 2.0),
+            ),
+            ("a stall in the only steady pass", "aA a9A", (2, 0.0, 2.0)),
             ("an outlier", "aA aA aA9 aA", (4, 0.0, 2.0)),
             ("an unfinished pass", "aAbB aAbB aAbB aAb", (3, 0.0, 4.0)),
             ("a lost line", "aAbB aAB aAbB aAbB aAbB", (5, 0.0, 4.0)),

@@ -219,7 +219,7 @@ fn weights_and_flips_are_matched_to_the_layers() {
         let marks = log
             .entries
             .iter()
-            .map(|e| (e.steady.cost.calls, e.round_trips, e.packs_weights));
+            .map(|e| (e.steady.calls, e.round_trips, e.packs_weights));
         (marks.collect::<Vec<_>>(), log.passes().unwrap().count)
     };
     let expected = vec![(3, 8, false), (2, 0, true), (3, 8, false), (1, 0, true)];

@@ -3,6 +3,7 @@
 mod batch;
 mod hlo;
 mod log;
+pub(crate) mod trace;
 
 pub(crate) use log::model_log;
 
@@ -19,6 +20,8 @@ const BATCH: &str = "--reset --sdt=f32,s8 --ddt=,s8 # both\n--dtag=axb, \\\n aBx
     --attr-scales=,src:common:2\n2x16x3_n\"a\" --strides=:9x2 2x3 --zeropad --tag=Ab4a 3x3\n";
 const LOG: &str = include_str!("generations.log");
 const MODULE: &str = include_str!("module.hlo");
+const TRACE: &str = include_str!("traces/torch-trace.json");
+const PROFILE: &str = include_str!("traces/ort-profile.json");
 const MOVES: &str = include_str!("moves.hlo");
 
 pub(crate) fn parsed(bytes: impl AsRef<[u8]>) -> Result<Workload> {
@@ -83,7 +86,7 @@ fn a_change_of_encoding_is_named_with_its_line() {
 
 #[test]
 fn encodings_and_line_ends_change_nothing() {
-    for text in [LIST, BATCH, LOG, MODULE] {
+    for text in [LIST, BATCH, LOG, MODULE, TRACE, PROFILE] {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect();
         let reading = |workload: Workload| {
@@ -141,6 +144,13 @@ fn the_format_is_told_from_the_content() {
 }
 
 #[test]
+fn a_line_that_a_list_repeats_counts_as_that_many_calls() {
+    let list = parsed("copy u8 8 a\ncopy u8 9 a\ncopy uint8 8 a").unwrap();
+    assert_eq!(cases(&list), ["2 x copy u8 8 a", "1 x copy u8 9 a"]);
+    assert_eq!(cases(&parsed("copy u8 8 a").unwrap()), ["copy u8 8 a"]);
+}
+
+#[test]
 fn files_without_cases_are_refused_with_the_cause() {
     assert!(refusal("").contains("file is empty"));
     assert!(refusal("# nothing\n\n").contains("holds no case"));
@@ -165,7 +175,7 @@ fn damaged() -> impl Strategy<Value = Vec<u8>> {
         proptest::sample::select(tokens),
         0..5,
     );
-    let sample = proptest::sample::select(vec![LIST, BATCH, LOG, MODULE, MOVES]);
+    let sample = proptest::sample::select(vec![LIST, BATCH, LOG, MODULE, MOVES, TRACE, PROFILE]);
     (sample, vec(edit, 1..4)).prop_map(|(sample, edits)| {
         let mut bytes = sample.as_bytes().to_vec();
         for (at, from, length, token, kind) in edits {

@@ -5,11 +5,14 @@ use std::cmp::Reverse;
 use layoutbench_layouts::logical::BufferValue;
 
 use super::exact_bytes;
-use crate::input::{LiveRange, Memory, Workload};
+use crate::analysis::replay;
+use crate::input::{LiveRange, LogSummary, Memory, Workload};
+use crate::record::{Recorder, Site};
+use crate::report::sections::replay::sentences as replay_words;
 use crate::report::{Cell, Table, terminal_table};
 use crate::{text, units};
 
-/// Buffers named as holders of the peak, or of padding.
+/// Buffers named as holders of the peak or of padding, and sources as the costliest.
 const LARGEST: usize = 20;
 
 pub(crate) fn file(workload: &Workload) -> String {
@@ -17,11 +20,12 @@ pub(crate) fn file(workload: &Workload) -> String {
     if !workload.entries.is_empty() {
         parts.push(terminal_table(&cases(workload)));
     }
-    parts.extend(
-        workload
-            .lower_bound_summary()
-            .map(|summary| format!("* {summary}")),
-    );
+    parts.extend((workload.lower_bound_summary()).map(|summary| format!("* {summary}")));
+    parts.extend((workload.assumed_summary()).map(|summary| format!("? {summary}")));
+    let sites = replay::sites(workload);
+    if sites.iter().any(|site| site.source.is_some()) {
+        parts.push(terminal_table(&sources(&sites)));
+    }
     if let Some(summary) = workload.skipped_summary() {
         let reasons = Table::of(summary, &workload.skipped.reasons)
             .column("count", |reason| reason.count)
@@ -47,35 +51,63 @@ fn summary(workload: &Workload) -> String {
     if let Some(calls @ 1..) = calls.try_fold(0u64, |sum, calls| sum.checked_add(calls?)) {
         summary += &format!(" in {}", units::count(calls as usize, "call"));
     }
+    let mut lines = vec![summary];
+    lines.extend(workload.note.clone());
     if let Some(log) = workload.log.as_ref().filter(|log| log.total_ms > 0.0) {
-        let ms = workload.logged_ms();
-        let share = units::percent(ms / log.total_ms);
-        summary += &format!(
-            "\nThey take {ms:.2} of the {:.2} ms of its logged primitives ({share})",
-            log.total_ms
-        );
-        if let Some(threads) = log.threads {
-            summary += &format!(", on {}", units::count(threads, "thread"));
-        }
-        let at_best = workload
-            .entries
-            .iter()
-            .filter_map(|e| Some(e.logged?.min_ms * e.calls? as f64));
-        let at_best = at_best.fold(0.0, |total, ms| total + ms);
-        summary += &format!(".\nAt each case's fastest time they would take {at_best:.2} ms.\n");
-        summary += &match log.passes {
-            Some(passes) => format!(
-                "It holds {} passes and {:.2} ms of set-up. Layout changes take {:.2} of a steady pass's {:.2} ms.",
-                passes.count,
-                passes.setup_ms,
-                log.layout_ms(),
-                passes.pass_ms
-            ),
-            None if !log.has_layers() => "No layer ran, so all of it is set-up.".to_owned(),
-            None => "It does not repeat, so set-up cannot be told from a steady pass.".to_owned(),
-        };
+        lines.extend(times(workload, log));
     }
-    summary
+    text::joined(lines, "\n")
+}
+
+fn times(workload: &Workload, log: &LogSummary) -> [String; 4] {
+    let ms = workload.logged_ms();
+    let whole = match log.recorder {
+        Recorder::OneDnn => "of its logged primitives",
+        _ => "that it spans",
+    };
+    let threads = log
+        .threads
+        .map(|threads| format!(", on {}", units::count(threads, "thread")));
+    let passes = match log.passes {
+        Some(passes) => format!(
+            "It holds {} and {:.2} ms of set-up. Layout changes take {:.2} of a steady pass's {:.2} ms.",
+            replay_words::passes(passes.count),
+            passes.setup_ms,
+            log.layout_ms(),
+            passes.pass_ms
+        ),
+        None if log.is_all_set_up => "No layer ran, so all of it is set-up.".to_owned(),
+        None => "It shows no passes, so set-up cannot be told from a steady pass.".to_owned(),
+    };
+    [
+        format!(
+            "They take {ms:.2} of the {:.2} ms {whole} ({}){}.",
+            log.total_ms,
+            units::percent(ms / log.total_ms),
+            threads.unwrap_or_default()
+        ),
+        passes,
+        replay_words::disturbance(log.stalled),
+        replay_words::blind_spot(log.recorder).to_owned(),
+    ]
+}
+
+fn sources(sites: &[Site]) -> Table {
+    let lines = replay::lines(sites);
+    let shown = &lines[..lines.len().min(LARGEST)];
+    Table::of(
+        format!(
+            "the costliest {} of {}",
+            shown.len(),
+            units::count(lines.len(), "source")
+        ),
+        shown,
+    )
+    .column("source", |line| line.place)
+    .column("operator", |line| line.operators())
+    .column("calls", |line| line.cost.calls)
+    .column("ms", |line| Cell::number(line.cost.ms, milliseconds))
+    .done()
 }
 
 fn cases(workload: &Workload) -> Table {
@@ -85,10 +117,11 @@ fn cases(workload: &Workload) -> Table {
     let per_call = |ms: Option<f64>| Cell::number(ms.map(|ms| ms * 1e6), units::time);
     Table::of("cases", &entries)
         .column("case", |entry| {
+            let bound = text::when(entry.left_out.is_some(), " *");
             format!(
-                "{}{}",
+                "{}{bound}{}",
                 entry.case,
-                text::when(entry.left_out.is_some(), " *")
+                text::when(entry.assumed.is_some(), " ?")
             )
         })
         .column("line", |entry| entry.line)

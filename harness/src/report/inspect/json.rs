@@ -5,9 +5,10 @@ use layoutbench_layouts::logical::BufferValue;
 use serde::Serialize;
 
 use super::plan;
+use crate::analysis::replay;
 use crate::engines::Setup;
 use crate::input::{Entry, LiveRange, Workload};
-use crate::record::SkippedLine;
+use crate::record::{Cost, Site, SkippedLine};
 
 #[derive(Serialize)]
 struct File<'a> {
@@ -28,6 +29,8 @@ struct File<'a> {
     setup_ms: Option<f64>,
     pass_ms: Option<f64>,
     pass_layout_ms: Option<f64>,
+    sites: Vec<Site>,
+    stalled: Option<Cost>,
 }
 
 #[derive(Serialize)]
@@ -39,6 +42,7 @@ struct Case<'a> {
     bytes: u64,
     lower_bound: bool,
     left_out: Option<&'static str>,
+    assumed: Option<&'static str>,
     pass_calls: Option<u64>,
     pass_ms: Option<f64>,
     #[serde(flatten)]
@@ -111,6 +115,8 @@ pub(crate) fn json(workload: &Workload, setup: Option<&Setup>) -> serde_json::Re
         pass_layout_ms: passes
             .and(workload.log.as_ref())
             .map(|log| tidy(log.layout_ms())),
+        sites: replay::sites(workload),
+        stalled: workload.log.as_ref().and_then(|log| log.stalled),
     })
 }
 
@@ -128,8 +134,9 @@ fn case<'a>(entry: &'a Entry, repeats: bool, setup: Option<&Setup>) -> Case<'a> 
         bytes: entry.case.bytes(),
         lower_bound: entry.left_out.is_some(),
         left_out: entry.left_out,
-        pass_calls: repeats.then_some(entry.steady.cost.calls),
-        pass_ms: repeats.then(|| tidy(entry.steady.cost.ms)),
+        assumed: entry.assumed,
+        pass_calls: repeats.then_some(entry.steady.calls),
+        pass_ms: repeats.then(|| tidy(entry.steady.ms)),
         detail: setup.map(|setup| Detail {
             src: layout(&entry.case.src),
             dst: layout(&entry.case.dst),

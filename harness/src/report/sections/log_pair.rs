@@ -1,10 +1,11 @@
-//! Which of two runs of a model is faster, by their logs, and what changed?
+//! Which of two runs of a model is faster, by their logs or traces, and what changed?
 
-use super::replay::milliseconds;
+use super::replay::{milliseconds, sentences};
 use super::{Role, SCREENFUL, Section};
 use crate::analysis::Data;
 use crate::analysis::replay::Winner;
-use crate::record::{Change, Estimate, LogPair};
+use crate::input::PrimitiveKind;
+use crate::record::{Change, Estimate, LogPair, Recorder};
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Scale, Series};
 use crate::report::table::{Cell, Table};
 use crate::{text, units};
@@ -21,7 +22,7 @@ pub fn sections(data: &Data) -> Vec<Section> {
 }
 
 fn section(data: &Data, pair: &LogPair) -> Section {
-    let mut section = Section::new("logs", "What changed between the logs", Role::Asked);
+    let mut section = Section::new("logs", "What changed between the two", Role::Asked);
     let names = pair
         .sides
         .each_ref()
@@ -30,20 +31,20 @@ fn section(data: &Data, pair: &LogPair) -> Section {
         Some(winner(pair, &names)),
         set_up(pair, &names),
         largest(pair, &names),
-        Some(caveat(pair)),
+        Some(caveat(pair)).filter(|caveat| !caveat.is_empty()),
     ];
     section.findings = findings.into_iter().flatten().collect();
 
     let period = if pair.is_steady() {
         "a steady pass"
     } else {
-        "the whole log"
+        "the whole file"
     };
     let sides = format!("A is {}, B is {}", names[0], names[1]);
     let case_name = |change: &Change| data.case_name(&change.name);
     let kinds = table(
-        format!("Primitives in {period}; {sides}"),
-        "primitive",
+        format!("The parts of {period}; {sides}"),
+        "part",
         &pair.kinds,
         |kind| kind.name.clone(),
     );
@@ -63,7 +64,7 @@ fn section(data: &Data, pair: &LogPair) -> Section {
     };
     let kinds: Vec<_> = std::iter::once(&whole).chain(&pair.kinds).collect();
     section.plots.push(plot(
-        Heading::new("Logged time by kind of primitive", period),
+        Heading::new("Where the time goes", period),
         &names,
         &kinds,
         |kind| kind.name.clone(),
@@ -87,23 +88,38 @@ fn winner(pair: &LogPair, names: &[String; 2]) -> String {
         Winner::Side(side, factor) => {
             format!("{} wins, {} as fast", names[side], units::factor(factor))
         }
-        Winner::TooClose => "neither wins, as that is within their noise".to_owned(),
-        Winner::Unknown => {
-            let once = usize::from(pair.sides[0].passes.is_some());
-            format!(
-                "which wins is unknown, as {} does not repeat; log several passes of each",
-                names[once]
-            )
-        }
+        Winner::TooClose => format!(
+            "neither wins, as that is within their noise; about {} passes of each would {}",
+            pair.passes_needed(),
+            if pair.seem_to_differ() {
+                "name a winner"
+            } else {
+                "show a difference of 2%"
+            }
+        ),
+        Winner::Unknown => format!(
+            "which wins is unknown, as {} shows no passes; record {} passes of each",
+            names[usize::from(pair.sides[0].passes.is_some())],
+            pair.passes_needed()
+        ),
     };
-    match pair.is_steady() {
-        true => format!("A steady pass takes {times}: {outcome}."),
-        false => format!("With any set-up, the logged primitives take {times}: {outcome}."),
+    match (pair.is_steady(), pair.sides[0].recorder) {
+        (true, Recorder::OneDnn) => format!("A steady pass takes {times}: {outcome}."),
+        (true, _) => format!("A whole pass takes {times}: {outcome}."),
+        (false, _) => format!("With any set-up, what was recorded takes {times}: {outcome}."),
     }
 }
 
 fn set_up(pair: &LogPair, names: &[String; 2]) -> Option<String> {
     let [a, b] = [pair.sides[0].passes?, pair.sides[1].passes?];
+    // `lb.profile` warms the model up before it records.
+    if pair
+        .sides
+        .iter()
+        .any(|side| side.recorder == Recorder::Profile)
+    {
+        return None;
+    }
     let break_even = pair
         .break_even()
         .map(|passes| format!(" The winner makes up for its set-up by pass {passes}."));
@@ -126,23 +142,52 @@ fn largest(pair: &LogPair, names: &[String; 2]) -> Option<String> {
         format!("{} {way} in {}", milliseconds(kind.ms().abs()), kind.name)
     });
     let changes = text::listed(changes, 3);
-    (!changes.is_empty()).then(|| format!("{} spends {changes}.", names[1]))
+    let own = pair
+        .kinds
+        .iter()
+        .find(|kind| kind.name == PrimitiveKind::OWN_COPIES);
+    let own = own
+        .map(|own| own.costs.map(|cost| cost.ms))
+        .filter(|[a, b]| (b / a).is_normal());
+    let own = own.map(|[a, b]| {
+        let (factor, way) = if b > a {
+            (b / a, "slower")
+        } else {
+            (a / b, "faster")
+        };
+        let [a, b] = [a, b].map(milliseconds);
+        format!(
+            " Its own copies go from {a} to {b}: {} {way}.",
+            units::factor(factor)
+        )
+    });
+    (!changes.is_empty())
+        .then(|| format!("{} spends {changes}.{}", names[1], own.unwrap_or_default()))
 }
 
 fn caveat(pair: &LogPair) -> String {
     let [a, b] = &pair.sides;
     let threads = a.threads.zip(b.threads).filter(|(a, b)| a != b);
-    let threads = threads.map(|(a, b)| format!("The logs ran on {a} and on {b} threads."));
+    let threads = threads.map(|(a, b)| format!("They ran on {a} and on {b} threads."));
     let isas = a.isa.as_ref().zip(b.isa.as_ref()).filter(|(a, b)| a != b);
     let isas = isas.map(|(a, b)| format!("They come from unlike CPUs, with {a} and with {b}."));
-    let scope =
-        "These are the times of logged primitives; work outside oneDNN may have changed too.";
-    text::joined(
-        [threads, isas, Some(scope.to_owned())]
-            .into_iter()
-            .flatten(),
-        " ",
-    )
+    let scope = match (a.recorder, b.recorder) {
+        (Recorder::OneDnn, _) => {
+            "These are the times of logged primitives; work outside oneDNN may have changed too."
+        }
+        (a, b) if a != b => "They were recorded in different ways, so their parts do not match.",
+        (recorder, _) => sentences::blind_spot(recorder),
+    };
+    let disturbed = pair.sides.iter().filter(|side| side.stalled.is_some());
+    let disturbed = disturbed.map(|side| {
+        format!(
+            "{}: {}",
+            text::shortened(&side.file, 40),
+            sentences::disturbance(side.stalled)
+        )
+    });
+    let all = threads.into_iter().chain(isas).chain(disturbed);
+    text::joined(all.chain([scope.to_owned()]), " ")
 }
 
 fn table(

@@ -10,7 +10,7 @@ pub mod method;
 mod numa;
 mod peers;
 pub mod problems;
-mod replay;
+pub mod replay;
 mod scaling;
 mod speedups;
 mod summaries;

@@ -1,18 +1,20 @@
 //! What do a model's layout changes cost it, and what could be saved?
 
 mod plots;
-mod sentences;
+pub mod sentences;
 
 use super::{Role, Section};
 use crate::analysis::Data;
-use crate::analysis::replay::{Totals, Way};
+use crate::analysis::replay::{self, Line, Totals, Way};
 use crate::analysis::stats::grouped;
-use crate::record::{LoggedTimes, Replay, ReplayCase};
+use crate::record::{LoggedTimes, Recorder, Replay, ReplayCase};
 use crate::report::table::{Cell, Columns, Table};
 use crate::{text, units};
 
 /// The columns of measured times that fit a terminal beside a case and its logged time.
 const BRIEF_WAYS: usize = 2;
+/// The lines of a program that the terminal and the summary list.
+const BRIEF_LINES: usize = 10;
 /// The line numbers that are listed for each reason to skip.
 const FIRST_LINES: usize = 5;
 
@@ -24,21 +26,118 @@ pub fn sections(data: &Data) -> Vec<Section> {
 fn section(data: &Data, totals: &Totals) -> Section {
     let replay = totals.replay;
     let mut section = Section::new("replay", "The model's layout changes", Role::Asked);
-    section.findings = sentences::all(data, totals);
-    section.plots.push(plots::totals(data, totals));
-    if replay.cases.iter().any(|case| case.logged.is_some()) {
+    let (lines, is_trace) = (
+        replay::lines(&totals.sites),
+        replay.recorder != Recorder::OneDnn,
+    );
+    section.findings = sentences::all(data, totals, &lines);
+    if !lines.is_empty() {
+        section.plots.push(plots::lines(data, totals, &lines));
+    } else if !totals.ways.is_empty() {
+        section.plots.push(plots::totals(data, totals));
+    }
+    if !lines.is_empty() && !totals.ways.is_empty() {
         section.plots.push(plots::calls(data, totals));
-        section.remarks.push("A log holds oneDNN's primitives and nothing else, so its shares are not shares of the model's whole time. A saving never exceeds what the log spent on its cases. To check one, log the changed model and run `layoutbench replay BEFORE.log AFTER.log`.".into());
+        section.remarks.push("A move costs its calls times their median. Measured by itself it has warm caches and allocates nothing, so it is often faster than in the model whatever the kernel. For blocked layouts, which `lb.copy` does not take, its figure is that of the kernels alone. A saving never exceeds what the model spent. To check one, record the changed model and run `layoutbench replay BEFORE AFTER`.".into());
     }
     section.remarks.push("Warm reuses the destination; fresh maps a new one for every call. Savings overlap, so they do not add up.".into());
 
     // A page is read from the top, and a terminal from the bottom.
     let (skipped, advice) = (skipped(replay), remedies(replay));
-    section.brief = vec![brief_cases(data, totals), skipped.clone()];
+    if is_trace {
+        section.brief = vec![by_line(data, totals, &lines, BRIEF_LINES)];
+        section
+            .main_tables
+            .push(by_line(data, totals, &lines, usize::MAX));
+    } else if !totals.ways.is_empty() {
+        section.brief = vec![brief_cases(data, totals), skipped.clone()];
+    }
     advice.into_iter().for_each(|table| section.show(table));
-    section.main_tables.push(all_cases(data, totals));
+    if is_trace {
+        section.detail(by_site(data, totals));
+    }
+    if !totals.ways.is_empty() {
+        let tables = if is_trace {
+            &mut section.tables
+        } else {
+            &mut section.main_tables
+        };
+        tables.push(all_cases(data, totals));
+    }
     section.detail(skipped);
     section
+}
+
+/// A line's source, or else its case by the name that readers know.
+fn line_name(data: &Data, line: &Line) -> String {
+    match line.sites[0].source {
+        Some(_) => line.place.to_owned(),
+        None => data.case_name(line.place),
+    }
+}
+
+/// What our kernels are called in this run.
+fn our_name(data: &Data, totals: &Totals) -> String {
+    (totals.ours.first()).map_or_else(String::new, |way| data.name(way.0).to_string())
+}
+
+fn by_line(data: &Data, totals: &Totals, lines: &[Line], most: usize) -> Table {
+    let (replay, ours) = (totals.replay, our_name(data, totals));
+    let shown = &lines[..lines.len().min(most)];
+    let title = format!(
+        "Moves by source{}{}; {ours}{}limit are the same moves by themselves",
+        text::when(replay.passes.is_some(), ", in one pass"),
+        text::when(
+            shown.len() < lines.len(),
+            &format!(" (the costliest {} of {})", shown.len(), lines.len())
+        ),
+        if ours.is_empty() { "the " } else { " and " },
+    );
+    let ns = |ms: Option<f64>| ms.map(|ms| ms * 1e6);
+    let whole = totals.logged_ms().map(|(_, whole)| whole);
+    let remedy = |line: &Line| {
+        let helps =
+            |remedy: &crate::record::Remedy| remedy.places.iter().any(|place| place == line.place);
+        replay
+            .remedies
+            .iter()
+            .position(helps)
+            .map(|index| index + 1)
+    };
+    Table::of(title, shown)
+        .column("source", |line| line_name(data, line))
+        .column("operator", |line| line.operators())
+        .column("calls", |line| line.cost.calls)
+        .time("time", |line| line.cost.ms * 1e6)
+        .column("share", |line| {
+            Cell::number(
+                whole.map(|whole| (line.cost.ms / whole).min(1.0)),
+                units::percent,
+            )
+        })
+        .time(&ours, |line| ns(totals.our_ms(&line.sites)))
+        .time("limit", |line| ns(totals.limit_ms(&line.sites)))
+        .column("remedy", remedy)
+        .done()
+}
+
+fn by_site(data: &Data, totals: &Totals) -> Table {
+    Table::of("Every move of each source", &totals.sites)
+        .column("source", |site| site.source.as_deref())
+        .column("operator", |site| site.operator.as_str())
+        .column("case", |site| {
+            site.case
+                .as_ref()
+                .map(|case| Cell::case(data.case_name(case), case))
+        })
+        .column("calls", |site| site.cost.calls)
+        .time("time", |site| site.cost.ms * 1e6)
+        .time(&our_name(data, totals), |site| {
+            Some(totals.our_ms(&[site])? * 1e6)
+        })
+        .time("limit", |site| Some(totals.limit_ms(&[site])? * 1e6))
+        .column("not measured", |site| site.reason.as_deref())
+        .done()
 }
 
 pub(super) fn milliseconds(ms: f64) -> String {
@@ -64,7 +163,14 @@ fn cases<'a>(data: &Data, totals: &Totals<'a>, ways: &[Way]) -> Columns<'a, Repl
             Cell::case(data.case_name(&case.case), &case.case)
         })
         .column("calls", |case| match case.counted_calls() {
-            0 => Cell::number(0.0, |_| "set-up".to_owned()),
+            0 => Cell::number(0.0, |_| {
+                if replay.recorder == Recorder::OneDnn {
+                    "set-up"
+                } else {
+                    "none"
+                }
+                .to_owned()
+            }),
             calls => calls.into(),
         })
         .column("total", |case| {
@@ -113,6 +219,7 @@ fn all_cases(data: &Data, totals: &Totals) -> Table {
         })
         .time("logged max", |case| logged_ns(case, |logged| logged.max_ms))
         .column("measured without", |case| case.left_out.as_deref())
+        .column("assumed", |case| case.assumed.as_deref())
         .done()
 }
 

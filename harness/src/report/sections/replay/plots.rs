@@ -1,46 +1,80 @@
-//! A replay's cases as bars: what all their calls cost, and one call beside the log's.
+//! A replay as bars: what each line or case costs the model, and one call beside the file's.
 
-use super::way_name;
+use super::{line_name, our_name, sentences, way_name};
 use crate::analysis::Data;
-use crate::analysis::replay::{Totals, Way};
-use crate::record::{Cache, Estimate, LoggedTimes, ReplayCase};
+use crate::analysis::replay::{Line, Totals, Way};
+use crate::record::{Cache, Estimate, LoggedTimes, ReplayCase, Site};
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Scale, Series, palette};
 use crate::report::sections::SCREENFUL;
 use crate::{text, units};
 
-pub(super) fn totals(data: &Data, totals: &Totals) -> Plot {
-    let replay = totals.replay;
-    let series = series(data, totals);
-    // Where a steady pass changes no layout, the set-up's changes are all there is to show.
-    let is_steady = replay
-        .cases
-        .iter()
-        .any(|case| case.steady.is_some_and(|cost| cost.calls > 0));
-    let calls = |case: &ReplayCase| {
-        if is_steady {
-            case.counted_calls()
-        } else {
-            case.calls
-        }
+/// The figures of the headline: what all moves take in the model, and then the costliest lines.
+pub(super) fn lines(data: &Data, totals: &Totals, lines: &[Line]) -> Plot {
+    const SHOWN: usize = 6;
+    let bar = |series, ms: f64| Bar::new(series, Estimate::exact(ms * 1e6), units::time(ms * 1e6));
+    let group = |label, sites: &[&Site], ms| {
+        let limit = totals.limit_ms(sites).map(|ms| ms * 1e6);
+        let ours = totals.our_ms(sites).map(|ms| bar(1, ms));
+        let bars = [Bar {
+            limit,
+            ..bar(0, ms)
+        }]
+        .into_iter()
+        .chain(ours)
+        .collect();
+        Group { label, bars }
     };
-    let cases: Vec<_> = replay.cases.iter().filter(|case| calls(case) > 0).collect();
+    let (all_ms, whole_ms) = totals.logged_ms().unwrap_or_default();
+    let mut groups = vec![group(
+        "all moves".into(),
+        &Vec::from_iter(&totals.sites),
+        all_ms,
+    )];
+    for line in lines.iter().take(SHOWN) {
+        let operator = text::aside(text::when(
+            line.sites[0].source.is_some(),
+            &line.operators(),
+        ));
+        groups.push(group(
+            line_name(data, line) + &operator,
+            &line.sites,
+            line.cost.ms,
+        ));
+    }
+    let title = format!(
+        "Moves take {} of {}",
+        units::share((all_ms / whole_ms).min(1.0)),
+        sentences::whole(totals.replay, whole_ms)
+    );
+    let heading = Heading::new(title, subtitle(totals, SHOWN, lines.len()));
+    let alone = (!totals.ours.is_empty()).then(|| format!("{}, by itself", our_name(data, totals)));
+    let series = Series::all(["in the model".to_owned()].into_iter().chain(alone));
+    let axis = Axis::new(
+        "time of all its calls, less is better",
+        Scale::Linear,
+        units::short_time,
+    );
+    Bars::new(heading, axis, series, groups).draw()
+}
+
+/// What the cases take as measured: for a file without times, or whose passes move nothing.
+pub(super) fn totals(data: &Data, totals: &Totals) -> Plot {
+    let (cases, series) = (&totals.replay.cases, series(data, totals));
     // The sentences above it are long.
     let shown = ((SCREENFUL - 4) / series.len()).max(3);
     let groups = cases.iter().take(shown).map(|case| Group {
         label: format!(
             "{}, {}",
             data.case_name(&case.case),
-            units::count(calls(case) as usize, "call")
+            units::count(case.calls as usize, "call")
         ),
-        bars: bars(totals, case, calls(case) as f64, series.len()),
+        bars: bars(totals, case, case.calls as f64, series.len()),
     });
     let groups = groups.collect();
-    let title = if is_steady {
-        "Measured cost to a steady pass"
-    } else {
-        "Measured cost to the model"
-    };
-    let heading = Heading::new(title, subtitle(totals, shown, cases.len()));
+    let heading = Heading::new(
+        "Measured cost to the model",
+        subtitle(totals, shown, cases.len()),
+    );
     let axis = Axis::new(
         "time of all its calls, less is better",
         Scale::Linear,
@@ -137,7 +171,7 @@ fn bars(totals: &Totals, case: &ReplayCase, calls: f64, ways: usize) -> Vec<Bar>
 }
 
 fn subtitle(totals: &Totals, shown: usize, all: usize) -> String {
-    let which = format!("the costliest {shown} of {all} cases");
+    let which = format!("the costliest {shown} of {all}");
     let file = text::shortened(&totals.replay.file, 60);
     text::joined(
         [
