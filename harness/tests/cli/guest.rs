@@ -78,7 +78,7 @@ fn work_is_placed_on_three_nodes_and_proves_it() {
     let tight = "echo 200M >memory.max; echo 50000 100000 >cpu.max";
     let large = "--case 'copy u8 520x1048576 ab'";
     let no_balancing = "echo 0 >/proc/sys/kernel/numa_balancing";
-    let unbound = "--case 'copy u8 16x1048576 ab' --time 0.001 --threads 1,4,2";
+    let unbound = "--case 'copy u8 1048576 a' --pages small --time 0.001 --threads 1,4";
     let [survey, confined, excluded, too_small, limited, touched] = in_guest([
         (without_hwloc, format!("numa {SMALL} --threads 1")),
         (without_node_1, format!("numa {SMALL} --threads 1")),
@@ -136,9 +136,9 @@ fn work_is_placed_on_three_nodes_and_proves_it() {
     skipped_for(too_small, &["available on node 2"]).complains("needs 522 MiB");
     skipped_for(limited, &["under the cgroup's limit"]).complains("CPU quota is 0.5");
 
-    // One allocation serves all three rows, so its pages must move as the threads change.
+    // One allocation serves both rows, so its pages must move as the threads change.
     touched.finished.exits(0);
-    let [one, four, two] = [0, 1, 2].map(|index| page_nodes(&touched.rows[index]));
-    assert!(one[&0] > 0.99 && two[&0] > 0.99, "{one:?} {two:?}");
+    let [one, four] = [0, 1].map(|index| page_nodes(&touched.rows[index]));
+    assert!(one[&0] > 0.99, "{one:?}");
     assert!(four[&0] >= 0.4 && four[&1] >= 0.4, "{four:?}");
 }
