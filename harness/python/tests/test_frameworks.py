@@ -168,6 +168,12 @@ def test_opencv_works_on_the_cpus_that_it_is_given(tmp_path: Path) -> None:
     assert not any("not given" in row["flags"] for row in rows)
 
 
+def test_xla_is_verified_where_it_gets_a_copy_of_the_source(tmp_path: Path) -> None:
+    cases = ["convert f32 f16 20x30 ab ba", "convert f32 f16 20x30 strides:64x2 ab"]
+    rows = measure(tmp_path, cases, "--engine", "jax", "--threads", 1, "--offset", "0,16")
+    assert [row["status"] for row in rows] == ["ok"] * 4
+
+
 def test_xla_is_not_timed_where_its_own_buffer_would_flatter_it(tmp_path: Path) -> None:
     flags = "--engine", "jax", "--threads", 1, "--cache", "warm,cold"
     warm, cold = measure(tmp_path, ["reorder f32 64x64 ab ba"], *flags)

@@ -110,7 +110,7 @@ class Slice:
         return array.at[tuple(self.slices)].set(stored)
 
     def imported(self, address: int) -> Any:
-        """The harness's buffer, or a copy where the whole array would reach past its end."""
+        """The harness's buffer, or a copy if it is misaligned or the array reaches past its end."""
         view = self.view
         span = (
             1
@@ -134,7 +134,7 @@ class JaxPlan(Plan):
         function = jax.jit(self._convert, donate_argnums=0, keep_unused=True)
         self.compiled = function.lower(self.target.type, self.source.type, *self.terms).compile()
         self.output: Any = None
-        self.dst = 0
+        self.dst = self.src = 0
 
     def _convert(self, output: Any, source: Any, scale: Any, shift: Any) -> Any:
         values = jnp.flip(self.source.read(source), tuple(self.task.flips))
@@ -153,8 +153,10 @@ class JaxPlan(Plan):
         return self.target.write(output, values.astype(output.dtype))
 
     def bind(self, dst: int, src: int) -> Call:
-        self.dst = dst
-        return self.call_on(self.source.imported(src))
+        self.dst, self.src = dst, src
+        source = self.source.imported(src)
+        self.has_copied = source.unsafe_buffer_pointer() != src
+        return self.call_on(source)
 
     def call_on(self, source: Any) -> Call:
         compiled, terms = self.compiled, self.terms
@@ -172,6 +174,9 @@ class JaxPlan(Plan):
         return call
 
     def fetch(self) -> None:
+        if self.has_copied:
+            # Verification may have put other values in the source since.
+            self.call_on(self.source.imported(self.src))()
         view = self.task.dst
         result = view.bits_at(self.output.unsafe_buffer_pointer(), writable=False)
         np.copyto(view.bits_at(self.dst, writable=True), result)

@@ -31,7 +31,11 @@ class Task:
         def array(values: Values) -> Any:
             return values and np.frombuffer(values[1], np.float32).reshape(values[0]).copy()
 
-        return cls(View(*dst), View(*src), flips, array(scale), array(shift))
+        def view(dtype: str, *rest: Any) -> View:
+            # PyTorch and XLA would turn each true byte into 1, and the harness checks bits.
+            return View("u8" if dtype == "bool" else dtype, *rest)
+
+        return cls(view(*dst), view(*src), flips, array(scale), array(shift))
 
     @property
     def has_arithmetic(self) -> bool:

@@ -42,7 +42,6 @@ class TorchCompile(Torch):
 class CompiledPlan(TorchPlan):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        task = self.task
         flips, work_type = list(task.flips), torch_type(self.steps.work_type)
         rounds, bounds = self.steps.rounds, self.steps.bounds
 

@@ -1,7 +1,6 @@
 """PyTorch in eager mode: `copy_` between two views, with arithmetic in place."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -30,11 +29,6 @@ class Torch(Engine):
 
 class TorchPlan(Plan):
     def __init__(self, task: Task) -> None:
-        if task.src.dtype == "bool":
-            # PyTorch would turn each true byte into 1, and the harness checks bits.
-            task = replace(
-                task, dst=replace(task.dst, dtype="u8"), src=replace(task.src, dtype="u8")
-            )
         self.task = task
         self.steps = Steps.of(task)
         for dtype in (task.dst.dtype, task.src.dtype):
