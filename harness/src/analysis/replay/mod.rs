@@ -124,6 +124,7 @@ pub(crate) fn record(workload: &Workload, cases: &[Case], rows: &[Row], host: &H
     let mut caveats = (log.zip(times.as_ref())).map_or_else(Vec::new, |(log, times)| {
         caveats::differences(log, &items, times, host)
     });
+    caveats.extend(workload.note.clone());
     caveats.extend(model.iter().flat_map(Model::unknowns));
     Replay {
         file: workload.name.clone(),

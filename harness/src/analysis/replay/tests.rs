@@ -283,3 +283,9 @@ fn copies_that_a_program_could_do_without_have_their_remedies() {
         ["Append in place: 3.0", "Skip pads that add nothing: 2.0"]
     );
 }
+
+#[test]
+fn compiled_code_gets_no_all_clear() {
+    let replay = replayed(&profile("Torch-Compiled Region: 0/0", false), &BOTH[..1]);
+    assert!(replay.caveats.concat().contains("`torch.compile`"));
+}

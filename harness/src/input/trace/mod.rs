@@ -34,6 +34,8 @@ use super::{LogSummary, PrimitiveKind, Purpose, Workload};
 use crate::record::{Cost, Recorder};
 
 const ON_GPU: &str = "on a GPU, or to or from one, so it is not measured";
+const COMPILED: &str =
+    "Copies within the code that `torch.compile` made are not traced, so their cost is unknown.";
 
 pub(super) static FORMAT: Format = Format {
     name: "profiler's trace",
@@ -104,6 +106,7 @@ struct Trace {
     /// `None` until an event shows it.
     recorder: Option<Recorder>,
     lacks_shapes: Option<bool>,
+    has_compiled_code: bool,
     threads: Option<usize>,
     kinds: Kinds,
     steps: Steps,
@@ -187,6 +190,7 @@ impl Trace {
             }
             "cpu_op" | "Operator" => {
                 self.saw_operator(Recorder::PyTorch, start..end);
+                self.has_compiled_code |= name.starts_with("Torch-Compiled Region");
                 if name.starts_with("aten::") {
                     *self.lacks_shapes.get_or_insert(true) &= args.dims.is_null();
                 }
@@ -334,6 +338,7 @@ impl Trace {
         };
         log.kinds = parts(&log, own, onednn.move_cost());
         workload.set_log(log);
+        workload.note = self.has_compiled_code.then(|| COMPILED.to_owned());
         Ok(workload)
     }
 }
