@@ -1,4 +1,5 @@
-//! Finds libhwloc, and notes the compiler and the commit for the record of a run.
+//! Finds libhwloc, and notes the compiler and the commit for the record of a run, and the source
+//! for `init`.
 
 use std::env;
 use std::path::Path;
@@ -14,6 +15,8 @@ fn main() {
         "cargo::rustc-env=LAYOUTBENCH_COMMIT={}",
         commit.unwrap_or_default()
     );
+    let source = source().unwrap_or_default();
+    println!("cargo::rustc-env=LAYOUTBENCH_SOURCE={source}");
 }
 
 /// Without `cfg(hwloc)` nothing refers to the hwloc2 crate, so the library is not linked, and the
@@ -46,6 +49,24 @@ fn checkout_commit() -> Option<String> {
     let status = ["--no-optional-locks", "status", "--porcelain", "--"];
     let changes = output("git", &[&status[..], &sources].concat())?;
     Some(commit + if changes.is_empty() { "" } else { "-dirty" })
+}
+
+/// The git URL that this checkout was cloned from, or else its own.
+fn source() -> Option<String> {
+    output("git", &["ls-files", "--error-unmatch", "build.rs"])?;
+    let origin = output("git", &["config", "remote.origin.url"]);
+    let origin = origin.or_else(|| output("git", &["rev-parse", "--show-toplevel"]))?;
+    // Cargo clones from a bare copy of its own, which ends its record of a fetch with the real URL.
+    let fetched = Path::new(origin.trim_start_matches("file://")).join("FETCH_HEAD");
+    let fetched = std::fs::read_to_string(fetched).unwrap_or_default();
+    let url = fetched.split_whitespace().last().unwrap_or(&origin);
+    // A web address may hold a password, which must not reach a binary or a user's files.
+    Some(match url.split_once("://") {
+        Some((scheme @ ("http" | "https"), rest)) => {
+            format!("{scheme}://{}", rest.rsplit('@').next()?)
+        }
+        _ => url.to_owned(),
+    })
 }
 
 /// `cargo package` leaves the commit beside the manifest.

@@ -15,8 +15,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { runner: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { runner: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
+          - { runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
+          - { runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
           - { runner: macos-latest, target: aarch64-apple-darwin }
           - { runner: windows-latest, target: x86_64-pc-windows-msvc }
     runs-on: ${{ matrix.runner }}
@@ -38,12 +38,19 @@ jobs:
         with:
           python-version: "3.11"
 
+      # A binary needs the glibc that it was linked with, so Linux builds in Debian 11, which has 2.31.
       - name: Build the binary and the engine library
         run: |
-          cargo build --release --locked --package layoutbench --package layoutbench-engine
+          build=(cargo build --release --locked --package layoutbench --package layoutbench-engine)
+          if [ "$RUNNER_OS" = Linux ]; then
+            docker run --rm --user "$(id -u):$(id -g)" --env HWLOC_NO_PKG_CONFIG \
+              --volume "$PWD:/source" --workdir /source rust:1.89-bullseye "${build[@]}"
+          else
+            "${build[@]}"
+          fi
           folder=layoutbench-$TARGET
           mkdir dist "$folder"
-          cp README.md LICENSE-* kernels/engine/include/engine.h "$folder"
+          cp README.md LICENSE-* kernels/engine/include/*.h "$folder"
           find target/release -maxdepth 1 -type f \( -name layoutbench -o -name layoutbench.exe \
             -o -name '*layoutbench_engine.so' -o -name '*layoutbench_engine.dylib' \
             -o -name 'layoutbench_engine.dll*' \) -exec cp {} "$folder" \;

@@ -1,8 +1,9 @@
 //! Measures what tensor memory layouts cost.
 //!
-//! Each module uses only those before it in `docs/architecture.md`. The command line and the files
-//! it writes are the interface; this library only serves the binary, `cargo bench` and the Python
-//! package.
+//! The command line and the files that it writes are the main interface. This library lets
+//! `cargo bench` time your own functions: see [`main!`].
+//!
+//! Each module uses only those before it in `docs/architecture.md`.
 
 mod analysis;
 mod cases;
@@ -20,3 +21,27 @@ mod units;
 pub use cli::main;
 #[doc(hidden)]
 pub use cli::{bench, embed};
+#[doc(hidden)]
+pub use layoutbench_function::functions;
+pub use layoutbench_function::{Case, Element, Function, function, planned};
+
+/// The `main` of a bench target with `harness = false`, from [`Function`]s or lists of them.
+///
+/// Each is verified, and timed under criterion in turns with layoutbench's kernels and the limit.
+/// `layoutbench gate` and `layoutbench history` build the same file.
+///
+/// ```no_run
+/// layoutbench::main!(layoutbench::function(
+///     "mine",
+///     "copy f32 {256..4096*2}x1024 ab",
+///     |_, src: &[f32], dst: &mut [f32]| dst.copy_from_slice(src)
+/// ));
+/// ```
+#[macro_export]
+macro_rules! main {
+    ($($functions:expr),* $(,)?) => {
+        fn main() -> ::std::process::ExitCode {
+            $crate::bench::main(env!("CARGO_MANIFEST_DIR"), $crate::functions!($($functions),*))
+        }
+    };
+}

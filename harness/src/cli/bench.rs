@@ -1,7 +1,8 @@
-//! The harness's side of `cargo bench`.
+//! `cargo bench`, for a user's functions or for the project's own kernels.
 //!
 //! criterion decides how many calls to time, and when. The calls are made here, on the buffers and
-//! pinned pools of any other run, after the same verification, and in turns with the limit.
+//! pinned pools of any other run, after the same verification, and in turns with our kernels and
+//! the limit.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
@@ -10,66 +11,76 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
 use anyhow::Result;
+use criterion::{Criterion, SamplingMode, Throughput};
+use layoutbench_function::{Function, ffi};
 
+use super::args::MeasureArgs;
+use super::numa::main_memory_cases;
+use super::{Outcome, exit_code, output, session};
+use crate::analysis::stats::grouped;
 use crate::cases::{Case, Suite};
-use crate::cli;
-use crate::cli::Outcome;
-use crate::cli::args::MeasureArgs;
-use crate::cli::numa::main_memory_cases;
-use crate::cli::output;
-use crate::cli::session;
+use crate::engines::{self, BUILT_IN, Engine};
 use crate::machine::{NodeChoice, Topology};
-use crate::measure::{ALL_THREADS, Budget, Condition, Failure, Fixture, Order, Session};
+use crate::measure::{ALL_THREADS, Budget, Condition, Fixture, Order, Session, TimedPlan};
 use crate::record::{self, Node, Row};
 use crate::units;
 
-/// For criterion's `measurement_time`.
-pub const MEASUREMENT_TIME: Duration = Duration::from_millis(1500);
+const MEASUREMENT_TIME: Duration = Duration::from_millis(1500);
 
-/// One case in one place.
-#[non_exhaustive]
-pub struct Benchmark {
-    /// The operation, or the pair of nodes.
-    pub group: String,
-    /// The rest of the case, and the threads.
-    pub name: String,
-    /// What one call moves.
-    pub bytes: u64,
+/// One engine on one case in one place.
+struct Benchmark {
+    group: String,
+    name: String,
+    /// Its place among the session's.
+    engine: usize,
     case: Case,
     condition: Condition,
 }
 
-/// Gives `register` each benchmark, with a function that times a number of its calls. What is
-/// timed becomes a run under `results`.
-pub fn main(
-    results: &Path,
-    mut register: impl FnMut(&Benchmark, &mut dyn FnMut(u64) -> Duration),
-) -> ExitCode {
+/// Times the functions, or without any the project's own kernels. What is timed becomes a run under
+/// `results`, beside the lock file of the package in the folder `package`.
+pub fn main(package: &str, functions: Vec<Function>) -> ExitCode {
     output::show_log();
-    cli::exit_code(run(results, &mut register)).into()
+    exit_code(run(Path::new(package), functions)).into()
 }
 
-type Register<'a> = dyn FnMut(&Benchmark, &mut dyn FnMut(u64) -> Duration) + 'a;
+fn run(package: &Path, functions: Vec<Function>) -> Result<Outcome> {
+    // Set here and not on the groups, so that criterion's own flags can override them.
+    let mut criterion = Criterion::default()
+        .sample_size(30)
+        .warm_up_time(Duration::from_millis(500))
+        .measurement_time(MEASUREMENT_TIME)
+        .nresamples(20_000)
+        .configure_from_args();
+    let threaded = Vec::from_iter(functions.iter().filter_map(ffi::name_if_threaded));
+    let mut engines = engines::of_functions(functions)?;
+    let benchmarks = match engines.is_empty() {
+        true => own_benchmarks()?,
+        false => benchmarks_of(&engines, &threaded)?,
+    };
+    let ours = engines.len();
+    engines.extend(engines::load_all(&[BUILT_IN.into()])?);
 
-fn run(results: &Path, register: &mut Register) -> Result<Outcome> {
-    let benchmarks = benchmarks()?;
-    let out = record::new_folder(results, "bench")?;
+    let workspace = (package.ancestors()).find(|folder| folder.join("Cargo.lock").exists());
+    let out = record::new_folder(&workspace.unwrap_or(package).join("results"), "bench")?;
     let args = MeasureArgs {
         out: Some(out.clone()),
         time: Some(MEASUREMENT_TIME.as_secs_f64()),
         ..MeasureArgs::default()
     };
     let conditions = benchmarks.iter().map(|benchmark| benchmark.condition);
-    let mut session = session::start_on("bench", &args, conditions.collect())?;
+    let mut session = session::open("bench", &args, conditions.collect(), || Ok(engines))?;
     let words = Vec::from_iter(std::env::args().skip(1));
     let has = |flag: &str| words.iter().any(|word| word == flag);
     let own_words = words.iter().filter(|word| *word != "--bench").cloned();
     let command = ["cargo", "bench", "--"].map(String::from).into_iter();
     session.run_mut().settings.command = command.chain(own_words).collect();
 
-    for benchmark in &benchmarks {
-        if let Some(row) = measure(&mut session, benchmark, register) {
-            session.record(row)?;
+    for (_, alike) in grouped(&benchmarks, |it| it.condition.key(&it.case)) {
+        // After a crash the run goes on in a new process. Our row comes with those of the others.
+        if !session.is_recorded(&alike[0].case, &alike[0].condition, ours) {
+            let rows = measure(&mut session, &mut criterion, &alike, ours);
+            rows.into_iter().try_for_each(|row| session.record(row))?;
         }
     }
     // Under `cargo test` or --test, criterion makes a single call of each.
@@ -82,25 +93,41 @@ fn run(results: &Path, register: &mut Register) -> Result<Outcome> {
     Ok(Outcome::Success)
 }
 
+impl Benchmark {
+    fn new(group: &str, name: &str, engine: usize, case: &Case, condition: Condition) -> Self {
+        Self {
+            group: group.to_owned(),
+            name: format!("{name}/{}", units::count(condition.threads, "thread")),
+            engine,
+            case: case.clone(),
+            condition,
+        }
+    }
+}
+
+/// Each function's cases on one thread, and on all for the engines named in `threaded`.
+fn benchmarks_of(engines: &[Box<dyn Engine>], threaded: &[String]) -> Result<Vec<Benchmark>> {
+    let (conditions, mut benchmarks) = (MeasureArgs::default().own_conditions()?, Vec::new());
+    for (index, engine) in engines.iter().enumerate() {
+        let is_threaded = threaded.iter().any(|name| name == engine.name());
+        for case in engine.cases() {
+            let conditions = conditions
+                .iter()
+                .filter(|on| is_threaded || on.threads == 1);
+            let on = |&on| Benchmark::new(engine.name(), &case.name(), index, &case, on);
+            benchmarks.extend(conditions.map(on));
+        }
+    }
+    Ok(benchmarks)
+}
+
 /// The suite `quick` on one thread and on all, then main memory for each pair of nodes.
-fn benchmarks() -> Result<Vec<Benchmark>> {
-    let benchmark = |group: String, name: &str, case: &Case, condition: Condition| Benchmark {
-        group,
-        name: format!("{name}/{}", units::count(condition.threads, "thread")),
-        bytes: case.bytes(),
-        case: case.clone(),
-        condition,
-    };
-    let mut benchmarks = Vec::new();
-    let unbound = MeasureArgs::default().own_conditions()?;
+fn own_benchmarks() -> Result<Vec<Benchmark>> {
+    let (unbound, mut benchmarks) = (MeasureArgs::default().own_conditions()?, Vec::new());
     for case in Suite::Quick.cases() {
         let line = case.to_string();
         let (op, rest) = line.split_once(' ').expect("a case has several words");
-        benchmarks.extend(
-            unbound
-                .iter()
-                .map(|&on| benchmark(op.into(), rest, &case, on)),
-        );
+        benchmarks.extend((unbound.iter()).map(|&on| Benchmark::new(op, rest, 0, &case, on)));
     }
 
     let topology = Topology::get();
@@ -117,7 +144,7 @@ fn benchmarks() -> Result<Vec<Benchmark>> {
                 && on.placement.src == on.placement.dst
             {
                 let group = format!("numa-cpu{cpu}-memory{memory}");
-                benchmarks.push(benchmark(group, &case.to_string(), &case, on));
+                benchmarks.push(Benchmark::new(&group, &case.to_string(), 0, &case, on));
             }
         }
     }
@@ -127,69 +154,100 @@ fn benchmarks() -> Result<Vec<Benchmark>> {
 /// Unwinds out of criterion, which has no other way to give a benchmark up.
 struct Abandoned;
 
-/// `None` if criterion's filter passes the benchmark over, in which case nothing was set up.
-fn measure(session: &mut Session, benchmark: &Benchmark, register: &mut Register) -> Option<Row> {
+/// An engine's place, and the calls that criterion wants timed.
+type Request = (usize, u64);
+
+/// The rows of benchmarks that share their case and place, and that of engine `ours`. Nothing is
+/// set up if criterion's filter passes them all over.
+fn measure(
+    session: &mut Session,
+    criterion: &mut Criterion,
+    alike: &[&Benchmark],
+    ours: usize,
+) -> Vec<Row> {
     let Benchmark {
         case, condition, ..
-    } = benchmark;
-    let (ask, requests) = channel();
-    let (answer, times) = channel();
+    } = alike[0];
+    let ((ask, requests), (answer, times)) = (channel::<Request>(), channel());
     let server = move || {
-        let first = requests.recv().ok()?;
-        let row = session.with_fixture(case, condition, move |fixture| {
-            serve(fixture, first, requests, answer)
-        });
-        Some(
-            row.flatten()
-                .unwrap_or_else(|failure| session.untimed(case, condition, 0, failure)),
-        )
-    };
-    std::thread::scope(|scope| {
-        let server = scope.spawn(server);
-        let mut time = move |calls| {
-            let time = ask.send(calls).ok().and_then(|()| times.recv().ok());
-            time.unwrap_or_else(|| resume_unwind(Box::new(Abandoned)))
+        let Ok(first) = requests.recv() else {
+            return Vec::new();
         };
-        let registered = catch_unwind(AssertUnwindSafe(|| register(benchmark, &mut time)));
-        drop(time);
-        let row = server.join().unwrap_or_else(|panic| resume_unwind(panic));
-        match (registered, &row) {
-            (Err(panic), _) if !panic.is::<Abandoned>() => resume_unwind(panic),
-            (Err(_), Some(row)) => {
-                output::warn(format_args!("`{case}` is {}: {}", row.status, row.note))
+        let serve = |fixture: &mut Fixture| serve(fixture, ours, first, requests, answer);
+        let rows = session.with_fixture(case, condition, serve);
+        rows.unwrap_or_else(|failure| vec![session.untimed(case, condition, first.0, failure)])
+    };
+    std::thread::scope(move |scope| {
+        let server = scope.spawn(server);
+        for benchmark in alike {
+            let time = |calls| {
+                let time = ask
+                    .send((benchmark.engine, calls))
+                    .ok()
+                    .and_then(|()| times.recv().ok()?);
+                time.unwrap_or_else(|| resume_unwind(Box::new(Abandoned)))
+            };
+            let mut group = criterion.benchmark_group(&benchmark.group);
+            group.sampling_mode(SamplingMode::Flat);
+            group.throughput(Throughput::BytesDecimal(case.bytes()));
+            let register = || _ = group.bench_function(&benchmark.name, |it| it.iter_custom(time));
+            match catch_unwind(AssertUnwindSafe(register)) {
+                Err(panic) if !panic.is::<Abandoned>() => resume_unwind(panic),
+                _ => {}
             }
-            _ => {}
         }
-        row
+        drop(ask);
+        server.join().unwrap_or_else(|panic| resume_unwind(panic))
     })
 }
 
-/// Answers each request for a number of calls with their time.
+/// Answers each request with the time of its calls, or with `None` if the engine has failed.
 fn serve(
     fixture: &mut Fixture,
-    first: u64,
-    requests: Receiver<u64>,
-    times: Sender<Duration>,
-) -> Result<Row, Failure> {
-    let mut plans = [fixture.plan(0)?];
-    fixture.verify(&mut plans[0])?;
-    let turn = Budget(MEASUREMENT_TIME).turn();
+    ours: usize,
+    first: Request,
+    requests: Receiver<Request>,
+    times: Sender<Option<Duration>>,
+) -> Vec<Row> {
+    let (turn, mut random) = (Budget(MEASUREMENT_TIME).turn(), fastrand::Rng::new());
+    let (mut joined, mut plans, mut rows) = (Vec::new(), Vec::<TimedPlan>::new(), Vec::new());
     fixture.pick_fastest_limit(turn);
-    fixture.calibrate(&mut plans[0], turn);
-    let mut random = fastrand::Rng::new();
-    for calls in [first].into_iter().chain(requests) {
-        // criterion's warm-up doubles the calls each time, and its real samples all have as many.
-        if plans[0].pace.calls != calls {
-            plans[0].pace.calls = calls;
-            fixture.forget_samples(&mut plans[0]);
+    for (engine, calls) in [first].into_iter().chain(requests) {
+        for engine in [ours, engine] {
+            if joined.contains(&engine) {
+                continue;
+            }
+            match fixture.plan(engine) {
+                Ok(mut plan) => {
+                    plan.failure = fixture.verify(&mut plan).err();
+                    if plan.failure.is_none() {
+                        fixture.probe(&mut plan);
+                        fixture.calibrate(&mut plan, turn);
+                        // The rows are of the rounds that all took part in.
+                        plans
+                            .iter_mut()
+                            .for_each(|plan| fixture.forget_samples(plan));
+                    }
+                    plans.push(plan);
+                }
+                Err(failure) => rows.push(fixture.untimed(engine, failure)),
+            }
+            joined.push(engine);
         }
-        fixture.take_turns(&mut plans, Order::ONCE, &mut random);
-        let [plan] = &plans;
-        let Some(nanoseconds) = plan.samples.last().filter(|_| plan.failure.is_none()) else {
-            break;
-        };
+        let own = plans.iter().position(|plan| plan.contender.index == engine);
+        let time = own
+            .filter(|&own| plans[own].failure.is_none())
+            .and_then(|own| {
+                let turns = calls.div_ceil(plans[own].pace.calls) as usize;
+                let earlier = plans[own].samples.len();
+                fixture.take_turns(&mut plans, Order::of(turns, 1), &mut random);
+                let mean_ns = plans[own].samples[earlier..].iter().sum::<f64>() / turns as f64;
+                (plans[own].failure.is_none())
+                    .then(|| Duration::from_secs_f64(mean_ns * calls as f64 / 1e9))
+            });
         // If criterion has gone, so has the next request.
-        let _ = times.send(Duration::from_secs_f64(nanoseconds * calls as f64 / 1e9));
+        let _ = times.send(time);
     }
-    Ok(fixture.verified_row(&mut plans[0]))
+    rows.extend(plans.iter_mut().map(|plan| fixture.verified_row(plan)));
+    rows
 }

@@ -1,21 +1,23 @@
 //! `layoutbench gate`
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 
 use super::args::{BuildArgs, CaseArgs, MeasureArgs};
 use super::compare::Rules;
 use super::project::Project;
-use super::{Outcome, output, session};
+use super::{Outcome, contenders, output, session};
 use crate::cases::{Case, Suite};
 use crate::engines::{self, BUILT_IN, Engine};
-use crate::gate::{self, Build, Gate, GateOptions, Goal, Slowdown};
+use crate::gate::{self, Build, BuildOptions, Gate, GateOptions, Goal, Recipe, Slowdown};
 use crate::machine;
 use crate::measure::Session;
 use crate::record::Verdicts;
 
 const AFTER_HELP: &str = "\
-With no cases it takes the suite `ci`. A layoutbench.toml, as `init` writes it, gives defaults for
-the cases, --build, --lib and --threshold.
+With no cases it takes those of head's functions, or else the suite `ci`. A layoutbench.toml, as `init`
+writes it, gives defaults for the cases, the build and --threshold.
 
 Examples:
   layoutbench gate --base main
@@ -69,24 +71,25 @@ pub(super) struct GateArgs {
 }
 
 pub(crate) fn run(mut args: Args) -> Result<Outcome> {
-    let Some(cases) = args.gate.resolve()? else {
+    let options = args.gate.resolve()?;
+    let judged = if args.calibrate {
+        &args.base
+    } else {
+        &args.head
+    };
+    let Some((cases, head)) = args.gate.cases(&options, judged.as_deref())? else {
         return Ok(Outcome::Success);
     };
+    let head = || head.map_or_else(|| options.build(judged.as_deref()), Ok);
     if args.calibrate {
-        return calibrate(&args, &cases);
+        let has_library = args.base.is_some() || options.recipe != Recipe::Own;
+        return calibrate(&args, &cases, has_library.then(head).transpose()?);
     }
-    let options = args.gate.build.options()?;
     let base = options.build(args.base.as_deref())?;
-    let head = options.build(args.head.as_deref())?;
-    session::finish(args.gate.judge(&cases, [&base, &head], None)?)
+    session::finish(args.gate.judge(&cases, [&base, &head()?], None)?)
 }
 
-fn calibrate(args: &Args, cases: &[Case]) -> Result<Outcome> {
-    let options = args.gate.build.options()?;
-    let has_library = args.base.is_some() || options.command.is_some();
-    let build = has_library
-        .then(|| options.build(args.base.as_deref()))
-        .transpose()?;
+fn calibrate(args: &Args, cases: &[Case], build: Option<Build>) -> Result<Outcome> {
     let slowdown = Slowdown::default();
     let built_in = || engines::load_all(&[BUILT_IN.into()]);
     let mut session = args.gate.start(|| {
@@ -117,19 +120,38 @@ fn calibrate(args: &Args, cases: &[Case]) -> Result<Outcome> {
 }
 
 impl GateArgs {
-    /// Fills in the defaults, and gives the cases; `None` if they were only to be listed.
-    pub fn resolve(&mut self) -> Result<Option<Vec<Case>>> {
+    /// Fills in the defaults.
+    pub fn resolve(&mut self) -> Result<BuildOptions> {
         ensure!(
             self.measure.engines.is_empty(),
             "the engines are the builds that are compared, so --engine does not apply"
         );
-        Project::find()?.fill(&mut self.build, &mut self.cases, &mut self.rules)?;
+        Project::find()?.fill(&mut self.build, &mut self.cases, &mut self.rules.threshold)?;
         self.has_default_threads = self.measure.threads.is_empty();
         if self.has_default_threads {
             self.measure.threads = vec![1];
         }
         self.measure.also_misaligned = self.cases.also_misaligned(Suite::Ci);
-        self.cases.cases(|| Suite::Ci.cases())
+        self.build.options()
+    }
+
+    /// The cases, and the build of `head` if it had to be asked for them. `None` if they were only
+    /// to be listed.
+    pub fn cases(
+        &self,
+        options: &BuildOptions,
+        head: Option<&str>,
+    ) -> Result<Option<(Vec<Case>, Option<Build>)>> {
+        let default = || Suite::Ci.cases();
+        let is_ours =
+            options.recipe == Recipe::Own && !head.is_some_and(|head| Path::new(head).is_file());
+        if is_ours || !self.cases.are_default() {
+            return Ok(self.cases.cases(default)?.map(|cases| (cases, None)));
+        }
+        let build = options.build(head)?;
+        let load = || engines::load_project("head", &build.library);
+        let cases = contenders::cases_of(load, &self.cases, &self.measure, default)?;
+        Ok(cases.map(|cases| (cases, Some(build))))
     }
 
     /// Runs the gate on base and head, in a child process (see [`Session::start`]).

@@ -1,14 +1,12 @@
 //! `layoutbench history`
 
 use std::collections::HashSet;
-use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
-use std::process;
 
 use anyhow::{Context, Result, anyhow};
 
 use super::gate::GateArgs;
-use super::{Outcome, output, report};
+use super::{Outcome, contenders, output, report};
 use crate::analysis::history::{late_starts, next_position};
 use crate::cases::Case;
 use crate::gate::{Build, Repository};
@@ -41,10 +39,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(mut args: Args) -> Result<Outcome> {
-    let Some(cases) = args.gate.resolve()? else {
+    let options = args.gate.resolve()?;
+    let Some((cases, _)) = args.gate.cases(&options, Some(&args.range.1))? else {
         return Ok(Outcome::Success);
     };
-    let options = args.gate.build.options()?;
     let (repository, _) =
         Repository::around(&options.folder).context("there is no repository here")?;
     let hashes = repository.first_parents(&args.range.0, &args.range.1)?;
@@ -150,32 +148,22 @@ fn next_rejudged(
 }
 
 /// Compares two builds in a process of its own: libraries are never unloaded, and a process has room
-/// for only a few. The inner error says why the commit is passed over. The outer one ends this
-/// process, which is how the measuring one leaves too.
+/// for only a few. The inner error says why the commit is passed over.
 fn compare(args: &mut GateArgs, builds: [&Build; 2], cases: &[Case]) -> Result<Result<Run>> {
-    // Only the parent may delete it.
-    let scratch = ManuallyDrop::new(tempfile::tempdir()?);
+    let (scratch, level) = (tempfile::tempdir()?, log::max_level());
     args.measure.out = Some(scratch.path().into());
-    let (parent, level) = (process::id(), log::max_level());
     // The same notes would come with every commit; the report has them once.
     log::set_max_level(log::LevelFilter::Error);
-    let precision = PRECISION * args.rules.threshold();
-    let measured = (args.judge(cases, builds, Some(precision))).and_then(|it| it.close().save());
-    let ended = |status| Ended {
-        status,
-        stopped: None,
-    };
-    if process::id() != parent {
-        return measured.and(Err(ended(Some(0)).into()));
-    }
+    let precision = Some(PRECISION * args.rules.threshold());
+    let status = contenders::apart(|| args.judge(cases, builds, precision)?.close().save());
     log::set_max_level(level);
-    let scratch = ManuallyDrop::into_inner(scratch);
-    match measured
-        .map_or_else(|error| error.downcast::<Ended>(), |()| Ok(ended(Some(0))))?
-        .status
-    {
+    match status? {
         Some(0) => record::load(scratch.path()).map(Ok),
-        status @ Some(128..) => Err(ended(status).into()),
+        status @ Some(128..) => Err(Ended {
+            status,
+            stopped: None,
+        }
+        .into()),
         _ => Ok(Err(anyhow!(
             "its library cannot be loaded, or crashes outside a call"
         ))),

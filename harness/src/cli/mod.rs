@@ -4,6 +4,7 @@ pub(crate) mod args;
 pub mod bench;
 mod compare;
 mod completions;
+mod contenders;
 pub mod embed;
 mod first_run;
 mod gate;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Outcome;
+use super::contenders::Contenders;
 use crate::cli::args::{CaseArgs, MeasureArgs};
 use crate::cli::{output, session};
 use crate::measure::{Failure, Fixture, Limits, Monotonic, Need, Order};
@@ -50,12 +51,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(mut args: Args) -> Result<Outcome> {
-    let named = &args.cases;
+    let contenders = Contenders::choose(&args.measure, &mut args.cases)?;
     ensure!(
-        !(named.files.is_empty() && named.lines.is_empty() && named.suites.is_empty()),
+        !args.cases.are_default() || contenders.has_users(),
         "name the case to loop, such as --case 'copy f32 8x64x56x56 nchw'"
     );
-    let Some(cases) = named.cases(Vec::new)? else {
+    let Some(cases) = contenders.cases(&args.cases, &args.measure, Vec::new)? else {
         return Ok(Outcome::Success);
     };
     let [case] = &cases[..] else {
@@ -67,7 +68,8 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
     let seconds = *args.measure.time.get_or_insert(DEFAULT_SECONDS);
     let condition = &args.measure.only_condition("a profile")?;
 
-    let mut session = session::start_on("profile", &args.measure, vec![*condition])?;
+    let load = || contenders.load_for(case);
+    let mut session = session::open("profile", &args.measure, vec![*condition], load)?;
     let verified = session.with_fixture(case, condition, |fixture| {
         let mut plan = fixture.plan(0)?;
         fixture.verify(&mut plan)

@@ -1,4 +1,4 @@
-//! `layoutbench.toml`: a project's defaults for `gate` and `history`.
+//! `layoutbench.toml`: a project's defaults for the commands that build and time its engine.
 
 use std::path::{Path, PathBuf};
 
@@ -6,12 +6,18 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::de::{DeTable, DeValue};
 
 use super::args::{BuildArgs, CaseArgs};
-use super::compare::{Rules, percent};
+use super::compare::percent;
+use crate::gate::Glue;
 use crate::input;
 
 pub(super) const FILE: &str = "layoutbench.toml";
 
-const KEYS: [&str; 4] = ["build", "lib", "cases", "threshold"];
+const KEYS: [&str; 6] = ["bench", "build", "lib", "glue", "cases", "threshold"];
+
+/// The default of `glue`: all that `init` writes, or has ever written, for a build.
+const GLUE: &str =
+    "layoutbench-engine engine.c engine.cpp engine.rs engine.h layoutbench.h Makefile Cargo.toml";
+
 const MOST_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Default, PartialEq)]
@@ -19,8 +25,10 @@ pub(super) struct Project {
     /// Where the file is, relative to the current folder.
     folder: PathBuf,
     build: Option<String>,
-    /// Relative to `folder`, as the build's copy of that folder holds it.
+    /// These three are relative to `folder`, as the build's copy of that folder holds them.
     lib: Option<PathBuf>,
+    bench: Option<PathBuf>,
+    glue: Vec<PathBuf>,
     cases: Vec<PathBuf>,
     threshold: Option<f64>,
 }
@@ -48,20 +56,26 @@ impl Project {
         self,
         build: &mut BuildArgs,
         cases: &mut CaseArgs,
-        rules: &mut Rules,
+        threshold: &mut Option<f64>,
     ) -> Result<()> {
-        rules.threshold = rules.threshold.or(self.threshold);
-        if cases.files.is_empty() && cases.lines.is_empty() && cases.suites.is_empty() {
+        *threshold = threshold.or(self.threshold);
+        if cases.are_default() {
             cases.files = self.cases;
         }
         // The library's path starts from the folder that the command runs in.
         let lib = build.lib.take();
-        if build.build.is_none() && self.build.is_some() {
+        if build.build.is_none() && (self.build.is_some() || self.bench.is_some()) {
             let folder = Path::new(".").join(self.folder);
             let (here, there) = (Path::new(".").canonicalize()?, folder.canonicalize()?);
             let way_down = here.strip_prefix(there)?;
             build.lib = lib.map(|lib| way_down.join(lib)).or(self.lib);
-            (build.build, build.folder) = (self.build, Some(folder));
+            (build.build, build.bench, build.folder) = (self.build, self.bench, Some(folder));
+            let paths = match self.glue.is_empty() {
+                true => GLUE.split(' ').map(PathBuf::from).collect(),
+                false => self.glue,
+            };
+            let marker = FILE.into();
+            build.glue = Glue { marker, paths };
         } else {
             build.lib = lib.or(self.lib.map(|lib| self.folder.join(lib)));
         }
@@ -80,6 +94,10 @@ impl Project {
             let set = project.set(key.get_ref(), value.get_ref());
             set.with_context(|| format!("line {line}"))?;
         }
+        ensure!(
+            project.bench.is_none() || (project.build.is_none() && project.lib.is_none()),
+            "`bench` is built by cargo, so it goes with neither `build` nor `lib`"
+        );
         Ok(project)
     }
 
@@ -91,14 +109,18 @@ impl Project {
         match key {
             "build" => self.build = Some(text(value, "make libengine.so")?),
             "lib" => self.lib = Some(text(value, "libengine.so")?.into()),
-            "cases" => {
+            "bench" => self.bench = Some(text(value, "benches/layouts.rs")?.into()),
+            "cases" | "glue" => {
                 let files = match value {
                     DeValue::Array(files) => files.iter().map(|file| file.get_ref()).collect(),
                     file => vec![file],
                 };
-                ensure!(!files.is_empty(), "`cases` names no file");
+                ensure!(!files.is_empty(), "`{key}` names no file");
                 for file in files {
-                    self.cases.push(self.folder.join(text(file, "cases.txt")?));
+                    match key {
+                        "glue" => self.glue.push(text(file, "engine.c")?.into()),
+                        _ => self.cases.push(self.folder.join(text(file, "cases.txt")?)),
+                    }
                 }
             }
             "threshold" => {
@@ -161,6 +183,7 @@ mod tests {
             ("[gate]\nlib = 'a.so'", "in no section"),
             ("lib = 3", "`lib` takes text in quotes"),
             ("build = ''", "`build` takes text in quotes"),
+            ("bench = 'a.rs'\nlib = 'a.so'", "neither `build` nor `lib`"),
             ("cases = []", "names no file"),
             ("threshold = -1", "0 or more"),
             ("threshold = nan", "0 or more"),

@@ -1,6 +1,7 @@
 //! `layoutbench run`
 
 use super::Outcome;
+use super::contenders::Contenders;
 use crate::cases::Suite;
 use crate::cli::args::{CaseArgs, MeasureArgs};
 use crate::cli::{first_run, session};
@@ -12,6 +13,8 @@ Examples:
   layoutbench run --suite reference --engine layoutbench --engine onednn --threads 1,2";
 
 /// Measure cases; without any, describe this machine and run the suite `quick`
+///
+/// In a project with a layoutbench.toml, the defaults are its cases, and its engine beside ours.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -22,19 +25,23 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(mut args: Args) -> anyhow::Result<Outcome> {
+    let contenders = Contenders::choose(&args.measure, &mut args.cases)?;
     let selection = &args.cases.selection;
     let is_whole = selection.filter.is_none() && selection.shard.is_none();
-    let is_first_run = args.cases.are_default() && is_whole && args.measure.engines.is_empty();
+    let is_first_run = args.cases.are_default()
+        && is_whole
+        && args.measure.engines.is_empty()
+        && !contenders.has_users();
     let default = || match is_first_run {
         true => first_run::cases(),
         false => Suite::Quick.cases(),
     };
-    let Some(cases) = args.cases.cases(default)? else {
+    let Some(cases) = contenders.cases(&args.cases, &args.measure, default)? else {
         return Ok(Outcome::Success);
     };
     args.measure.also_misaligned = args.cases.also_misaligned(Suite::Quick);
     args.measure.time = (args.measure.time).or(is_first_run.then_some(first_run::SECONDS));
-    let mut session = session::start("run", &args.measure)?;
+    let mut session = session::start_with("run", &args.measure, || contenders.load())?;
     session.run_mut().settings.shard = selection.shard.map(|shard| shard.to_string());
     match is_first_run {
         true => first_run::measure(&mut session, &cases, &args.measure)?,

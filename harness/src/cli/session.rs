@@ -40,7 +40,8 @@ pub(super) fn start_on(
     })
 }
 
-fn open(
+/// As [`start`], with other conditions and other engines.
+pub(super) fn open(
     kind: &str,
     args: &MeasureArgs,
     conditions: Vec<Condition>,

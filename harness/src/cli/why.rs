@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::args::MeasureArgs;
+use super::args::{CaseArgs, MeasureArgs};
+use super::contenders::Contenders;
 use super::{Outcome, output, session};
 use crate::cases::{self, Case, Change};
 use crate::measure::{Condition, Trial};
@@ -48,7 +49,9 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
     args.measure.time.get_or_insert(DEFAULT_SECONDS);
     let condition = args.measure.only_condition("an explanation")?;
 
-    let mut session = session::start_on("why", &args.measure, vec![condition])?;
+    let contenders = Contenders::choose(&args.measure, &mut CaseArgs::default())?;
+    let load = || contenders.load_for(&case);
+    let mut session = session::open("why", &args.measure, vec![condition], load)?;
     let engine = session.run().settings.engines[0].clone();
     let mut trials: Vec<Trial> = Vec::new();
     let mut variants = Vec::new();

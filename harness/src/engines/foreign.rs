@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::HashSet;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,32 +10,44 @@ use std::ptr::{self, NonNull};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, ensure};
+use layoutbench_function::ffi::Definition;
 use layoutbench_kernels::Effort;
 use layoutbench_layouts::{Descriptor, ffi};
 
+use super::function::Function;
 use super::idle::{self, Watch};
 use super::library::{Library, Namespace};
 use super::{Declined, Engine, Lengths, Planned, RunFailed, Setup, Terms, activity};
 use crate::cases::{Case, Op};
 
 pub(super) struct Foreign {
-    name: String,
+    pub name: String,
     path: PathBuf,
-    library: Arc<Library>,
-    exports: Exports,
+    /// `None` for functions that are linked into this program.
+    library: Option<Arc<Library>>,
+    offer: Offer,
     watch: Watch,
     knows_4_bit_types: OnceLock<bool>,
 }
 
-type NameOf = unsafe extern "C" fn(*mut c_void) -> *const c_char;
+#[derive(Clone)]
+enum Offer {
+    /// It is asked about every case.
+    Exports(Plan, Calls),
+    Functions(Vec<Function>),
+}
 
+type Plan = unsafe extern "C" fn(*const ffi::Case) -> *mut c_void;
+type TextOf = unsafe extern "C" fn(*mut c_void) -> *const c_char;
+
+/// What can be done with a plan.
 #[derive(Clone, Copy)]
-struct Exports {
-    plan: unsafe extern "C" fn(*const ffi::Case) -> *mut c_void,
+struct Calls {
     run: unsafe extern "C" fn(*mut c_void, *const u8, *mut u8) -> c_int,
     free: unsafe extern "C" fn(*mut c_void),
-    isa: Option<NameOf>,
-    implementation: Option<NameOf>,
+    isa: Option<TextOf>,
+    implementation: Option<TextOf>,
+    error: Option<TextOf>,
     park: Option<unsafe extern "C" fn()>,
 }
 
@@ -46,30 +59,32 @@ impl Foreign {
         path: &Path,
         namespace: Namespace,
     ) -> anyhow::Result<Self> {
+        type List = unsafe extern "C" fn() -> *const Definition;
         let load = || {
             // The loader would search the system's folders for a name without a slash.
             let path = std::path::absolute(folder.join(path))?;
             ensure!(path.metadata()?.is_file(), "it is not a file");
             let library = Library::open(&path, namespace)?;
-            // SAFETY: these are the signatures in engine.h.
-            let exports = unsafe {
-                Exports {
-                    plan: library.function("layoutbench_plan")?,
-                    run: library.function("layoutbench_run")?,
-                    free: library.function("layoutbench_free")?,
-                    isa: library.function("layoutbench_isa").ok(),
-                    implementation: library.function("layoutbench_implementation").ok(),
-                    park: library.function("layoutbench_park").ok(),
+            // SAFETY: these are the signatures in engine.h, and the library is never unloaded.
+            let offer = unsafe {
+                match library.function::<List>("layoutbench_functions") {
+                    Ok(list) => Offer::Functions(Function::list(list())?),
+                    Err(_) => Offer::Exports(
+                        library.function("layoutbench_plan")?,
+                        Calls {
+                            run: library.function("layoutbench_run")?,
+                            free: library.function("layoutbench_free")?,
+                            isa: library.function("layoutbench_isa").ok(),
+                            implementation: library.function("layoutbench_implementation").ok(),
+                            error: None,
+                            park: library.function("layoutbench_park").ok(),
+                        },
+                    ),
                 }
             };
-            Ok(Self {
-                name: name.to_owned(),
-                path,
-                library: Arc::new(library),
-                exports,
-                watch: Watch::default(),
-                knows_4_bit_types: OnceLock::new(),
-            })
+            let is_empty = matches!(&offer, Offer::Functions(all) if all.is_empty());
+            ensure!(!is_empty, "it defines no function");
+            Ok(Self::new(name.into(), path, Some(Arc::new(library)), offer))
         };
         let library = match Path::new(name) == path {
             true => name.to_owned(),
@@ -81,31 +96,67 @@ impl Foreign {
         })
     }
 
-    /// The same library as the users of its Rust API run it, if it offers that.
-    pub(super) fn through_rayon(&self) -> Option<Self> {
-        // SAFETY: engine.h gives it the signature of `layoutbench_plan`.
-        let plan = unsafe { self.library.function("layoutbench_plan_rayon") }.ok()?;
-        Some(Self {
-            name: format!("{}-rayon", self.name),
-            path: self.path.clone(),
-            library: self.library.clone(),
-            exports: Exports {
-                plan,
-                ..self.exports
-            },
+    pub(super) fn linked(functions: Vec<layoutbench_function::Function>) -> anyhow::Result<Self> {
+        // SAFETY: `define` makes such a list, and never frees it.
+        let functions = unsafe { Function::list(layoutbench_function::ffi::define(|| functions)) };
+        let offer = Offer::Functions(functions?);
+        Ok(Self::new(String::new(), PathBuf::new(), None, offer))
+    }
+
+    fn new(name: String, path: PathBuf, library: Option<Arc<Library>>, offer: Offer) -> Self {
+        Self {
+            name,
+            path,
+            library,
+            offer,
             watch: Watch::default(),
             knows_4_bit_types: OnceLock::new(),
-        })
+        }
+    }
+
+    /// The distinct names of its functions; none if it exports one engine for all cases.
+    pub(super) fn function_names(&self) -> Vec<&str> {
+        let mut seen = HashSet::new();
+        let names = self.functions().iter().map(|function| &*function.name);
+        names.filter(|name| seen.insert(*name)).collect()
+    }
+
+    fn functions(&self) -> &[Function] {
+        match &self.offer {
+            Offer::Exports(..) => &[],
+            Offer::Functions(all) => all,
+        }
+    }
+
+    /// The engine `name`, with only the functions of the name `function`, if it has functions at all.
+    pub(super) fn only(&self, function: &str, name: String) -> Self {
+        let mut offer = self.offer.clone();
+        if let Offer::Functions(all) = &mut offer {
+            all.retain(|other| other.name == function);
+        }
+        Self::new(name, self.path.clone(), self.library.clone(), offer)
+    }
+
+    /// The same library as the users of its Rust API run it, if it offers that.
+    pub(super) fn through_rayon(&self) -> Option<Self> {
+        let (Offer::Exports(_, calls), Some(library)) = (&self.offer, &self.library) else {
+            return None;
+        };
+        // SAFETY: engine.h gives it the signature of `layoutbench_plan`.
+        let plan = unsafe { library.function("layoutbench_plan_rayon") }.ok()?;
+        let (name, offer) = (format!("{}-rayon", self.name), Offer::Exports(plan, *calls));
+        Some(Self::new(
+            name,
+            self.path.clone(),
+            self.library.clone(),
+            offer,
+        ))
     }
 
     /// A file that both engines have loaded, although each has another build of it in its folder.
-    pub(super) fn overridden_dependency(&self, other: &Self) -> Option<&PathBuf> {
-        let theirs = other.library.files();
-        let mut shared = self
-            .library
-            .files()
-            .iter()
-            .filter(|file| theirs.contains(file));
+    pub(super) fn overridden_dependency<'a>(&'a self, other: &'a Self) -> Option<&'a PathBuf> {
+        let [ours, theirs] = [self.library.as_ref()?, other.library.as_ref()?].map(|it| it.files());
+        let mut shared = ours.iter().filter(|file| theirs.contains(file));
         shared.find(|file| {
             let beside =
                 |engine: &Self| fs::read(engine.path.with_file_name(file.file_name()?)).ok();
@@ -121,8 +172,18 @@ impl Engine for Foreign {
         &self.name
     }
 
+    fn cases(&self) -> Vec<Case> {
+        let mut seen = HashSet::new();
+        let all = self.functions().iter().flat_map(|function| &function.cases);
+        all.filter(|case| seen.insert(*case)).cloned().collect()
+    }
+
+    fn takes(&self, case: &Case) -> bool {
+        matches!(self.offer, Offer::Exports(..)) || self.functions().iter().any(|it| it.takes(case))
+    }
+
     fn prepare(&self, setup: &Setup) -> Result<(), Declined> {
-        self.library.adopt_thread();
+        self.library.iter().for_each(|it| it.adopt_thread());
         idle::expect(setup);
         Ok(())
     }
@@ -130,7 +191,7 @@ impl Engine for Foreign {
     fn plan(&self, case: &Case, setup: &Setup) -> Result<Box<dyn Planned>, Declined> {
         // An engine from before 4-bit types would take their size of 0 bytes at its word. Their
         // copies come under a newer op, so whoever takes one knows them.
-        if case.op == Op::ZeroPad && case.dst.dtype().bits() == 4 {
+        if case.op == Op::ZeroPad && case.dst.dtype().bits() == 4 && self.functions().is_empty() {
             let copy = || {
                 Case::on(Op::Copy, case.dst.clone())
                     .is_ok_and(|copy| self.plan(&copy, setup).is_ok())
@@ -139,18 +200,38 @@ impl Engine for Foreign {
                 return Err(Declined("the engine declines 4-bit types".into()));
             }
         }
-        // SAFETY: the description is complete and lives through the call, as engine.h promises.
-        let plan = describe(case, setup, |raw| unsafe { (self.exports.plan)(raw) });
+        let (plan, calls) = match &self.offer {
+            Offer::Exports(plan, calls) => {
+                // SAFETY: the description is complete and lives through the call, as engine.h promises.
+                (describe(case, setup, |raw| unsafe { plan(raw) }), *calls)
+            }
+            Offer::Functions(all) => {
+                let function = all.iter().find(|function| function.takes(case));
+                let declined = || Declined("the function is not written for the case".into());
+                let own = function.ok_or_else(declined)?.definition;
+                // SAFETY: as above, and the function is given its own definition.
+                let plan = |raw: &ffi::Case| unsafe { (own.plan)(own, ptr::from_ref(raw).cast()) };
+                let calls = Calls {
+                    run: own.run,
+                    free: own.free,
+                    isa: None,
+                    implementation: None,
+                    error: own.error,
+                    park: None,
+                };
+                (describe(case, setup, plan), calls)
+            }
+        };
         Ok(Box::new(ForeignPlan {
             plan: NonNull::new(plan)
                 .ok_or_else(|| Declined("the engine declines the case".into()))?,
-            exports: self.exports,
+            calls,
             lengths: Lengths::of(case),
         }))
     }
 
     fn relocate_code(&self) {
-        self.library.relocate_code();
+        self.library.iter().for_each(|it| it.relocate_code());
     }
 
     fn wake(&self) {
@@ -158,7 +239,9 @@ impl Engine for Foreign {
     }
 
     fn park(&self) {
-        if let Some(park) = self.exports.park {
+        if let Offer::Exports(_, calls) = &self.offer
+            && let Some(park) = calls.park
+        {
             // SAFETY: engine.h allows the call between turns.
             unsafe { park() };
         }
@@ -166,13 +249,13 @@ impl Engine for Foreign {
     }
 
     fn release_workers(&self) {
-        self.library.end_openmp_team();
+        self.library.iter().for_each(|it| it.end_openmp_team());
     }
 }
 
 struct ForeignPlan {
     plan: NonNull<c_void>,
-    exports: Exports,
+    calls: Calls,
     lengths: Lengths,
 }
 
@@ -188,23 +271,26 @@ impl Planned for ForeignPlan {
             src.as_ptr()
         };
         // SAFETY: the plan is live and ours alone, and the buffers hold the planned tensors.
-        match unsafe { (self.exports.run)(self.plan.as_ptr(), src, dst.as_mut_ptr()) } {
+        match unsafe { (self.calls.run)(self.plan.as_ptr(), src, dst.as_mut_ptr()) } {
             0 => Ok(()),
-            status => Err(RunFailed(format!("layoutbench_run returned {status}"))),
+            status => Err(RunFailed(match self.text(self.calls.error) {
+                said if said.is_empty() => format!("layoutbench_run returned {status}"),
+                said => said,
+            })),
         }
     }
 
     fn isa(&self) -> String {
-        self.name(self.exports.isa)
+        self.text(self.calls.isa)
     }
 
     fn implementation(&self) -> String {
-        self.name(self.exports.implementation)
+        self.text(self.calls.implementation)
     }
 }
 
 impl ForeignPlan {
-    fn name(&self, export: Option<NameOf>) -> String {
+    fn text(&self, export: Option<TextOf>) -> String {
         // SAFETY: the plan is live, and the function gives a C string or null.
         let name = unsafe {
             let name = export.map(|name_of| name_of(self.plan.as_ptr()));
@@ -218,7 +304,7 @@ impl ForeignPlan {
 impl Drop for ForeignPlan {
     fn drop(&mut self) {
         // SAFETY: the plan is live, and is not used again.
-        unsafe { (self.exports.free)(self.plan.as_ptr()) };
+        unsafe { (self.calls.free)(self.plan.as_ptr()) };
     }
 }
 

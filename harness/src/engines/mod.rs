@@ -3,6 +3,7 @@
 pub(crate) mod activity;
 mod built_in;
 mod foreign;
+mod function;
 mod idle;
 mod library;
 pub(crate) mod limit;
@@ -80,6 +81,16 @@ pub(crate) trait Engine: Send + Sync {
     /// Under a peer's own rules, numbers of this size and more are left to the probe of overflow.
     fn overflows_from(&self, _case: &Case) -> f64 {
         f64::INFINITY
+    }
+
+    /// The cases that a user's function is written for; none for other engines.
+    fn cases(&self) -> Vec<Case> {
+        Vec::new()
+    }
+
+    /// False if it is a function that is not written for the case. Planning may still decline it.
+    fn takes(&self, _case: &Case) -> bool {
+        true
     }
 
     /// Starts and pins the engine's workers, so that planning is not charged with that.
@@ -173,8 +184,8 @@ pub(crate) fn load_all(specs: &[String]) -> anyhow::Result<Vec<Box<dyn Engine>>>
     };
     // A library may change the working directory as it loads.
     let here = std::env::current_dir().unwrap_or_default();
-    let load = |spec: &str| -> anyhow::Result<Box<dyn Engine>> {
-        Ok(match spec {
+    let load = |spec: &str| -> anyhow::Result<Vec<Box<dyn Engine>>> {
+        Ok(vec![match spec {
             BUILT_IN => Box::new(built_in::BuiltIn),
             naive::NAME => Box::new(naive::Naive),
             ndarray::NAME => Box::new(ndarray::Ndarray),
@@ -183,20 +194,48 @@ pub(crate) fn load_all(specs: &[String]) -> anyhow::Result<Vec<Box<dyn Engine>>>
                 activity::while_loading(name, || python::load(name))?
             }
             path if here.join(path).exists() || path.contains(['/', '.']) => {
-                Box::new(Foreign::load(path, &here, Path::new(path), namespace)?)
+                let library = Foreign::load(path, &here, Path::new(path), namespace)?;
+                return Ok(by_function(library, &format!("{path}:")));
             }
             _ => bail!(
                 "there is no engine `{spec}`: write one of {}, or the path of a library that \
                  exports engine.h",
                 names.join(", ")
             ),
-        })
+        }])
     };
-    distinct.into_iter().map(load).collect()
+    let loaded = anyhow::Result::<Vec<_>>::from_iter(distinct.into_iter().map(load))?;
+    Ok(loaded.into_iter().flatten().collect())
+}
+
+/// Loads the library of the user's project. It is called `name`, unless it has named functions.
+pub(crate) fn load_project(name: &str, path: &Path) -> anyhow::Result<Vec<Box<dyn Engine>>> {
+    let library = Foreign::load(name, Path::new(""), path, Namespace::Shared)?;
+    Ok(by_function(library, ""))
+}
+
+/// The engines of functions that are linked into this program.
+pub(crate) fn of_functions(
+    functions: Vec<layoutbench_function::Function>,
+) -> anyhow::Result<Vec<Box<dyn Engine>>> {
+    match functions.is_empty() {
+        true => Ok(Vec::new()),
+        false => Ok(by_function(Foreign::linked(functions)?, "")),
+    }
+}
+
+/// An engine for each name among the library's functions, or else the library as one.
+fn by_function(library: Foreign, prefix: &str) -> Vec<Box<dyn Engine>> {
+    let engine = |name| Box::new(library.only(name, format!("{prefix}{name}"))) as _;
+    match Vec::from_iter(library.function_names().into_iter().map(engine)) {
+        engines if engines.is_empty() => vec![Box::new(library)],
+        engines => engines,
+    }
 }
 
 /// Loads two builds of one engine under the given names. They share nothing, even if they are one
-/// file. If both offer a rayon path, those follow as two more engines.
+/// file. If both offer a rayon path, those follow as two more engines. If either has functions,
+/// there is a pair of engines for each of their names.
 pub(crate) fn load_pair(builds: [(&str, &Path); 2]) -> anyhow::Result<Vec<Box<dyn Engine>>> {
     ensure!(
         library::CAN_ISOLATE,
@@ -214,6 +253,15 @@ pub(crate) fn load_pair(builds: [(&str, &Path); 2]) -> anyhow::Result<Vec<Box<dy
             shared.file_name().unwrap_or_default().display(),
             shared.display()
         );
+    }
+    let mut functions = [second.function_names(), first.function_names()].concat();
+    let mut seen = std::collections::HashSet::new();
+    functions.retain(|name| seen.insert(*name));
+    if !functions.is_empty() {
+        let pair =
+            |name| [&first, &second].map(|side| side.only(name, format!("{}-{name}", side.name)));
+        let all = functions.into_iter().flat_map(pair);
+        return Ok(all.map(|engine| Box::new(engine) as _).collect());
     }
     let rayon = match [&first, &second].map(Foreign::through_rayon) {
         [Some(first), Some(second)] => vec![first, second],

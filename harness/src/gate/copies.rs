@@ -23,7 +23,7 @@ const COARSE_PERCENT: f64 = 3.0;
 /// A copy's code stays for this many times what it took to move, so all moves take a tenth of the time.
 const STAY: u32 = 10 * (COPIES * SIDES.len()) as u32;
 
-/// The engines of base and head, and then their rayon paths if both have one.
+/// The engines of base and head, in pairs.
 pub(crate) fn load(builds: [&Build; 2], threshold_percent: f64) -> Result<Vec<Box<dyn Engine>>> {
     let load = || engines::load_pair([0, 1].map(|side| (SIDES[side], &*builds[side].library)));
     let first = load()?;
@@ -77,6 +77,10 @@ impl Rotation {
 impl Engine for Rotation {
     fn name(&self) -> &str {
         self.current().name()
+    }
+
+    fn takes(&self, case: &Case) -> bool {
+        self.current().takes(case)
     }
 
     fn prepare(&self, setup: &Setup) -> Result<(), Declined> {

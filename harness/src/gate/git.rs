@@ -82,6 +82,12 @@ impl Repository {
         Ok((hash.into(), subject.into()))
     }
 
+    /// `path` starts at the root. An empty one is the root, which every commit has.
+    pub(super) fn has_file(&self, commit: &str, path: &Path) -> bool {
+        let object = format!("{commit}:{}", path.display());
+        self.ask(&["cat-file", "-e", &object]).is_ok()
+    }
+
     pub(super) fn ask(&self, arguments: &[&str]) -> Result<String> {
         text(git(&self.root).args(arguments))
     }

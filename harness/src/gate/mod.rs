@@ -3,6 +3,7 @@
 mod build;
 mod cache;
 mod calibrate;
+mod cargo;
 mod comparison;
 mod copies;
 mod git;
@@ -19,7 +20,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-pub(crate) use self::build::{Build, BuildCommand, BuildOptions};
+pub(crate) use self::build::{Build, BuildOptions, Glue, Recipe};
 pub(crate) use self::calibrate::calibrate;
 use self::comparison::Comparison;
 pub(crate) use self::copies::load;
@@ -28,12 +29,12 @@ pub(crate) use self::slowdown::Slowdown;
 pub(crate) use self::trial::Goal;
 use self::trial::{LEAST_TOTAL_PERCENT, Trial};
 use crate::cases::Case;
-use crate::measure::{Condition, Failure, Monotonic, Session};
+use crate::measure::{Failure, Monotonic, Session};
 use crate::record::{CONFIDENCE, Judged, Row, Status, Verdict, Verdicts};
 use crate::units;
 
-/// The engines' names, in the order that the session holds them. Where both libraries offer their
-/// rayon path, it follows as two more engines.
+/// The session holds the engines in pairs, whose names start like this: one pair for each function
+/// of the libraries, or else one for the libraries and perhaps one for their rayon paths.
 pub(crate) const SIDES: [&str; 2] = ["base", "head"];
 
 /// Eight cases, set-up included, then end within 8 s unless one looks slower.
@@ -66,22 +67,28 @@ impl<'a> Gate<'a> {
         progress: &'a dyn Fn(usize, usize, &Case),
     ) -> Self {
         session.randomize_offsets();
-        let has_rayon = session.run().settings.engines.len() > SIDES.len();
+        let names = &session.run().settings.engines;
+        let pairs = Vec::from_iter((0..names.len()).step_by(2).map(|base| [base, base + 1]));
         let mut comparisons = Vec::new();
         for case in cases {
-            for condition in session.conditions_of(case) {
-                comparisons.push(Comparison::new(case, condition, [0, 1]));
-                // On one thread, both paths are the same code.
-                let threads = options.rayon_threads.unwrap_or(condition.threads);
-                if has_rayon && threads > 1 {
-                    comparisons.push(Comparison::new(
-                        case,
-                        Condition {
-                            threads,
-                            ..condition
-                        },
-                        [2, 3],
-                    ));
+            let takes = |pair: &&[usize; 2]| pair.iter().any(|&at| session.engine(at).takes(case));
+            let takers = Vec::from_iter(pairs.iter().filter(takes));
+            // A case that no function is written for still gets its line.
+            let takers = if takers.is_empty() {
+                vec![&pairs[0]]
+            } else {
+                takers
+            };
+            for mut condition in session.conditions_of(case) {
+                for &&pair in &takers {
+                    let is_rayon = names[pair[1]] == "head-rayon";
+                    if is_rayon {
+                        condition.threads = options.rayon_threads.unwrap_or(condition.threads);
+                    }
+                    // On one thread, both paths are the same code.
+                    if !is_rayon || condition.threads > 1 {
+                        comparisons.push(Comparison::new(case, condition, pair));
+                    }
                 }
             }
         }

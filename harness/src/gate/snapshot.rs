@@ -21,13 +21,12 @@ const COMPILED: [&str; 8] = ["o", "obj", "lo", "a", "so", "dylib", "gch", "pch"]
 /// After the epoch, which some tools take for a missing file.
 const LONG_AGO: Duration = Duration::from_secs(20 * 365 * 24 * 60 * 60);
 
-pub(super) enum Snapshot {
-    /// The tree of a repository and those of its submodules.
-    Revision(Vec<Tree>),
-    Files {
-        root: PathBuf,
-        files: BTreeSet<PathBuf>,
-    },
+pub(super) struct Snapshot {
+    /// For a revision: the tree of a repository and those of its submodules.
+    trees: Vec<Tree>,
+    checkout: PathBuf,
+    /// Those that are taken from the checkout.
+    files: BTreeSet<PathBuf>,
 }
 
 pub(super) struct Tree {
@@ -38,59 +37,62 @@ pub(super) struct Tree {
 }
 
 impl Snapshot {
-    pub fn of_commit(repository: &Repository, commit: &str) -> Result<Self> {
+    /// The commit's files, and `files` of the checkout.
+    pub fn of_commit(
+        repository: &Repository,
+        commit: &str,
+        files: BTreeSet<PathBuf>,
+    ) -> Result<Self> {
         let root = repository.root.clone();
-        trees(Repository { root }, Path::new(""), commit).map(Self::Revision)
+        Ok(Self {
+            checkout: root.clone(),
+            trees: trees(Repository { root }, Path::new(""), commit)?,
+            files,
+        })
     }
 
     /// Every file that git does not ignore, but for untracked ones under the paths in `except`.
     pub fn of_working_tree(repository: &Repository, except: &[PathBuf]) -> Result<Self> {
-        Ok(Self::Files {
-            root: repository.root.clone(),
+        Ok(Self {
+            trees: Vec::new(),
+            checkout: repository.root.clone(),
             files: working_files(repository, except)?,
         })
     }
 
     /// Hashes the contents.
     pub fn hash(&self, hasher: &mut impl Hasher) {
-        match self {
-            Self::Revision(trees) => trees.iter().for_each(|tree| tree.id.hash(hasher)),
-            Self::Files { files, .. } => {
-                for file in files {
-                    (file, file.read_link().ok(), fs::read(file).ok()).hash(hasher);
-                }
-            }
+        self.trees.iter().for_each(|tree| tree.id.hash(hasher));
+        for file in &self.files {
+            (file, file.read_link().ok(), fs::read(file).ok()).hash(hasher);
         }
+        // Which links lead into the copy depends on where the checkout is.
+        self.checkout.hash(hasher);
     }
 
     /// Writes the files with times that lead `make` and its like to build from these sources.
-    pub fn write_to(&self, target: &Path, checkout: &Path) -> Result<()> {
-        match self {
-            Self::Revision(trees) => {
-                for tree in trees {
-                    let target = target.join(&tree.folder);
-                    fs::create_dir_all(&target)?;
-                    tree.repository.check_out(&tree.id, &target)?;
-                }
-            }
-            Self::Files { root, files } => {
-                let mut copies: BTreeMap<SystemTime, Vec<PathBuf>> = BTreeMap::new();
-                for file in files {
-                    let to = target.join(file.strip_prefix(root)?);
-                    copy(file, &to).with_context(|| format!("cannot copy {}", file.display()))?;
-                    let modified = file.symlink_metadata()?.modified()?;
-                    copies.entry(modified).or_default().push(to);
-                }
-                // The order of the times stays. The times themselves must be new, or a cache
-                // outside the tree would take the other side's products for up to date.
-                let mut time = SystemTime::now();
-                for alike in copies.values() {
-                    time += Duration::from_micros(1);
-                    alike.iter().try_for_each(|file| set_modified(file, time))?;
-                }
-            }
+    pub fn write_to(&self, target: &Path) -> Result<()> {
+        let mut copies: BTreeMap<SystemTime, Vec<PathBuf>> = BTreeMap::new();
+        // These come first, so that no link of a revision can lead a copy out of the build.
+        for file in &self.files {
+            let to = target.join(file.strip_prefix(&self.checkout)?);
+            copy(file, &to).with_context(|| format!("cannot copy {}", file.display()))?;
+            let modified = file.symlink_metadata()?.modified()?;
+            copies.entry(modified).or_default().push(to);
         }
-        Ok(adapt(target, target, &checkout.canonicalize()?)?)
+        // The order of the times stays. The times themselves must be new, or a cache outside the
+        // tree would take the other side's products for up to date.
+        let mut time = SystemTime::now();
+        for alike in copies.values() {
+            time += Duration::from_micros(1);
+            alike.iter().try_for_each(|file| set_modified(file, time))?;
+        }
+        for tree in &self.trees {
+            let target = target.join(&tree.folder);
+            fs::create_dir_all(&target)?;
+            tree.repository.check_out(&tree.id, &target)?;
+        }
+        Ok(adapt(target, target, &self.checkout.canonicalize()?)?)
     }
 }
 
@@ -154,7 +156,10 @@ fn trees(repository: Repository, folder: &Path, commit: &str) -> Result<Vec<Tree
     Ok(all)
 }
 
-fn working_files(repository: &Repository, except: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+pub(super) fn working_files(
+    repository: &Repository,
+    except: &[PathBuf],
+) -> Result<BTreeSet<PathBuf>> {
     let mut listed = repository.files(&["--others", "--exclude-standard"])?;
     listed.retain(|path| !except.iter().any(|left_out| path.starts_with(left_out)));
     listed.extend(repository.files(&["--cached"])?);

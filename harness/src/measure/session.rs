@@ -183,6 +183,10 @@ impl Session {
         self.conditions.iter().copied().chain(misaligned).collect()
     }
 
+    pub fn engine(&self, index: usize) -> &dyn Engine {
+        &*self.runner.engines[index]
+    }
+
     pub fn conditions(&self) -> Vec<Condition> {
         self.conditions.clone()
     }
@@ -237,7 +241,7 @@ impl Session {
         rows.into_iter().try_for_each(|row| self.record(row))
     }
 
-    pub(super) fn is_recorded(&self, case: &Case, condition: &Condition, engine: usize) -> bool {
+    pub fn is_recorded(&self, case: &Case, condition: &Condition, engine: usize) -> bool {
         let key = self.runner.key(case, condition, engine);
         self.recorded.contains_key(&key)
     }

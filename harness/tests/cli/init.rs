@@ -16,7 +16,9 @@ fn git(sandbox: &Sandbox, arguments: &str) {
 
 fn committed_start(sandbox: &Sandbox, language: &str) {
     git(sandbox, "init --quiet");
-    sandbox.run(&format!("init --lang {language}")).exits(0);
+    sandbox
+        .run(&format!("init --lang {language} --from ."))
+        .exits(0);
     git(sandbox, "add .");
     git(sandbox, "commit --quiet --message start");
 }
@@ -32,7 +34,6 @@ fn every_language_starts_with_an_engine_that_passes_the_gate() {
     for language in ["c", "cpp", "rust"] {
         let sandbox = Sandbox::new();
         committed_start(&sandbox, language);
-        assert!(sandbox.read("engine.h").contains("layoutbench_plan"));
         let gate = run_in(&sandbox, "", GATE).exits(0);
         for compiler_warning in ["[-W", "-->"] {
             assert!(!gate.stderr.contains(compiler_warning), "{}", gate.stderr);
@@ -44,33 +45,61 @@ fn every_language_starts_with_an_engine_that_passes_the_gate() {
 }
 
 #[test]
-fn every_language_starts_its_functions_on_cache_lines() {
-    for language in ["c", "cpp", "rust"] {
+fn functions_start_on_cache_lines_and_the_users_own_flags_still_apply() {
+    let (c_check, rust_check) = (
+        "#ifndef MINE\n#error\n#endif",
+        "#[cfg(not(mine))] compile_error!(\"\");",
+    );
+    let config = "[target.'cfg(all())']\nrustflags = ['--cfg=mine']";
+    for (language, file, check, variable) in [
+        ("c", "engine.c", c_check, ("CFLAGS", "-O1 -DMINE")),
+        ("cpp", "engine.cpp", c_check, ("CXXFLAGS", "-O1 -DMINE")),
+        (
+            "rust",
+            "benches/layouts.rs",
+            rust_check,
+            ("RUSTFLAGS", "--cfg=mine"),
+        ),
+        ("rust", "benches/layouts.rs", rust_check, ("UNUSED", "")),
+    ] {
         let sandbox = Sandbox::new();
         committed_start(&sandbox, language);
-        let settings = sandbox.read("layoutbench.toml");
-        let setting = |key: &str| {
-            let line = settings.lines().find(|line| line.starts_with(key));
-            line.unwrap().split('"').nth(1).unwrap()
-        };
-        let mut build = Command::new("sh");
-        let script = format!("{} >&2 && nm -D {}", setting("build"), setting("lib"));
-        build.args(["-c", &script]).current_dir(sandbox.path(""));
-        for flags in ["CFLAGS", "CXXFLAGS", "RUSTFLAGS"] {
-            build.env_remove(flags);
+        sandbox.write(file, sandbox.read(file) + check);
+        if variable.0 == "UNUSED" {
+            sandbox.write(".cargo/config.toml", config);
         }
-        let symbols = Finished::of(&mut build).exits(0).stdout;
-        let exports = symbols
+        let mut list = sandbox.command("run --list");
+        list.env_remove("RUSTFLAGS")
+            .env(variable.0, variable.1)
+            .env("XDG_CACHE_HOME", sandbox.path(".git"));
+        Finished::of(&mut list).exits(0);
+        let symbols = sandbox.shell("nm $(find .git/layoutbench -path '*/tree/*' -name '*.so')");
+        let code = symbols
             .lines()
-            .filter_map(|line| line.split_once(" T layoutbench_"));
-        let offsets = Vec::from_iter(
-            exports.map(|(address, _)| u64::from_str_radix(address, 16).unwrap() % 64),
-        );
+            .filter(|line| line.contains("layoutbench_") && !line.contains(".cold"));
+        let offsets = Vec::from_iter(code.filter_map(|line| {
+            let (address, rest) = line.split_once(' ')?;
+            let address = u64::from_str_radix(address, 16).ok()?;
+            rest.starts_with(['t', 'T', 'W']).then_some(address % 64)
+        }));
         assert!(
             offsets.len() >= 3 && offsets.iter().all(|&offset| offset == 0),
             "{symbols}"
         );
     }
+}
+
+#[test]
+fn a_project_from_the_first_release_still_runs_even_on_commits_from_before_it() {
+    let sandbox = Sandbox::new();
+    git(&sandbox, "init --quiet");
+    git(&sandbox, "commit --quiet --allow-empty --message start");
+    let released = crate::libraries::fixture("first-release");
+    sandbox.shell(&format!("cp '{}'/* .", released.display()));
+    run_in(&sandbox, "", GATE).exits(0);
+    run_in(&sandbox, "", "run --threads 1 --time 0.01 --out beside").exits(0);
+    let rows = sandbox.rows("beside");
+    assert_eq!((rows.len(), &*rows[0]["engine"]), (6, "libengine.so"));
 }
 
 #[test]
@@ -86,7 +115,7 @@ fn a_project_with_its_own_build_is_gated_from_any_of_its_folders() {
     );
 
     let engine = "layoutbench-engine/engine.c";
-    let broken = sandbox.read(engine).replace("move(p, 0, src, dst);", "");
+    let broken = sandbox.read(engine).replace("row = 0", "row = 1");
     sandbox.write(engine, broken);
     run_in(&sandbox, "src", GATE).exits(1).prints("wrong");
 }
@@ -95,7 +124,7 @@ fn a_project_with_its_own_build_is_gated_from_any_of_its_folders() {
 fn nothing_is_written_if_a_file_is_in_the_way() {
     let sandbox = Sandbox::new();
     sandbox.write(".github/workflows/layoutbench.yml", "mine");
-    let init = sandbox.run("init --lang rust").exits(2);
+    let init = sandbox.run("init --lang rust --from .").exits(2);
     init.complains("layoutbench.yml exists");
     assert_eq!(sandbox.read(".github/workflows/layoutbench.yml"), "mine");
     assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 1);
@@ -106,21 +135,28 @@ fn the_workflow_goes_to_the_root_of_the_repository() {
     let sandbox = Sandbox::new();
     sandbox.write("cpu: kernels/README", "");
     git(&sandbox, "init --quiet");
-    run_in(&sandbox, "cpu: kernels", "init --lang c").exits(0);
+    run_in(
+        &sandbox,
+        "cpu: kernels",
+        "init --lang c --from git@example.com:a/b",
+    )
+    .exits(0);
     let workflow = sandbox.read(".github/workflows/layoutbench.yml");
     assert!(workflow.contains(r#"working-directory: "./cpu: kernels""#));
+    assert!(workflow.contains(r#"PACKAGE: "git+ssh://git@example.com/a/b""#));
+    assert!(!workflow.contains("vars."));
 }
 
 #[test]
 fn flags_override_the_file() {
     let sandbox = Sandbox::new();
     committed_start(&sandbox, "c");
-    sandbox.write("one.txt", "copy u8 4096 a");
+    sandbox.write("one.txt", "reorder f32 64x256 ab ba");
     let settings = "\u{feff}build = 'false'\r\nlib = 'libengine.so'\r\n\
                     cases = ['one.txt']\r\nthreshold = 777\r\n";
     sandbox.write("layoutbench.toml", settings);
     let list = |flags: &str| sandbox.run(&format!("gate --list {flags}")).exits(0).stdout;
-    assert_eq!(list(""), "copy u8 4096 a\n");
+    assert_eq!(list(""), "reorder f32 64x256 ab ba\n");
     assert_eq!(list("--case 'copy u8 64 a'"), "copy u8 64 a\n");
 
     run_in(&sandbox, "", GATE)

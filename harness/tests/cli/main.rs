@@ -9,6 +9,7 @@ mod false_greens;
 #[cfg(target_os = "linux")]
 mod faults;
 mod files;
+mod functions;
 mod gate;
 #[cfg(target_os = "linux")]
 mod guest;

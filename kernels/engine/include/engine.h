@@ -83,6 +83,23 @@ void *layoutbench_plan_rayon(const layoutbench_case *c);
 /* Optional: called after the engine's turn, to put spinning workers to sleep. */
 void layoutbench_park(void);
 
+/* In place of all the functions above, a library may offer a list of named functions, each tied to
+ * its cases. layoutbench.h and the Rust crate make that list for you. */
+typedef struct layoutbench_function {
+    const char *name;                /* functions of one name count as one engine */
+    const char *cases;               /* a case or a sweep on each line; it is asked to plan no other */
+    const char *src_type, *dst_type; /* the element types that it expects; NULL for any */
+    void *(*plan)(const struct layoutbench_function *self, const layoutbench_case *c);
+    int (*run)(void *plan, const void *src, void *dst);
+    void (*free)(void *plan);
+    const char *(*error)(void *plan); /* why a run failed; may be NULL */
+    const void *data;                 /* the library's own */
+    const struct layoutbench_function *next;
+} layoutbench_function;
+
+/* The first of the list, which must stay as it is while the library is loaded. */
+const layoutbench_function *layoutbench_functions(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use crate::gate::{BuildCommand, BuildOptions};
+use crate::gate::{BuildOptions, Glue, Recipe};
 
-#[derive(Clone, clap::Args)]
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1800);
+
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Building")]
 pub(crate) struct BuildArgs {
     /// The shell command that builds another project's engine; it runs in a copy of this folder
@@ -19,26 +21,32 @@ pub(crate) struct BuildArgs {
     /// Where builds are made and kept [default: ~/.cache/layoutbench]
     #[arg(long, value_name = "DIR")]
     build_dir: Option<PathBuf>,
-    /// Seconds for one build, after which it is stopped and has failed
-    #[arg(long, value_name = "SECONDS", default_value = "1800", value_parser = duration)]
-    build_timeout: Duration,
+    /// Seconds for one build, after which it is stopped and has failed [default: 1800]
+    #[arg(long, value_name = "SECONDS", value_parser = duration)]
+    build_timeout: Option<Duration>,
     /// The folder to build in, if not the current one.
     #[arg(skip)]
     pub folder: Option<PathBuf>,
+    /// These two come from the project's file alone.
+    #[arg(skip)]
+    pub bench: Option<PathBuf>,
+    #[arg(skip)]
+    pub glue: Glue,
 }
 
 impl BuildArgs {
     pub fn options(&self) -> Result<BuildOptions> {
-        let command = match (self.build.clone(), self.lib.clone()) {
-            (Some(shell), Some(library)) => Some(BuildCommand { shell, library }),
-            (None, None) => None,
+        let recipe = match (self.build.clone(), self.lib.clone()) {
+            (Some(shell), Some(library)) => Recipe::Command { shell, library },
+            (None, None) => self.bench.clone().map_or(Recipe::Own, Recipe::Bench),
             _ => bail!("--build and --lib go together: the command, and the library that it makes"),
         };
         Ok(BuildOptions {
-            command,
+            recipe,
+            glue: self.glue.clone(),
             folder: self.folder.clone().unwrap_or(".".into()),
             cache: self.build_dir.clone(),
-            timeout: self.build_timeout,
+            timeout: self.build_timeout.unwrap_or(DEFAULT_TIMEOUT),
         })
     }
 }

@@ -102,7 +102,7 @@ pub(super) fn is_supervised() -> bool {
 /// Returns `Ok` in each child, with the run to go on with if an earlier child crashed, and the
 /// probes that did. Returns [`Ended`] in the parent, at the very end. `timeout` is the limit for one
 /// call into an engine.
-pub(super) fn supervise(timeout: Duration) -> Result<(Option<PathBuf>, HashMap<Key, Probes>)> {
+pub(crate) fn supervise(timeout: Duration) -> Result<(Option<PathBuf>, HashMap<Key, Probes>)> {
     let (mut unfinished, mut crashed_probes) = (None, HashMap::<Key, Probes>::new());
     loop {
         let mut watchdog = Watchdog::new(timeout);

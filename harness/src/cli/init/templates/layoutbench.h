@@ -1,0 +1,1 @@
+../../../../../kernels/engine/include/layoutbench.h
