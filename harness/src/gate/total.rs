@@ -61,6 +61,14 @@ impl Total {
         };
     }
 
+    /// Drops a doubt that rests on one round alone.
+    pub fn forgive_one_round(&mut self) {
+        let largest = || self.payoffs(1.0, ESTIMATE_SLOPE).fold(0.0, f64::max);
+        if self.verdict == Verdict::Undecided && self.excess <= largest() {
+            self.verdict = Verdict::Unchanged;
+        }
+    }
+
     /// The count of rounds.
     pub fn len(&self) -> usize {
         self.rounds.len()
@@ -141,6 +149,17 @@ mod tests {
         let mut noisy = |ns: f64| ns / rng.f64().max(1e-6).sqrt();
         let mut alarms = || total(0.2, 30, || [100.0, 105.0].map(&mut noisy)).verdict;
         assert!((0..50).filter(|_| alarms() == Verdict::Slower).count() <= 5);
+    }
+
+    #[test]
+    fn one_interrupted_round_can_be_forgiven_and_two_cannot() {
+        for (interrupted, verdict) in [(1, Verdict::Unchanged), (2, Verdict::Undecided)] {
+            let mut heads = (0..).map(|round| if round < interrupted { 3000.0 } else { 100.0 });
+            let mut total = total(1e-3, 8, || [100.0, heads.next().unwrap()]);
+            assert_eq!(total.verdict, Verdict::Undecided);
+            total.forgive_one_round();
+            assert_eq!(total.verdict, verdict);
+        }
     }
 
     #[test]

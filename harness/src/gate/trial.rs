@@ -31,6 +31,12 @@ const STEEPNESS: [f64; 4] = [1.0, 1.0, 64.0, 64.0];
 const LONG_ROUNDS: usize = 3;
 const LONG_TIME: Duration = Duration::from_millis(60);
 
+/// Among this many long rounds, a single bad one counts as a pause of the machine.
+const FORGIVING_ROUNDS: usize = 8;
+
+/// A total in doubt gets this many rounds whatever the clock says, since a few say little either way.
+const OWED_ROUNDS: usize = 64;
+
 /// A case passes only after short rounds in this many spells of this length. A slowdown that lasts
 /// through three spells in ten then escapes once in a hundred gates.
 const SPELLS: usize = 13;
@@ -120,7 +126,11 @@ impl Trial {
         let times = [base, head].map(|samples| median(samples).expect("a round has samples"));
         let limit = 1.0 + self.goal.threshold_percent.max(LEAST_TOTAL_PERCENT) / 100.0;
         if round == Round::Long {
-            return long.push(times, |base| limit * base);
+            long.push(times, |base| limit * base);
+            if long.len() >= FORGIVING_ROUNDS {
+                long.forgive_one_round();
+            }
+            return;
         }
         medians.push(times, |base| limit * base);
         let ratios = head.iter().zip(base).map(|(head, base)| head / base);
@@ -146,9 +156,13 @@ impl Trial {
             _ => (Round::Short, Need::Time),
         });
         let of_total = |index: usize| {
-            let (total, round) = (&self.totals[index], [Round::Short, Round::Long]);
-            let need = [Need::Time, Need::Owed][usize::from(total.losses() == total.len())];
-            (round[usize::from(index == LONG)], need)
+            let round = if index == LONG {
+                Round::Long
+            } else {
+                Round::Short
+            };
+            let is_owed = self.totals[index].len() < OWED_ROUNDS;
+            (round, if is_owed { Need::Owed } else { Need::Time })
         };
         if self.is_abandoned {
             None
