@@ -10,9 +10,9 @@ use std::fmt::{Debug, Display};
 use std::ops::Range;
 use std::panic::RefUnwindSafe;
 
-use crate::machine::LINE;
-use crate::pieces::Walk;
-use crate::simd::Vector;
+use crate::machine::{LANE, LINE};
+use crate::pieces::{Offsets, Walk};
+use crate::simd::{Vector, copy_lane, prefetch_near, unrolled};
 
 /// What padding is loaded from.
 pub static ZEROS: [u8; LINE] = [0; LINE];
@@ -48,6 +48,12 @@ pub struct Buffers {
 unsafe impl Sync for Buffers {}
 
 impl Buffers {
+    /// The addresses at these offsets, which count bytes.
+    #[inline(always)]
+    pub fn at(&self, [src, dst, ..]: Offsets) -> (*const u8, *mut u8) {
+        (self.src.wrapping_offset(src), self.dst.wrapping_offset(dst))
+    }
+
     /// Whether the source holds `len` bytes at this address; for `debug_assert!`.
     pub fn src_holds(&self, at: *const u8, len: usize) -> bool {
         at >= self.src && at.addr() - self.src.addr() + len <= self.src_bytes
@@ -70,4 +76,33 @@ pub unsafe fn put<V: Vector>(vector: V, to: *mut u8, stream: bool) {
             vector.store(to)
         }
     }
+}
+
+/// Asks for the last line that a store of `len` bytes is about to write; the store before it has
+/// brought the first. Stores wait for their lines one by one, but this starts at once, which saves
+/// a tenth of the time of `reorder f32 8x13x14x14 aBcd16b abcd`.
+#[inline(always)]
+pub fn prepare_store(to: *mut u8, len: usize) {
+    prefetch_near(to.wrapping_add(len - 1));
+}
+
+/// Asks for the lines that a streamed row shares with its neighbours. They take ordinary stores,
+/// which would hold up all that follow while they wait for memory.
+#[inline(always)]
+pub fn prepare_ends(row: *mut u8, len: usize) {
+    for end in [row, row.wrapping_add(len)] {
+        if !end.addr().is_multiple_of(LINE) {
+            prefetch_near(end);
+        }
+    }
+}
+
+/// Writes whole lanes of a vector that would be stored at `to`. To `stream`, that must align them.
+#[inline(always)]
+pub unsafe fn put_lanes<V: Vector>(vector: V, to: *mut u8, bytes: Range<usize>, stream: bool) {
+    let from = (&raw const vector).cast::<u8>();
+    unrolled!(V::LANES <= 4, |lane| if bytes.contains(&(lane * LANE)) {
+        // SAFETY: the caller vouches for the lane.
+        unsafe { copy_lane::<V>(from.add(lane * LANE), to.add(lane * LANE), stream) }
+    });
 }

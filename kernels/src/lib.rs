@@ -19,8 +19,8 @@
 //! Buffers are byte slices of any alignment. Only [`Plan::convert`] changes any bits. The
 //! instruction set is chosen at run time, so an ordinary release build gets the fastest one.
 
+mod caches;
 mod channels;
-mod convert;
 mod error;
 mod families;
 mod isa;
@@ -30,11 +30,14 @@ mod options;
 mod pieces;
 mod plan;
 mod planner;
+mod rows;
 mod run;
 mod simd;
 mod wisdom;
 mod workers;
 
+#[doc(hidden)]
+pub use caches::Caches;
 pub use error::Error;
 pub use isa::Isa;
 #[doc(hidden)]

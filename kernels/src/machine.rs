@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use crate::{Isa, simd};
+use crate::{Caches, Isa, simd};
 
 /// A cache line, and the edge of a tile.
 pub const LINE: usize = 64;
@@ -24,52 +24,49 @@ pub struct Machine {
     pub isa: Isa,
     /// AVX-512 can permute bytes across a whole vector.
     pub has_vbmi: bool,
-    /// `rep movsb` starts fast, and the hardware's prefetcher needs help.
-    pub is_intel: bool,
-    /// The size of the last-level cache.
-    pub cache_bytes: usize,
-    /// On a Xeon whose last level is spread over a mesh, the size of a core's own second level.
-    /// Such a core stores to the last level more slowly than it streams to memory.
-    pub before_mesh_bytes: Option<usize>,
-}
-
-/// Whose caches and memory a job meets. Holding a CPU to AVX2 does not change them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Core {
-    /// AMD's before AVX-512.
-    Zen3,
-    /// AMD's from then on.
-    Zen4,
-    /// Intel's, and all that nothing was measured on.
-    Other,
+    /// From this many bytes on, libc's `rep movsb` copies faster than a loop.
+    pub libc_from_bytes: usize,
+    /// The last-level caches of the CPUs that a job may run on.
+    pub caches: Caches,
+    /// A thread that reads and writes more than this is faster if it streams.
+    pub streams_from_bytes: usize,
+    /// A core stores to the last-level cache more slowly than it streams to memory.
+    pub slow_l3_stores: bool,
+    /// Single lines that are streamed a multiple of this apart all go to one memory channel.
+    pub channel_stride: Option<usize>,
 }
 
 impl Machine {
-    /// This computer.
+    /// This computer. Only here does it matter who made the CPU.
     pub fn detect() -> Self {
         static DETECTED: LazyLock<Machine> = LazyLock::new(|| {
-            let (isa, is_intel) = (Isa::best(), simd::is_intel());
-            let (second, third) = (cache_bytes(2), cache_bytes(3));
-            // No ring joins a larger cache.
-            let has_mesh = is_intel && isa == Isa::Avx512 && third > Some(24 << 20);
+            let (isa, is_intel, has_vbmi) = (Isa::best(), simd::is_intel(), simd::has_vbmi());
+            let is_amd = cfg!(target_arch = "x86_64") && !is_intel;
+            let cache = cache_bytes(3).or(cache_bytes(2)).unwrap_or(16 << 20);
+            // Intel's desktop CPUs with AVX-512 have less, so this is a server's, spread over a mesh.
+            let slow_l3_stores = is_intel && isa == Isa::Avx512 && cache > 24 << 20;
             Machine {
                 isa,
-                has_vbmi: simd::has_vbmi(),
-                is_intel,
-                cache_bytes: third.or(second).unwrap_or(16 << 20),
-                before_mesh_bytes: second.filter(|_| has_mesh),
+                has_vbmi,
+                libc_from_bytes: if is_intel { 4 << 10 } else { 24 << 10 },
+                caches: Caches::of_process().unwrap_or(Caches::shared(cache)),
+                streams_from_bytes: match cache_bytes(2) {
+                    Some(l2_bytes) if slow_l3_stores => l2_bytes / 2 * 3,
+                    // From Zen 4 on, one core streams as fast as several.
+                    _ if is_amd && has_vbmi => cache / 5 * 2,
+                    _ => usize::MAX,
+                },
+                slow_l3_stores,
+                // On Zen 3, such lines take three times as long as runs of eight.
+                channel_stride: (is_amd && !has_vbmi).then_some(1 << 10),
             }
         });
         *DETECTED
     }
 
-    pub(crate) fn core(&self) -> Core {
-        match self.isa {
-            _ if self.is_intel => Core::Other,
-            Isa::Avx2 if !self.has_vbmi => Core::Zen3,
-            Isa::Avx2 | Isa::Avx512 => Core::Zen4,
-            _ => Core::Other,
-        }
+    /// Whether lines that are streamed this far apart queue at one memory channel.
+    pub(crate) fn is_one_channel(&self, stride: isize) -> bool {
+        (self.channel_stride).is_some_and(|bytes| stride.unsigned_abs().is_multiple_of(bytes))
     }
 
     /// The instruction set that permutes bytes: before VBMI, AVX-512 cannot.
@@ -102,28 +99,4 @@ fn cache_bytes(index: usize) -> Option<usize> {
     let text = fs::read_to_string(path).ok()?;
     let kib: usize = text.trim().strip_suffix('K')?.parse().ok()?;
     Some(kib << 10)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_core_is_known_whatever_it_is_held_to() {
-        for (isa, has_vbmi, is_intel, core) in [
-            (Isa::Avx2, false, false, Core::Zen3),
-            (Isa::Avx2, true, false, Core::Zen4),
-            (Isa::Avx512, true, false, Core::Zen4),
-            (Isa::Avx2, false, true, Core::Other),
-            (Isa::Neon, false, false, Core::Other),
-        ] {
-            let machine = Machine {
-                isa,
-                has_vbmi,
-                is_intel,
-                ..Machine::detect()
-            };
-            assert_eq!(machine.core(), core, "{machine:?}");
-        }
-    }
 }

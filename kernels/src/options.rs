@@ -2,7 +2,7 @@
 
 use crate::machine::Machine;
 use crate::planner::Target;
-use crate::{Error, Isa, Wisdom};
+use crate::{Caches, Error, Isa, Wisdom};
 
 /// What a plan may use. By default: the best instruction set, the threads of the current rayon
 /// pool, and this machine's caches.
@@ -18,6 +18,8 @@ pub struct Options {
     isa: Option<Isa>,
     threads: Option<usize>,
     cache_bytes: Option<usize>,
+    /// Those of the CPUs that the caller has named.
+    caches: Option<Caches>,
     read_next: bool,
     pub(crate) effort: Effort,
     pub(crate) wisdom: Option<Wisdom>,
@@ -49,6 +51,14 @@ impl Options {
     #[must_use]
     pub fn with_threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
+        self
+    }
+
+    /// Says which CPUs the threads are pinned to, so that the plan counts on their caches. Otherwise
+    /// threads are taken to fill the cores of one last-level cache before those of the next.
+    #[must_use]
+    pub fn with_cpus(mut self, cpus: &[usize]) -> Self {
+        self.caches = Caches::of_cpus(cpus);
         self
     }
 
@@ -112,8 +122,10 @@ impl Options {
         if !machine.isa.is_available() {
             return Err(Error::UnavailableIsa(machine.isa));
         }
+        machine.caches = self.caches.unwrap_or(machine.caches);
         if let Some(bytes) = self.cache_bytes {
-            (machine.cache_bytes, machine.before_mesh_bytes) = (bytes, None);
+            (machine.caches, machine.streams_from_bytes) = (Caches::shared(bytes), usize::MAX);
+            machine.slow_l3_stores = false;
         }
         Ok(Target::new(machine, bytes, self.read_next, || {
             self.most_threads()

@@ -114,10 +114,21 @@ fn convert_with<T: Copy + Into<f64>>(
     let (from, to) = (from.dtype(), to.dtype());
     walk::indices(&ranges, &along, &mut |_, [read, write, i, j]| {
         let [scale, shift] = [scale.get(i), shift.get(j)].map(|value| value.map(|&v| v.into()));
-        let bits = number::convert(bits_at(from, src, read), from, to, scale, shift);
-        set_bits(to, dst, write, bits);
+        convert_element((from, src, read), (to, dst, write), [scale, shift]);
     });
     Ok(())
+}
+
+/// Converts one element, given its type, its buffer and its offset on each side.
+#[doc(hidden)]
+#[inline]
+pub fn convert_element(
+    (from, src, read): (DType, &[u8], usize),
+    (to, dst, write): (DType, &mut [u8], usize),
+    [scale, shift]: [Option<f64>; 2],
+) {
+    let bits = number::convert(bits_at(from, src, read), from, to, scale, shift);
+    set_bits(to, dst, write, bits);
 }
 
 /// What an index of a dim adds to the offset among the values of a scale or shift of `shape`.

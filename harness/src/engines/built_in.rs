@@ -20,10 +20,10 @@ impl Engine for BuiltIn {
     }
 }
 
-/// How the project's kernels would do `case`.
-pub(crate) fn kernel_plan(case: &Case, setup: &Setup) -> Result<Plan, layoutbench_kernels::Error> {
+fn options(setup: &Setup) -> Options {
     let mut options = Options::default()
         .with_threads(setup.threads)
+        .with_cpus(setup.cpus.as_deref().unwrap_or_default())
         .with_effort(setup.planning.effort)
         .with_read_next(setup.read_next);
     if let Some(wisdom) = &setup.planning.wisdom {
@@ -32,7 +32,22 @@ pub(crate) fn kernel_plan(case: &Case, setup: &Setup) -> Result<Plan, layoutbenc
     if let Some(isa) = setup.isa {
         options = options.with_isa(isa);
     }
-    let (src, dst, terms) = (&case.src, &case.dst, Terms::of(case));
+    options
+}
+
+/// The choices of [`kernel_plan`], without the time and memory that a conversion's values take.
+pub(crate) fn plan_to_show(case: &Case, setup: &Setup) -> Result<Plan, layoutbench_kernels::Error> {
+    match case.op {
+        Op::Convert => {
+            Plan::convert_without_values(&case.src, &case.dst, &case.conversion, &options(setup))
+        }
+        _ => kernel_plan(case, setup),
+    }
+}
+
+/// How the project's kernels would do `case`.
+pub(crate) fn kernel_plan(case: &Case, setup: &Setup) -> Result<Plan, layoutbench_kernels::Error> {
+    let (src, dst, terms, options) = (&case.src, &case.dst, Terms::of(case), options(setup));
     let (scale, shift) = (&terms.scale, &terms.shift);
     match case.op {
         Op::Copy => Plan::copy(dst, &options),

@@ -19,7 +19,7 @@ use std::path::Path;
 use anyhow::{bail, ensure};
 use layoutbench_kernels::{Effort, Isa, Wisdom};
 
-pub(crate) use self::built_in::kernel_plan;
+pub(crate) use self::built_in::{kernel_plan, plan_to_show};
 use self::foreign::Foreign;
 use self::library::Namespace;
 pub(crate) use self::terms::Terms;

@@ -88,6 +88,8 @@ impl Request {
                 0 => Some(Vec::new()),
                 _ => array(values, count).map(Vec::from),
             };
+            let cpus = array(case.cpus, threads.min(case.threads as usize));
+            let pinned = cpus.unwrap_or_default().iter();
             Some(Self {
                 op: case.op,
                 src,
@@ -95,11 +97,12 @@ impl Request {
                 options: DEFAULTS
                     .clone()
                     .with_threads(threads)
+                    .with_cpus(&Vec::from_iter(pinned.map(|&cpu| cpu as usize)))
                     .with_read_next(case.read_next != 0)
                     .with_isa(best_up_to(text(case.max_isa))?),
                 threads,
                 measures: case.effort == ffi::MEASURE,
-                cpus: array(case.cpus, threads.min(case.threads as usize)).map(Vec::from),
+                cpus: cpus.map(Vec::from),
                 conversion,
                 terms: [term(case.scale, counts[0])?, term(case.shift, counts[1])?],
             })

@@ -272,7 +272,7 @@ unsafe fn add_line<V: Vector>(
     // SAFETY: both are a line long.
     unsafe {
         V::prefetch(lead.cast::<u8>().wrapping_add(READ_AHEAD));
-        unrolled!(V::PER_LINE, |part| {
+        unrolled!(V::PER_LINE <= 4, |part| {
             let (sum, value) = (sums.add(part * V::BYTES), values.add(part * V::BYTES));
             V::load(sum).add(V::load(value)).store(sum);
         });

@@ -33,7 +33,8 @@ struct Broadcast {
 /// The bytes of a run.
 fn run_bytes(piece: &Piece) -> Option<usize> {
     let along = piece.loops.first()?;
-    let repeats = along.src == 0 && along.dst == piece.width && LANE.is_multiple_of(piece.width);
+    let repeats =
+        along.src == 0 && along.dst == piece.width as isize && LANE.is_multiple_of(piece.width);
     (repeats && piece.moves() && !piece.is_padded()).then_some(along.count * piece.width)
 }
 
@@ -51,7 +52,7 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let (&each, outer) = piece.loops[1..].split_first().unwrap_or((&Loop::ONCE, &[]));
     let runs = Extent::new(each.count, BLOCK_BYTES / bytes, 1);
     let elements = Extent::new(bytes / piece.width, BLOCK_BYTES / piece.width, 1);
-    let walk = Walk::new(piece, outer, &[(runs, 0), (elements, 0)]);
+    let walk = Walk::new(piece.start, outer, &[(runs, 0), (elements, 0)]);
     let kernel = Arc::new(Broadcast {
         isa: target.machine.isa,
         width: piece.width,
@@ -85,8 +86,8 @@ unsafe fn broadcast<V: Vector>(
         let fill_block = inlined!(move |block: Block, _| {
             let (start, len) = (block.y.start * width, block.y.len() * width);
             for run in block.x {
-                let from = buffers.src.add(block.src + run * each.src);
-                let to = buffers.dst.add(block.dst + run * each.dst + start);
+                let (from, to) = each.step(buffers.at(block.at), run);
+                let to = to.add(start);
                 debug_assert!(buffers.src_holds(from, width) && buffers.dst_holds(to, len));
                 let vector = match width {
                     1 => V::splat(u32::from(from.read()) * 0x0101_0101),
@@ -112,7 +113,7 @@ unsafe fn fill<V: Vector>(vector: V, width: usize, to: *mut u8, len: usize, stre
     // SAFETY: every store lies within `len` bytes, and only whole aligned lines are streamed.
     unsafe {
         let line = inlined!(|at: usize, stream: bool| {
-            unrolled!(V::PER_LINE, |part| put(
+            unrolled!(V::PER_LINE <= 4, |part| put(
                 vector,
                 to.add(at + part * V::BYTES),
                 stream

@@ -26,7 +26,10 @@ struct Mask {
     isa: Isa,
     repeat: Repeat,
     /// For each line with padding: its offset, and all ones for each byte to keep.
-    lines: Vec<(usize, [u8; LINE])>,
+    lines: Vec<(isize, [u8; LINE])>,
+    /// Lines are visited in the order of memory, which the hardware prefetches best. Otherwise each
+    /// line of the pattern has its own pass over a block, with its mask in registers.
+    in_order: bool,
 }
 
 fn applies(piece: &Piece) -> bool {
@@ -35,13 +38,19 @@ fn applies(piece: &Piece) -> bool {
 
 fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let pattern = Pattern::find(piece).filter(|_| applies(piece) && *recipe == RECIPE)?;
-    let keep = |line: &[usize; LINE]| line.map(|source| if source == PADDING { 0 } else { 0xff });
+    let keep = |line: &[isize; LINE]| line.map(|source| if source == PADDING { 0 } else { 0xff });
     let sources = pattern.sources();
     let lines = (pattern.lines().into_iter()).zip(sources.as_chunks().0.iter().map(keep));
     let lines: Vec<_> = lines.filter(|(_, keep)| keep.contains(&0)).collect();
     let (isa, repeat) = (target.machine.isa, pattern.repeat());
     let walk = pattern.walk(piece, lines.len(), false);
-    Some((walk, Arc::new(Mask { isa, repeat, lines })))
+    let mask = Mask {
+        isa,
+        repeat,
+        in_order: target.in_memory && lines.len() > 1,
+        lines,
+    };
+    Some((walk, Arc::new(mask)))
 }
 
 impl Kernel for Mask {
@@ -55,18 +64,28 @@ unsafe fn mask<V: Vector>(plan: &Mask, walk: &Walk, buffers: Buffers, blocks: Ra
     // SAFETY: a pattern's lines lie in the piece and belong to this block whole, so writing back
     // the bytes that are kept races with nobody.
     unsafe {
+        let mask_line = inlined!(move |to: *mut u8, keep: &[u8; LINE]| {
+            debug_assert!(buffers.dst_holds(to, LINE));
+            unrolled!(V::PER_LINE <= 4, |part| {
+                let keep = V::load(keep.as_ptr().add(part * V::BYTES));
+                let to = to.add(part * V::BYTES);
+                keep.select(V::load(to), V::splat(0)).store(to);
+            });
+        });
         let mask_block = inlined!(move |block: Block, _| {
-            for &(line, keep) in &plan.lines {
-                let mask_line = inlined!(|_, to: *mut u8| {
-                    debug_assert!(buffers.dst_holds(to, LINE));
-                    unrolled!(V::PER_LINE, |part| {
-                        let keep = V::load(keep.as_ptr().add(part * V::BYTES));
-                        let to = to.add(part * V::BYTES);
-                        keep.select(V::load(to), V::splat(0)).store(to);
-                    });
+            let dst = buffers.at(block.at).1;
+            if plan.in_order {
+                let mask_pattern = inlined!(|_, to: *mut u8| {
+                    for (line, keep) in &plan.lines {
+                        mask_line(to.offset(*line), keep);
+                    }
                 });
-                let dst = buffers.dst.add(block.dst + line);
-                plan.repeat.for_each(dst, dst, block.x.clone(), mask_line);
+                return plan.repeat.for_each(dst, dst, block.x, mask_pattern);
+            }
+            for &(line, keep) in &plan.lines {
+                let dst = dst.offset(line);
+                let mask_one = inlined!(|_, to: *mut u8| mask_line(to, &keep));
+                plan.repeat.for_each(dst, dst, block.x.clone(), mask_one);
             }
         });
         kernel!(V, walk.for_each(blocks, mask_block));

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod broadcast;
+mod convert;
 pub mod elements;
 mod mask;
 mod permute;
@@ -13,11 +14,19 @@ pub mod runs;
 mod short_runs;
 mod transpose;
 
-use crate::planner::Families;
+use crate::pieces::Piece;
+use crate::planner::Family;
 
-/// The families that copy, reorder and zero-pad. Of equal estimates the earlier wins, and those
-/// that are slow to estimate come late.
-pub static MOVES: Families = &[
+/// The families that may write a piece. Of equal estimates the earlier wins, and those that are
+/// slow to estimate come late.
+pub fn of(piece: &Piece) -> &'static [&'static Family] {
+    match piece.cast {
+        None => MOVES,
+        Some(_) => CONVERSIONS,
+    }
+}
+
+static MOVES: &[&Family] = &[
     &transpose::FAMILY,
     &transpose::WIDE_FAMILY,
     &runs::FAMILY,
@@ -26,4 +35,11 @@ pub static MOVES: Families = &[
     &permute::FAMILY,
     &permute::cells::FAMILY,
     &mask::FAMILY,
+];
+
+static CONVERSIONS: &[&Family] = &[
+    &convert::FAMILY,
+    &transpose::FAMILY,
+    &transpose::WIDE_FAMILY,
+    &permute::converting::FAMILY,
 ];

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel, ZEROS, put};
-use crate::machine::LINE;
+use crate::machine::{LANE, LINE};
 use crate::pieces::{Block, Extent, Loop, Piece, Walk};
 use crate::planner::{Built, Candidate, Family, Recipe, Stores, Target};
-use crate::simd::{Vector, copy_short, inlined, kernel, unrolled, with_vector};
+use crate::simd::{Vector, copy_lane, copy_short, inlined, kernel, opaque, unrolled, with_vector};
 
 pub static FAMILY: Family = Family {
     name: "runs",
@@ -43,10 +43,7 @@ fn applies(piece: &Piece) -> bool {
 
 fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     let stream = target.streams_runs_of(piece.width);
-    // libc knows when `rep movsb` is fastest. Within the first-level cache
-    // (`copy f32 1x16x16x16 abcd`) that beats a loop on Intel's CPUs alone.
-    let libc_from = if target.machine.is_intel { 4 } else { 24 } << 10;
-    let by_libc = !stream && cut_length(piece, target) >= libc_from;
+    let by_libc = !stream && cut_length(piece, target) >= target.machine.libc_from_bytes;
     let estimate = 1.0 + 8.0 * LINE as f32 / piece.width as f32;
     let candidate = |(tile, stores, suits)| {
         let penalty = if suits { 1.0 } else { 1.1 };
@@ -87,7 +84,10 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         by_libc,
         stream,
     });
-    Some((Walk::new(piece, outer, &[(runs, 1), (bytes, 0)]), kernel))
+    Some((
+        Walk::new(piece.start, outer, &[(runs, 1), (bytes, 0)]),
+        kernel,
+    ))
 }
 
 impl fmt::Display for Runs {
@@ -108,13 +108,12 @@ impl Kernel for Runs {
     }
 
     unsafe fn run_whole(&self, walk: &Walk, buffers: Buffers) {
-        let ((src, dst), len) = (walk.start(), self.width);
+        let ((from, to), len) = (buffers.at(walk.start()), self.width);
         // SAFETY: a lone run is `width` bytes from the walk's start, in both buffers.
         unsafe {
             if self.each.count > 1 || self.is_zeros {
                 return self.run(walk, buffers, 0..1);
             }
-            let (from, to) = (buffers.src.add(src), buffers.dst.add(dst));
             debug_assert!(buffers.src_holds(from, len) && buffers.dst_holds(to, len));
             if self.by_libc {
                 return to.copy_from_nonoverlapping(from, len);
@@ -135,10 +134,8 @@ unsafe fn copy_or_fill<V: Vector>(
         let run_block = inlined!(move |block: Block, _| {
             let (start, len) = (block.y.start, block.y.len());
             for run in block.x {
-                let from = buffers
-                    .src
-                    .wrapping_add(block.src + run * plan.each.src + start);
-                let to = buffers.dst.add(block.dst + run * plan.each.dst + start);
+                let (from, to) = plan.each.step(buffers.at(block.at), run);
+                let (from, to) = (from.wrapping_add(start), to.add(start));
                 debug_assert!(buffers.dst_holds(to, len));
                 debug_assert!(plan.is_zeros || buffers.src_holds(from, len));
                 match (plan.is_zeros, plan.by_libc) {
@@ -166,6 +163,31 @@ pub unsafe fn copy<V: Vector>(from: *const u8, to: *mut u8, len: usize, stream: 
     unsafe { write::<V>(inlined!(|offset| from.add(offset)), to, len, stream) }
 }
 
+/// The same where `to` and `len` are multiples of a lane, so that no store need span two lines. To
+/// `stream`, the bytes that share its first and last line should be streamed just before and after.
+#[inline(always)]
+pub unsafe fn copy_by_lanes<V: Vector>(from: *const u8, to: *mut u8, len: usize, stream: bool) {
+    let mut at = len.min(to.addr().wrapping_neg() % LINE);
+    // SAFETY: every access lies within `len` bytes, and is aligned in the destination.
+    unsafe {
+        let lanes = inlined!(|first: usize, end: usize| {
+            unrolled!(3, |lane| if first + lane * LANE < end {
+                let at = first + lane * LANE;
+                copy_lane::<V>(from.add(at), to.add(at), stream);
+            });
+        });
+        lanes(0, at);
+        while at + LINE <= len {
+            unrolled!(V::PER_LINE <= 4, |part| {
+                let at = at + part * V::BYTES;
+                put(V::load(opaque(from.add(at))), to.add(at), stream);
+            });
+            at += LINE;
+        }
+        lanes(at, len);
+    }
+}
+
 /// Writes `len` bytes: whole destination lines by vector, the ends by ordinary stores.
 /// `source` says where up to a line of bytes from an offset comes from.
 #[inline(always)]
@@ -182,7 +204,7 @@ unsafe fn write<V: Vector>(
             return copy_short(source(0), to, len);
         }
         let line = inlined!(|at: usize| {
-            unrolled!(V::PER_LINE, |part| {
+            unrolled!(V::PER_LINE <= 4, |part| {
                 let vector = V::load(source(at).add(part * V::BYTES));
                 put(vector, to.add(at + part * V::BYTES), stream);
             });

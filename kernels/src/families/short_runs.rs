@@ -7,9 +7,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::kernel::{Buffers, Kernel};
-use crate::machine::{Core, LINE, WAY_BYTES, WAYS};
-use crate::pieces::{Block, Extent, Loop, Piece, Walk, rows_in_one_set};
+use crate::kernel::{Buffers, Kernel, prepare_store};
+use crate::machine::{LINE, WAY_BYTES, WAYS};
+use crate::pieces::{Block, Extent, Loop, Piece, Walk, rows_in_one_set, step_by_lines};
 use crate::planner::{Blocking, Built, Candidate, Family, Order, Recipe, Stores, Target};
 use crate::simd::{Vector, kernel, opaque, unrolled, with_vector};
 
@@ -69,9 +69,9 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     let swaps = first.count < 4 && second.count > first.count;
     // Source rows must stay cached until the rest of their lines is read:
     // `reorder f32 1x256x56x56 aBcd8b acdb`.
-    let rereads_lines = piece.moves() && !swaps && second.src < LINE;
+    let rereads_lines = piece.moves() && !swaps && second.src.unsigned_abs() < LINE;
     let conflicts =
-        first.src.is_multiple_of(WAY_BYTES / 2) && rows_in_one_set(first.count, first.src) > WAYS;
+        first.src % (WAY_BYTES as isize / 2) == 0 && rows_in_one_set(first.count, first.src) > WAYS;
     let bytes = match rereads_lines && conflicts {
         true => [4096, WAYS * piece.width, 8 << 10],
         false => [1024, 1024, 16 << 10],
@@ -98,13 +98,9 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     let per_run = moves + 1.5 / inner + 20.0 / (first.count * second.count) as f32;
     // It neither streams nor prefetches, but nothing streams runs that are shorter than a line
     // and lie apart.
-    let on_lines = piece.width.is_multiple_of(LINE) && first.dst.is_multiple_of(LINE);
-    let is_dense = first.dst == piece.width;
-    let could_stream = match target.machine.core() {
-        // Runs are not staged here, so only a permute streams parts of lines.
-        Core::Zen3 => on_lines || is_dense && piece.width <= MOVE,
-        Core::Zen4 => on_lines || is_dense,
-        Core::Other => piece.width >= LINE || is_dense,
+    let could_stream = match target.is_mostly_cached() {
+        true => piece.width.is_multiple_of(LINE) && step_by_lines(&piece.loops),
+        false => piece.width >= LINE || first.dst == piece.width as isize,
     };
     let penalty = if target.in_memory && could_stream {
         3.0
@@ -121,7 +117,7 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let ([first, second], outer) = split(piece);
     let [source_row, destination_row, all] = blocking.bytes.map(|bytes| bytes / piece.width);
     // Only where the second loop is the source's row must the first be cut short for its sake.
-    let longest = if second.src < first.src {
+    let longest = if second.src.abs() < first.src.abs() {
         destination_row.max(all / second.count)
     } else {
         all
@@ -151,7 +147,7 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         is_zeros: piece.is_zeros,
         code: with_vector!(target.machine.isa, code_for(piece.width)),
     });
-    Some((Walk::new(piece, &outer, &ranked), kernel))
+    Some((Walk::new(piece.start, &outer, &ranked), kernel))
 }
 
 fn code_for<V: Vector>(width: usize) -> Code {
@@ -189,13 +185,17 @@ unsafe fn copy_runs<V: Vector, const SIZE: usize, const COUNT: usize, const LAST
     [inner, outer]: [usize; 2],
 ) {
     let (last, [x, y]) = (plan.width - LAST, plan.loops);
+    let is_aligned = dst.addr().is_multiple_of(MOVE);
     debug_assert!((last..=plan.width).contains(&(COUNT * SIZE)));
     // SAFETY: the caller gives runs of the piece, and the moves stay within `width`.
     unsafe {
         kernel!(V, {
             for row in 0..outer {
-                let (mut from, mut to) = (src.add(row * y.src), dst.add(row * y.dst));
+                let (mut from, mut to) = y.step((src, dst), row);
                 for _ in 0..inner {
+                    if matches!(LAST + COUNT * SIZE, MOVE | LINE) && is_aligned {
+                        prepare_store(to, last + LAST);
+                    }
                     // One at a time, or the compiler joins them into moves of its own choice.
                     unrolled!(COUNT, |i| {
                         let at = i * SIZE;
@@ -203,7 +203,7 @@ unsafe fn copy_runs<V: Vector, const SIZE: usize, const COUNT: usize, const LAST
                             .copy_from_nonoverlapping(opaque(from).add(at), SIZE);
                     });
                     to.add(last).copy_from_nonoverlapping(from.add(last), LAST);
-                    (from, to) = (from.wrapping_add(x.src), to.wrapping_add(x.dst));
+                    (from, to) = x.step((from, to), 1);
                 }
             }
         });
@@ -213,18 +213,8 @@ unsafe fn copy_runs<V: Vector, const SIZE: usize, const COUNT: usize, const LAST
 impl Kernel for ShortRuns {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
         let [along_x, along_y] = self.loops;
-        walk.for_each(blocks, |Block { src, dst, x, y, .. }, _| {
-            let at = |x: usize, y: usize| {
-                let from = buffers
-                    .src
-                    .wrapping_add(src + x * along_x.src + y * along_y.src);
-                (
-                    from,
-                    buffers
-                        .dst
-                        .wrapping_add(dst + x * along_x.dst + y * along_y.dst),
-                )
-            };
+        walk.for_each(blocks, |Block { at, x, y, .. }, _| {
+            let at = |x: usize, y: usize| along_y.step(along_x.step(buffers.at(at), x), y);
             let ((from, to), last) = (at(x.start, y.start), at(x.end - 1, y.end - 1));
             debug_assert!(self.is_zeros || buffers.src_holds(last.0, self.width));
             debug_assert!(buffers.dst_holds(last.1, self.width));

@@ -9,91 +9,88 @@
 //!
 //! and a piece is one span of every dim.
 
-use layoutbench_layouts::Descriptor;
+use std::array;
+use std::sync::Arc;
 
-use super::{Loop, Piece, gcd};
+use layoutbench_layouts::{Conversion, Descriptor};
+
+use super::{Cast, DST, Loop, Offsets, Piece, SRC, gcd, stepped};
 
 /// Past this, a plan would be slow to make and no faster than moving element by element.
-pub const MAX_PIECES: usize = 4096;
+const MAX_PIECES: usize = 4096;
 
 /// Pieces that cover every element and all padding of `dst` once; `None` if there are too many.
-/// Without a source, the elements are in place.
-pub fn cut(src: Option<&Descriptor>, dst: &Descriptor) -> Option<Vec<Piece>> {
-    if dst.is_empty() || src.is_none() && !dst.has_padding() {
+/// Without a source, the elements are in place. Without a cast, both layouts have one type.
+pub fn cut(
+    src: Option<&Descriptor>,
+    dst: &Descriptor,
+    conversion: &Conversion,
+    cast: Option<Arc<Cast>>,
+) -> Option<Vec<Piece>> {
+    if dst.is_empty() {
         return Some(Vec::new());
     }
-    let mut pieces = vec![Piece {
-        width: dst.dtype().size(),
+    let size = if cast.is_some() {
+        1
+    } else {
+        dst.dtype().size()
+    };
+    let whole = Piece {
+        width: size,
         src_bytes: src.map_or(0, Descriptor::byte_size),
+        cast,
         ..Piece::default()
-    }];
+    };
+    let mut pieces = vec![whole.clone()];
     for dim in 0..dst.rank() {
         let cutter = Dim {
-            src: Digits::of(src.unwrap_or(dst), dim, dst.dtype().size()),
-            dst: Digits::of(dst, dim, dst.dtype().size()),
+            arrays: [
+                Digits::of(src.unwrap_or(dst), dim, size),
+                Digits::of(dst, dim, size),
+                Digits::of_values(conversion.scale(), dst, dim),
+                Digits::of_values(conversion.shift(), dst, dim),
+            ],
             extent: dst.dims()[dim],
             padded: dst.padded_dims()[dim],
+            is_flipped: conversion.flips().contains(dim) && dst.dims()[dim] > 1,
         };
-        let spans = cutter.spans()?;
-        if pieces.len() * spans.len() > MAX_PIECES {
+        let (spans, others) = (cutter.spans()?, pieces.len());
+        if others * spans.len() > MAX_PIECES {
             return None;
         }
-        let others = pieces.len();
-        for span in &spans[1..] {
-            for index in 0..others {
-                let mut piece = pieces[index].clone();
-                extend(&mut piece, span);
-                pieces.push(piece);
+        for _ in 1..spans.len() {
+            pieces.extend_from_within(..others);
+        }
+        for (span, pieces) in spans.iter().zip(pieces.chunks_mut(others)) {
+            for piece in pieces {
+                piece.start = stepped(piece.start, span.start, 1);
+                piece.loops.extend(&span.loops);
+                piece.is_zeros |= span.is_zeros;
             }
         }
-        for piece in &mut pieces[..others] {
-            extend(piece, &spans[0]);
-        }
+    }
+    if dst.dtype().bits() == 4 && dst.padded_dims().iter().all(|extent| extent % 2 == 1) {
+        let spare_half_byte = dst.padded_dims().iter().product::<usize>() as isize;
+        pieces.push(Piece {
+            start: [0, spare_half_byte, 0, 0],
+            is_zeros: true,
+            ..whole
+        });
     }
     Some(pieces.into_iter().map(Piece::simplified).collect())
 }
 
-/// The spans of one dim of `dst` within which all of `arrays` keep their strides. In place of
-/// source offsets they have indices of the dim, and they count the destination in elements.
-pub fn spans(arrays: &[Digits], dst: &Descriptor, dim: usize) -> Option<Vec<Piece>> {
-    let all = arrays.iter().flat_map(Digits::places);
-    let mut places = Vec::from_iter(all.map(|place| (place, place)));
-    places.sort_unstable();
-    places.dedup();
-    let cutter = Dim {
-        src: Digits { places },
-        dst: Digits::of(dst, dim, 1),
-        extent: dst.dims()[dim],
-        padded: dst.padded_dims()[dim],
-    };
-    cutter.spans()
-}
-
-fn extend(piece: &mut Piece, span: &Piece) {
-    piece.src += span.src;
-    piece.dst += span.dst;
-    piece.loops.extend(&span.loops);
-    piece.is_zeros |= span.is_zeros;
-}
-
-/// How one layout spells an index of one dim, as a number of mixed radix.
-#[derive(Debug)]
-pub struct Digits {
+/// How one array spells an index of one dim, as a number of mixed radix.
+#[derive(Debug, Default)]
+struct Digits {
     /// Each digit's place value and its stride, the lowest first. The last is unbounded.
     places: Vec<(usize, usize)>,
 }
 
 impl Digits {
-    /// `group` consecutive indices share a place, and the next group's is `stride` further.
-    pub fn grouped(group: usize, stride: usize) -> Self {
-        let within = (group > 1).then_some((1, 0));
-        let places = within.into_iter().chain([(group, stride)]).collect();
-        Self { places }
-    }
-
     /// With an element taken to be `size` long.
-    pub fn of(layout: &Descriptor, dim: usize, size: usize) -> Self {
-        let mut digits = Self { places: Vec::new() };
+    fn of(layout: &Descriptor, dim: usize, size: usize) -> Self {
+        let mut digits = Self::default();
         let (mut place, mut stride) = (1, size);
         for block in layout.blocks().iter().rev() {
             if block.dim == dim && block.size > 1 {
@@ -106,6 +103,16 @@ impl Digits {
         digits
     }
 
+    /// A scale or a shift has one digit, whose place value is the group that shares a value.
+    fn of_values(shape: Option<&[usize]>, dst: &Descriptor, dim: usize) -> Self {
+        match shape.and_then(|shape| shape.get(dim..)) {
+            Some(&[extent @ 2..=usize::MAX, ref inner @ ..]) => Self {
+                places: vec![(dst.dims()[dim] / extent, inner.iter().product())],
+            },
+            _ => Self::default(),
+        }
+    }
+
     /// A digit that only continues the one below it, as in `acdB8b`, is no digit.
     fn push(&mut self, place: usize, stride: usize) {
         let continues = |&(below, step): &(usize, usize)| place / below * step == stride;
@@ -114,40 +121,46 @@ impl Digits {
         }
     }
 
-    pub fn offset(&self, mut index: usize) -> usize {
+    fn offset(&self, mut index: usize) -> isize {
         let mut offset = 0_usize;
         for &(place, stride) in self.places.iter().rev() {
             // Only a stride that is never taken can be too large.
             offset = offset.wrapping_add((index / place).wrapping_mul(stride));
             index %= place;
         }
-        offset
+        offset as isize
     }
 
-    pub fn places(&self) -> impl DoubleEndedIterator<Item = usize> {
+    fn places(&self) -> impl Iterator<Item = usize> {
         self.places.iter().map(|&(place, _)| place)
     }
 }
 
-/// One dim of both layouts.
+/// One dim of the source, the destination, the scale and the shift.
 struct Dim {
-    src: Digits,
-    dst: Digits,
+    arrays: [Digits; 4],
     extent: usize,
     padded: usize,
+    /// The source is read backwards.
+    is_flipped: bool,
 }
 
 impl Dim {
     fn spans(&self) -> Option<Vec<Piece>> {
-        let mut places: Vec<usize> = self.src.places().chain(self.dst.places()).collect();
+        let mut places = Vec::from_iter(self.arrays.iter().flat_map(Digits::places));
         places.retain(|&place| place == 1 || place < self.padded);
         places.sort_unstable();
         places.dedup();
+        // Read backwards, a source that ends within a block starts within one.
+        let is_shifted = |&place: &usize| place < self.extent && !self.extent.is_multiple_of(place);
+        let shifted = self.arrays[SRC].places().filter(is_shifted);
+        let shifted = Vec::from_iter(shifted.filter(|_| self.is_flipped));
         let mut spans = Vec::new();
-        let covered = if places.windows(2).all(|pair| pair[1] % pair[0] == 0) {
+        let nests = shifted.is_empty() && places.windows(2).all(|pair| pair[1] % pair[0] == 0);
+        let covered = if nests {
             self.nested_spans(&places, &mut spans)
         } else {
-            self.staggered_spans(&places, &mut spans)?;
+            self.staggered_spans(&places, &shifted, &mut spans)?;
             self.extent
         };
         self.zero_spans(covered, &mut spans);
@@ -187,15 +200,20 @@ impl Dim {
     }
 
     /// Where blocks do not nest, such as 24 and 16: a span for each stretch between two block
-    /// edges, repeated with the period after which the edges meet again.
-    fn staggered_spans(&self, places: &[usize], spans: &mut Vec<Piece>) -> Option<()> {
+    /// edges, repeated with the period after which the edges meet again. The blocks of the places
+    /// that are `shifted` have their edges counted from the dim's end.
+    fn staggered_spans(
+        &self,
+        places: &[usize],
+        shifted: &[usize],
+        spans: &mut Vec<Piece>,
+    ) -> Option<()> {
         let lcm = |all: usize, &place: &usize| (all / gcd(all, place)).checked_mul(place);
         let period = places.iter().try_fold(1, lcm)?;
         // Blocks within the largest that divides all others still nest.
         let common = |&place: &usize| {
-            places
-                .iter()
-                .all(|&other| gcd(place, other) == place.min(other))
+            let nests = |&other: &usize| gcd(place, other) == place.min(other);
+            places.iter().all(nests) && (shifted.is_empty() || self.extent.is_multiple_of(place))
         };
         let nested = places.iter().take_while(|place| common(place)).count();
         let (inner, edges) = places.split_at(nested);
@@ -206,8 +224,9 @@ impl Dim {
             (whole, self.extent, 1),
         ] {
             while start < end {
-                let to_edge = edges.iter().map(|edge| edge - start % edge).min()?;
-                let length = to_edge.min(end - start);
+                let from_start = edges.iter().map(|edge| edge - start % edge);
+                let from_end = (shifted.iter()).map(|edge| (self.extent - 1 - start) % edge + 1);
+                let length = from_start.chain(from_end).fold(end - start, usize::min);
                 // Only the very end can be shorter than a unit.
                 let level = if length < unit {
                     inner.iter().rposition(|&place| place <= length)?
@@ -229,11 +248,10 @@ impl Dim {
 
     /// Spans for the padding from `start` on, which only the destination's digits shape.
     fn zero_spans(&self, mut start: usize, spans: &mut Vec<Piece>) {
-        let places: Vec<usize> = if start < self.padded {
-            self.dst.places().collect()
-        } else {
+        if start == self.padded {
             return;
-        };
+        }
+        let places = Vec::from_iter(self.arrays[DST].places());
         for (level, &place) in places.iter().enumerate() {
             let edge = places
                 .get(level + 1)
@@ -241,7 +259,6 @@ impl Dim {
             let count = (edge.min(self.padded) - start) / place;
             if count > 0 {
                 spans.push(Piece {
-                    src: 0,
                     is_zeros: true,
                     ..self.span(start, &places[..=level], count)
                 });
@@ -252,15 +269,14 @@ impl Dim {
 
     /// `count` steps of the last of `places` from `start`, each with all lower digits.
     fn span(&self, start: usize, places: &[usize], count: usize) -> Piece {
-        let counts = places
-            .windows(2)
-            .map(|pair| pair[1] / pair[0])
-            .chain([count]);
+        let counts = places.windows(2).map(|pair| pair[1] / pair[0]);
+        let mut offsets = self.offsets(start);
+        if self.is_flipped {
+            offsets[SRC] = self.arrays[SRC].offset((self.extent - 1).saturating_sub(start));
+        }
         Piece {
-            src: self.src.offset(start),
-            dst: self.dst.offset(start),
-            loops: counts
-                .zip(places)
+            start: offsets,
+            loops: (counts.chain([count]).zip(places))
                 .map(|(count, &place)| self.step(count, place))
                 .collect(),
             ..Piece::default()
@@ -268,6 +284,12 @@ impl Dim {
     }
 
     fn step(&self, count: usize, place: usize) -> Loop {
-        Loop::new(count, self.src.offset(place), self.dst.offset(place))
+        let [src, dst, scale, shift] = self.offsets(place);
+        let direction = if self.is_flipped { -1 } else { 1 };
+        Loop::of(count, [src.wrapping_mul(direction), dst, scale, shift])
+    }
+
+    fn offsets(&self, index: usize) -> Offsets {
+        array::from_fn(|array| self.arrays[array].offset(index))
     }
 }

@@ -1,83 +1,31 @@
 //! A problem as rectangular pieces of nested loops, and the ways to see and walk them.
 
+mod axis;
+mod cast;
 mod cut;
+mod loops;
 mod pattern;
 mod walk;
 
-pub use cut::{Digits, MAX_PIECES, cut, spans};
+pub use axis::Axis;
+pub use cast::{Cast, Values};
+pub use cut::cut;
+pub use loops::*;
 pub use pattern::{Pattern, Repeat};
 pub use walk::{Block, Extent, Walk};
 
 use std::sync::Arc;
 
-use crate::convert::Region;
-use crate::machine::{LINE, WAY_BYTES};
-
-/// In a table of source offsets: there is no source, write zeros.
-pub const PADDING: usize = usize::MAX;
-
-/// `count` steps through both buffers, with strides in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Loop {
-    pub count: usize,
-    /// Steps from here on lie in the destination's padding and have no source.
-    pub valid: usize,
-    pub src: usize,
-    pub dst: usize,
-}
-
-impl Loop {
-    pub const ONCE: Self = Self::new(1, 0, 0);
-
-    pub const fn new(count: usize, src: usize, dst: usize) -> Self {
-        Self {
-            count,
-            valid: count,
-            src,
-            dst,
-        }
-    }
-
-    pub fn is_padded(&self) -> bool {
-        self.valid < self.count
-    }
-
-    /// How far a step moves in the buffer where it moves less. Near loops belong inside far ones.
-    pub fn distance(&self) -> usize {
-        self.src.min(self.dst)
-    }
-
-    /// Whether its padding shares cache lines with elements, and is small enough for a table.
-    /// Other padding is cheaper to fill on its own.
-    pub fn pads_within_lines(&self) -> bool {
-        self.dst < LINE && self.count * self.dst <= 16 * LINE
-    }
-
-    /// One loop that does the work of this one inside `outer`, if there is one.
-    pub fn fused(self, outer: Self) -> Option<Self> {
-        let valid = if self.count.checked_mul(self.dst) != Some(outer.dst) {
-            return None;
-        } else if outer.valid == 1 {
-            self.valid
-        } else if !self.is_padded() && self.count.checked_mul(self.src) == Some(outer.src) {
-            self.count * outer.valid
-        } else {
-            return None;
-        };
-        Some(Self {
-            count: self.count * outer.count,
-            valid,
-            ..self
-        })
-    }
-}
+use crate::machine::LINE;
 
 /// Nested loops around a run of `width` bytes that is contiguous in both buffers.
-#[derive(Clone, Debug, Default, PartialEq)]
+///
+/// A piece with a [`Cast`] counts in elements, since those differ in size between its buffers and
+/// may be half a byte. Its width is 1.
+#[derive(Clone, Debug, Default)]
 pub struct Piece {
-    /// Where it starts in each buffer, in bytes.
-    pub src: usize,
-    pub dst: usize,
+    /// Where its first element lies.
+    pub start: Offsets,
     pub width: usize,
     /// Once simplified, by rising destination stride.
     pub loops: Vec<Loop>,
@@ -85,8 +33,7 @@ pub struct Piece {
     pub is_zeros: bool,
     /// The size of the source buffer: 0 if the elements are in place, and only padding is written.
     pub src_bytes: usize,
-    /// For a conversion, its loops. The piece then has only their size, as its width.
-    pub region: Option<Arc<Region>>,
+    pub cast: Option<Arc<Cast>>,
 }
 
 impl Piece {
@@ -107,43 +54,100 @@ impl Piece {
         self.loops.iter().any(Loop::is_padded)
     }
 
+    /// Whether some of its padding shares no cache line with elements, or is too large for a table.
+    /// Such padding is cheaper to fill on its own.
+    pub fn has_padding_apart(&self) -> bool {
+        self.loops.iter().any(|each| {
+            let step = self.dst_bytes(each.dst as usize);
+            each.is_padded() && (step >= LINE || each.count * step > 16 * LINE)
+        })
+    }
+
     /// Its bytes in the destination.
     pub fn bytes(&self) -> usize {
-        self.width * length(&self.loops)
+        self.dst_bytes(self.width * length(&self.loops))
+    }
+
+    fn dst_bytes(&self, units: usize) -> usize {
+        (self.cast.as_ref()).map_or(units, |cast| cast.to.bytes_for(units))
     }
 
     /// About the bytes of the cache lines that it stores to.
     pub fn stored_bytes(&self) -> usize {
         let (bytes, outer) = match self.loops.iter().position(Loop::is_padded) {
+            _ if self.cast.is_some() => return self.bytes(),
             Some(index) if !self.moves() => {
-                let padded = self.loops[index];
-                let padding = ((padded.count - padded.valid) * padded.dst).next_multiple_of(LINE);
-                (padding.min(padded.count * padded.dst), index + 1)
+                let (Loop { count, valid, .. }, step) = (self.loops[index], self.loops[index].dst);
+                let padding = ((count - valid) * step as usize).next_multiple_of(LINE);
+                (padding.min(count * step as usize), index + 1)
             }
             _ => (self.width.max(usize::from(self.is_zeros) * LINE), 0),
         };
         bytes.saturating_mul(length(&self.loops[outer..]))
     }
 
-    /// The same moves in the fewest loops around the widest run.
+    /// Whether it writes half of some byte, whose other half another block may write.
+    pub fn shares_bytes(&self) -> bool {
+        (self.cast.as_ref()).is_some_and(|cast| cast.to.bits() == 4) && !self.fills_bytes(DST)
+    }
+
+    /// Whether its elements are whole bytes in the destination, as streaming needs.
+    pub fn can_stream(&self) -> bool {
+        (self.cast.as_ref()).is_none_or(|cast| cast.to.bits() > 4)
+    }
+
+    /// Whether 4-bit elements on this side come in pairs that fill bytes.
+    pub fn fills_bytes(&self, side: usize) -> bool {
+        let mut odd = self.loops.iter().filter(|each| each.by()[side] % 2 != 0);
+        let pairs =
+            |each: &Loop| each.by()[side] == 1 && [each.valid, each.count][side].is_multiple_of(2);
+        self.start[side] % 2 == 0 && odd.next().is_some_and(pairs) && odd.next().is_none()
+    }
+
+    /// The same work in the fewest loops: around the widest run, if it only moves or clears bytes.
     pub fn simplified(mut self) -> Self {
         self.loops.retain(|each| each.count > 1);
         if self.is_zeros {
-            self.src = 0;
+            self.start = [0, self.start[DST], 0, 0];
             for each in &mut self.loops {
                 *each = Loop::new(each.count, each.dst, each.dst);
             }
         }
         self.loops.sort_unstable_by_key(|each| each.dst);
-        self.loops
-            .dedup_by(|outer, inner| inner.fused(*outer).map(|both| *inner = both).is_some());
+        fuse(&mut self.loops);
+        self.drop_idle_cast();
+        let width = self.width as isize;
         if let Some(&inner) = self.loops.first()
-            && inner == Loop::new(inner.count, self.width, self.width)
+            && inner == Loop::new(inner.count, width, width)
+            && self.cast.is_none()
         {
             self.width *= inner.count;
             self.loops.remove(0);
         }
         self
+    }
+
+    /// Zeros need no cast, nor do 4-bit elements that stay in their pairs.
+    fn drop_idle_cast(&mut self) {
+        let Some(cast) = &self.cast else { return };
+        let bits = cast.to.bits();
+        let pairs_stay = cast.moves_bits() && self.fills_bytes(SRC) && self.loops[0].src == 1;
+        if !(self.is_zeros || pairs_stay) || self.shares_bytes() {
+            return;
+        }
+        if bits == 4 {
+            let Loop { count, valid, .. } = self.loops[0];
+            self.loops[0] = Loop {
+                valid: valid / 2,
+                ..Loop::new(count / 2, 2, 2)
+            };
+        }
+        let in_bytes = |offset| byte_offset(offset, bits);
+        for each in &mut self.loops {
+            (each.src, each.dst) = (in_bytes(each.src), in_bytes(each.dst));
+        }
+        self.loops.retain(|each| each.count > 1);
+        (self.start, self.width, self.cast) = (self.start.map(in_bytes), bits.div_ceil(8), None);
     }
 
     /// The part of the outermost padded loop that has a source, and the part that is padding.
@@ -153,51 +157,18 @@ impl Piece {
         let padded = self.loops[index];
         let mut zeros = self.clone();
         zeros.is_zeros = true;
-        zeros.dst += padded.valid * padded.dst;
+        zeros.start[DST] += padded.valid as isize * padded.dst;
         zeros.loops[index].count -= padded.valid;
         self.loops[index].count = padded.valid;
         [self.simplified(), zeros.simplified()]
     }
 }
 
-/// The steps of `loops` in all.
-pub fn length(loops: &[Loop]) -> usize {
-    loops.iter().map(|each| each.count).product()
-}
-
-/// The source offset of the last step of `loops` that has one.
-pub fn last_source(loops: &[Loop]) -> usize {
-    loops.iter().map(|each| (each.valid - 1) * each.src).sum()
-}
-
-/// Whether every step of `loops` moves by whole lines of the destination.
-pub fn step_by_lines(loops: &[Loop]) -> bool {
-    loops.iter().all(|each| each.dst.is_multiple_of(LINE))
-}
-
-/// The offset of every step of `loops`, innermost first, by the stride that `stride` picks.
-pub fn offsets(loops: &[Loop], stride: impl Fn(&Loop) -> usize) -> Vec<usize> {
-    let mut table = Vec::with_capacity(length(loops));
-    table.push(0);
-    for each in loops {
-        let inner = table.len();
-        table.resize(inner * each.count, PADDING);
-        let (first, rest) = table.split_at_mut(inner);
-        for (step, repeat) in (1..each.valid).zip(rest.chunks_exact_mut(inner)) {
-            let shift = step * stride(each);
-            for (offset, start) in repeat.iter_mut().zip(&*first) {
-                *offset = start.saturating_add(shift);
-            }
-        }
+/// The byte that holds the element at `offset`.
+#[inline(always)]
+pub fn byte_offset(offset: isize, bits: usize) -> isize {
+    match bits {
+        4 => offset >> 1,
+        _ => offset.wrapping_mul((bits / 8) as isize),
     }
-    table
-}
-
-/// How many of `rows` that lie `stride` bytes apart fall into one set of the first-level cache.
-pub fn rows_in_one_set(rows: usize, stride: usize) -> usize {
-    rows.div_ceil(WAY_BYTES / gcd(stride, WAY_BYTES))
-}
-
-pub fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

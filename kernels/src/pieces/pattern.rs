@@ -5,7 +5,10 @@
 
 use std::ops::Range;
 
-use super::{Extent, Loop, Piece, Walk, gcd, last_source, length, offsets};
+use super::{
+    Extent, Loop, Offsets, Piece, Walk, gcd, is_whole_lines, length, offsets, source_extremes,
+    sources, stepped,
+};
 use crate::machine::LINE;
 
 const MAX_LINES: usize = 16;
@@ -15,9 +18,7 @@ const MAX_LINES: usize = 16;
 pub struct Repeat {
     /// The steps that one pattern covers.
     pub steps: usize,
-    /// Bytes per step.
-    pub src: usize,
-    pub dst: usize,
+    pub along: Loop,
 }
 
 impl Repeat {
@@ -31,27 +32,20 @@ impl Repeat {
         steps: Range<usize>,
         mut visit: impl FnMut(*const u8, *mut u8),
     ) {
-        let at = |step: usize| {
-            (
-                src.wrapping_add(step * self.src),
-                dst.wrapping_add(step * self.dst),
-            )
-        };
-        let (mut src, mut dst) = at(steps.start);
-        let (by_src, by_dst) = (self.steps * self.src, self.steps * self.dst);
-        let last = at(steps.end - self.steps);
+        let mut at = self.along.step((src, dst), steps.start);
+        let last = self.along.step((src, dst), steps.end - self.steps);
         loop {
             loop {
-                visit(src, dst);
-                (src, dst) = (src.wrapping_add(by_src), dst.wrapping_add(by_dst));
-                if dst > last.1 {
+                visit(at.0, at.1);
+                at = self.along.step(at, self.steps);
+                if at.1 > last.1 {
                     break;
                 }
             }
-            if dst == last.1.wrapping_add(by_dst) {
+            if at.1 == self.along.step(last, self.steps).1 {
                 break;
             }
-            (src, dst) = last;
+            at = last;
         }
     }
 }
@@ -74,7 +68,7 @@ impl Pattern {
         let mut best: Option<(usize, usize)> = None;
         for (index, each) in piece.loops.iter().enumerate() {
             let steps = LINE / gcd(bytes, LINE);
-            let contiguous = each.dst == bytes;
+            let contiguous = each.dst == bytes as isize;
             if (contiguous || steps == 1)
                 && bytes * steps <= MAX_LINES * LINE
                 && each.count >= steps
@@ -106,11 +100,9 @@ impl Pattern {
     /// Takes in outer loops that move less than `window` through the source, such as the planes of
     /// an image, so that their lines share loads.
     pub fn take_neighbours(&mut self, window: usize) {
-        while let Some(next) = self
-            .outer
-            .iter()
-            .position(|each| each.src < window && self.line_count() * each.count <= MAX_LINES)
-        {
+        while let Some(next) = self.outer.iter().position(|each| {
+            each.src.unsigned_abs() < window && self.line_count() * each.count <= MAX_LINES
+        }) {
             self.loops.push(self.outer.remove(next));
         }
     }
@@ -130,23 +122,34 @@ impl Pattern {
         (steps <= self.along.count && self.line_count() <= MAX_LINES).then_some(())
     }
 
-    /// From the first source byte of one pattern to its last.
+    /// From the lowest source byte of one pattern to its highest.
     pub fn source_bytes(&self) -> usize {
-        last_source(&self.loops) + 1
+        let [lowest, highest] = source_extremes(&self.loops);
+        (highest - lowest) as usize + 1
     }
 
-    /// For each byte of each line, its offset in the source or [`PADDING`](super::PADDING).
-    pub fn sources(&self) -> Vec<usize> {
-        offsets(&self.loops, |each| each.src)
+    /// A piece's start, moved to the first pattern's lowest source byte.
+    pub fn start(&self, start: Offsets) -> Offsets {
+        stepped(start, [source_extremes(&self.loops)[0], 0, 0, 0], 1)
+    }
+
+    /// The [`sources`] of the bytes of each line.
+    pub fn sources(&self) -> Vec<isize> {
+        sources(&self.loops)
     }
 
     /// The destination offset of each line.
-    pub fn lines(&self) -> Vec<usize> {
-        let follows = self.along.dst == length(&self.loops[..self.stepping]);
-        let (contiguous, apart) = self.loops.split_at(self.stepping + usize::from(follows));
-        let mut loops = vec![Loop::new(length(contiguous) / LINE, 0, LINE)];
+    pub fn lines(&self) -> Vec<isize> {
+        let contiguous = self.stepping + usize::from(self.steps_follow());
+        let (contiguous, apart) = self.loops.split_at(contiguous);
+        let mut loops = vec![Loop::new(length(contiguous) / LINE, 0, LINE as isize)];
         loops.extend(apart);
-        offsets(&loops, |each| each.dst)
+        offsets(&loops, |each| [each.dst]).into_flattened()
+    }
+
+    /// Whether each step starts in the destination where the one before it ends.
+    pub fn steps_follow(&self) -> bool {
+        self.along.dst == length(&self.loops[..self.stepping]) as isize
     }
 
     pub fn loops(&self) -> &[Loop] {
@@ -160,7 +163,9 @@ impl Pattern {
 
     /// Whether the source's lines are read again by later turns of an outer loop.
     pub fn rereads_source(&self) -> bool {
-        self.outer.iter().any(|each| (1..LINE).contains(&each.src))
+        self.outer
+            .iter()
+            .any(|each| (1..LINE).contains(&each.src.unsigned_abs()))
     }
 
     pub fn line_count(&self) -> usize {
@@ -169,15 +174,14 @@ impl Pattern {
 
     /// Whether all lines are the cache's, from the first pattern on that starts on one.
     pub fn keeps_alignment(&self) -> bool {
-        (self.repeat().steps * self.along.dst).is_multiple_of(LINE)
-            && self.lines().iter().all(|line| line.is_multiple_of(LINE))
+        is_whole_lines(self.repeat().steps as isize * self.along.dst)
+            && self.lines().into_iter().all(is_whole_lines)
     }
 
     pub fn repeat(&self) -> Repeat {
         Repeat {
             steps: self.loops[self.stepping].count,
-            src: self.along.src,
-            dst: self.along.dst,
+            along: self.along,
         }
     }
 
@@ -186,7 +190,7 @@ impl Pattern {
     /// a block has few, which keeps it on few pages; so it has if its source must stay cached.
     pub fn walk(&self, piece: &Piece, passes: usize, stream: bool) -> Walk {
         let repeat = self.repeat();
-        let adjacent = repeat.steps * repeat.dst <= MAX_LINES * LINE;
+        let adjacent = repeat.steps * self.along.dst as usize <= MAX_LINES * LINE;
         let patterns = match (adjacent, stream) {
             _ if self.rereads_source() => (128 / repeat.steps).max(16),
             (true, true) => 1024,
@@ -195,7 +199,7 @@ impl Pattern {
         };
         let steps = Extent::new(self.along.count, patterns * repeat.steps, repeat.steps);
         Walk::new(
-            piece,
+            self.start(piece.start),
             &self.outer,
             &[(steps, steps.longest() * self.along.distance())],
         )

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::{Loop, Piece};
+use super::{Loop, Offsets, stepped};
 
 /// Each loop at least doubles a size that fits in a `usize`.
 const MAX_LOOPS: usize = usize::BITS as usize;
@@ -31,6 +31,19 @@ impl Extent {
         Self { len, block, last }
     }
 
+    /// The same blocks, but that the last has `least` indices unless it is the only one.
+    pub fn with_last_of(self, least: usize) -> Self {
+        let last = self.len.saturating_sub(least) / self.block * self.block;
+        Self {
+            last: last.min(self.last),
+            ..self
+        }
+    }
+
+    pub fn cuts_at_multiples_of(&self, indices: usize) -> bool {
+        self.last == 0 || self.block.is_multiple_of(indices)
+    }
+
     fn blocks(&self) -> usize {
         self.last / self.block + 1
     }
@@ -53,16 +66,15 @@ impl Extent {
 /// What a kernel works on in one go.
 #[derive(Clone, Debug)]
 pub struct Block {
-    /// Where index 0 of every extent lies, in bytes.
-    pub src: usize,
-    pub dst: usize,
+    /// Where index 0 of every extent lies.
+    pub at: Offsets,
     pub x: Range<usize>,
     pub y: Range<usize>,
     pub z: Range<usize>,
 }
 
-/// A source offset, a destination offset, and an index along each extent.
-type Position = [usize; 5];
+/// [`Offsets`], and an index along each extent.
+type Position = [isize; 7];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Level {
@@ -86,7 +98,7 @@ pub struct Walk {
 
 impl Walk {
     /// With each extent comes the distance, in bytes, by which its blocks rank among the loops.
-    pub fn new(piece: &Piece, outer: &[Loop], ranked: &[(Extent, usize)]) -> Self {
+    pub fn new(start: Offsets, outer: &[Loop], ranked: &[(Extent, usize)]) -> Self {
         let mut extents = [Extent::ONE; 3];
         let mut levels = Vec::with_capacity(outer.len() + ranked.len());
         let mut add = |count: usize, step: Position, distance: usize| {
@@ -99,22 +111,22 @@ impl Walk {
         };
         for (index, &(extent, distance)) in ranked.iter().enumerate().rev() {
             extents[index] = extent;
-            let mut step = [0; 5];
-            step[2 + index] = extent.block;
+            let mut step = [0; 7];
+            step[4 + index] = extent.block as isize;
             add(extent.blocks(), step, distance);
         }
         for each in outer {
-            add(each.count, [each.src, each.dst, 0, 0, 0], each.distance());
+            add(each.count, position(each.by()), each.distance());
         }
         levels.retain(|level| level.count > 1);
         levels.sort_by_key(|level| level.distance);
-        let mut back = [0; 5];
+        let mut back = [0; 7];
         for level in &mut levels {
-            level.carry = moved(back, level.step, 1);
-            back = moved(back, level.step, (level.count - 1).wrapping_neg());
+            level.carry = stepped(back, level.step, 1);
+            back = stepped(back, level.step, (level.count - 1).wrapping_neg());
         }
         Self {
-            start: [piece.src, piece.dst, 0, 0, 0],
+            start: position(start),
             blocks: levels.iter().map(|level| level.count).product(),
             levels,
             extents,
@@ -136,7 +148,7 @@ impl Walk {
                 break;
             }
             (rest, *index) = (rest / level.count, rest % level.count);
-            at = moved(at, level.step, *index);
+            at = stepped(at, level.step, *index);
         }
         // The fastest level is counted apart, so that it stays in a register.
         let fastest = self.levels.first().map_or(0, |level| level.count - 1);
@@ -145,13 +157,13 @@ impl Walk {
             let block = self.block(at);
             if left > 0 {
                 left -= 1;
-                at = moved(at, self.levels[0].carry, 1);
+                at = stepped(at, self.levels[0].carry, 1);
             } else {
                 left = fastest;
                 for (level, index) in self.levels.iter().zip(&mut indices).skip(1) {
                     *index += 1;
                     if *index < level.count {
-                        at = moved(at, level.carry, 1);
+                        at = stepped(at, level.carry, 1);
                         break;
                     }
                     *index = 0;
@@ -162,41 +174,37 @@ impl Walk {
     }
 
     #[inline(always)]
-    pub fn start(&self) -> (usize, usize) {
-        (self.start[0], self.start[1])
+    pub fn start(&self) -> Offsets {
+        self.block(self.start).at
     }
 
     #[inline(always)]
-    fn block(&self, [src, dst, x, y, z]: Position) -> Block {
+    fn block(&self, [src, dst, scale, shift, x, y, z]: Position) -> Block {
         let [xs, ys, zs] = &self.extents;
         Block {
-            src,
-            dst,
-            x: xs.from(x),
-            y: ys.from(y),
-            z: zs.from(z),
+            at: [src, dst, scale, shift],
+            x: xs.from(x as usize),
+            y: ys.from(y as usize),
+            z: zs.from(z as usize),
         }
     }
 }
 
-/// `times` may be a wrapped negative number.
-#[inline(always)]
-fn moved(at: Position, step: Position, times: usize) -> Position {
-    let along = |i: usize| at[i].wrapping_add(step[i].wrapping_mul(times));
-    [along(0), along(1), along(2), along(3), along(4)]
+fn position([src, dst, scale, shift]: Offsets) -> Position {
+    [src, dst, scale, shift, 0, 0, 0]
 }
 
 impl fmt::Display for Walk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "\n    from byte {} to byte {}",
+            "\n    from offset {} to {}",
             self.start[0], self.start[1]
         )?;
         for Level { count, step, .. } in self.levels.iter().rev() {
             match *step {
-                [src, dst, 0, 0, 0] => write!(f, "\n    {count} times, by {src} and {dst} bytes")?,
-                [_, _, x, 0, 0] => write!(f, "\n    {count} blocks of {x} across")?,
+                [src, dst, .., 0, 0, 0] => write!(f, "\n    {count} times, by {src} and {dst}")?,
+                [.., x, 0, 0] => write!(f, "\n    {count} blocks of {x} across")?,
                 [.., y, 0] => write!(f, "\n    {count} blocks of {y} down")?,
                 [.., z] => write!(f, "\n    {count} blocks of {z} times")?,
             }

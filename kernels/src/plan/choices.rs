@@ -44,6 +44,21 @@ impl Plan {
         plan.ok_or_else(|| Error::UnsuitableRecipe(recipe.to_owned()))
     }
 
+    /// The same for a line of wisdom. That may only say whether a conversion comes first or last,
+    /// which is now a choice of each step. Its threads and place then hold, and steps are estimated.
+    pub(super) fn with_saved(&self, recipe: &str) -> Option<Self> {
+        let names_no_tile = ["; convert first ", "; convert last "];
+        if !names_no_tile.iter().any(|step| recipe.contains(step)) {
+            return self.parse(recipe);
+        }
+        let (threads, in_memory) = parse_target(recipe.split(';').next()?)?;
+        self.with_target(Target {
+            threads,
+            in_memory,
+            ..self.target
+        })
+    }
+
     fn parse(&self, recipe: &str) -> Option<Self> {
         let mut parts = recipe.split(';').map(str::trim);
         let (threads, in_memory) = parse_target(parts.next()?)?;
@@ -61,9 +76,9 @@ impl Plan {
             |Schedule {
                  steps, families, ..
              }| {
-                let step = |(step, text): (&Step, _)| step.with_recipe(text, families, &target);
+                let step = |(step, text): (&Step, _)| step.with_recipe(text, *families, &target);
                 let steps = steps.iter().zip(texts).map(step).collect::<Option<_>>()?;
-                Some(Schedule::of_steps(steps, families, &target))
+                Some(Schedule::of_steps(steps, *families, &target))
             },
         )
     }
@@ -114,7 +129,7 @@ impl Plan {
             other => other.clone(),
         };
         Some(Self {
-            target,
+            target: work.limited(target),
             work,
             origin: self.origin.clone(),
             ..*self

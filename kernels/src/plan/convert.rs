@@ -2,8 +2,8 @@
 
 use layoutbench_layouts::{Conversion, Descriptor, format_dims};
 
-use super::{Plan, Work};
-use crate::convert::Regions;
+use super::Plan;
+use crate::pieces::Cast;
 use crate::{Error, Options};
 
 impl Plan {
@@ -37,15 +37,52 @@ impl Plan {
         shift: &[f32],
         options: &Options,
     ) -> Result<Self, Error> {
+        Self::of_conversion(src, dst, conversion, Some([scale, shift]), options)
+    }
+
+    /// [`convert`](Self::convert) with a scale and a shift in `f64`. They keep that precision if
+    /// either type has 64 bits, and are rounded to `f32` otherwise.
+    pub fn convert_f64(
+        src: &Descriptor,
+        dst: &Descriptor,
+        conversion: &Conversion,
+        scale: &[f64],
+        shift: &[f64],
+        options: &Options,
+    ) -> Result<Self, Error> {
+        Self::of_conversion(src, dst, conversion, Some([scale, shift]), options)
+    }
+
+    /// A plan with the choices that [`convert`](Self::convert) would make, but with a scale and a
+    /// shift that change nothing. So it takes no time or memory for their values.
+    #[doc(hidden)]
+    pub fn convert_without_values(
+        src: &Descriptor,
+        dst: &Descriptor,
+        conversion: &Conversion,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        Self::of_conversion::<f32>(src, dst, conversion, None, options)
+    }
+
+    fn of_conversion<T: Copy + Into<f64>>(
+        src: &Descriptor,
+        dst: &Descriptor,
+        conversion: &Conversion,
+        values: Option<[&[T]; 2]>,
+        options: &Options,
+    ) -> Result<Self, Error> {
         if dst.has_overlap() {
             return Err(Error::OverlappingDestination);
         }
         conversion.check(src, dst).map_err(Error::Conversion)?;
-        for (name, needed, actual) in [
-            ("scale", conversion.scale_len(), scale.len()),
-            ("shift", conversion.shift_len(), shift.len()),
-        ] {
-            if needed != actual {
+        let needs = [
+            ("scale", conversion.scale_len()),
+            ("shift", conversion.shift_len()),
+        ];
+        for ((name, needed), values) in needs.into_iter().zip(values.into_iter().flatten()) {
+            if needed != values.len() {
+                let actual = values.len();
                 return Err(Error::ValueCount {
                     name,
                     needed,
@@ -53,41 +90,23 @@ impl Plan {
                 });
             }
         }
-        if conversion.is_plain() && src.dtype() == dst.dtype() && dst.dtype().bits() > 4 {
+        let types = [src.dtype(), dst.dtype()];
+        let cast = Cast::new(
+            types,
+            conversion.has_arithmetic(),
+            values.unwrap_or([&[], &[]]),
+        );
+        let cast = Some(cast).filter(|cast| !cast.moves_bits() || cast.to.bits() == 4);
+        if cast.is_none() && conversion.is_plain() {
             return Self::reorder(src, dst, options);
         }
-        let regions = Regions::new(src, dst, conversion, [scale, shift]);
-        Self::of_regions(regions, Some(src), dst, conversion, options)
-    }
-
-    /// Without a source, a zero-pad.
-    pub(super) fn of_regions(
-        regions: Regions,
-        src: Option<&Descriptor>,
-        dst: &Descriptor,
-        conversion: &Conversion,
-        options: &Options,
-    ) -> Result<Self, Error> {
-        let read = |src: &Descriptor| src.padded_bytes().min(src.byte_size());
-        let bytes = src.map_or(dst.padding_bytes(), |src| read(src) + dst.padded_bytes());
-        let mut target = options.target(bytes)?;
-        if regions.share_bytes() {
-            target.threads = 1;
-        }
-        let work = Work::Moves(regions.schedule(src, dst, conversion, &target));
-        let job = || match src {
-            Some(src) => {
-                let (types, dims) = (
-                    format!("{} {}", src.dtype(), dst.dtype()),
-                    format_dims(src.dims()),
-                );
-                let (from, to) = (src.spelling(), dst.spelling());
-                let line = format!("convert {types} {dims} {from} {to} {conversion}");
-                line.trim_end().to_owned()
-            }
-            None => format!("zero-pad {dst}"),
-        };
-        let lengths = [src.map_or(0, Descriptor::byte_size), dst.byte_size()];
-        Ok(Self::new(target, lengths, work, options, job))
+        Self::of_moves(Some(src), dst, conversion, cast, options, || {
+            let (dims, from, to) = (format_dims(src.dims()), src.spelling(), dst.spelling());
+            let line = format!(
+                "convert {} {} {dims} {from} {to} {conversion}",
+                types[0], types[1]
+            );
+            line.trim_end().to_owned()
+        })
     }
 }

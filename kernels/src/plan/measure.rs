@@ -6,6 +6,7 @@
 
 use std::collections::HashSet;
 use std::hint::black_box;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use layoutbench_layouts::{Allocation, PageSize};
@@ -188,8 +189,11 @@ impl<'a> Bench<'a> {
             timing: Duration::ZERO,
             streamed: None,
         };
-        // Untouched pages would all be one page of zeros. This byte makes a normal float.
-        bench.src.fill(0x3c);
+        // A page goes to the memory node of the thread that touches it first, so each thread touches
+        // its own share. Untouched pages would all be one page of zeros.
+        for buffer in [&mut bench.src, &mut bench.dst] {
+            fill_in_shares(buffer, workers, plan.threads());
+        }
         bench.batch(plan, 1);
         Some(bench)
     }
@@ -215,6 +219,21 @@ impl<'a> Bench<'a> {
     }
 }
 
+fn fill_in_shares(buffer: &mut [u8], workers: &dyn Workers, parts: usize) {
+    /// Four of these make a normal float.
+    const BYTE: u8 = 0x3c;
+    if parts == 1 {
+        return buffer.fill(BYTE);
+    }
+    let len = buffer.len().div_ceil(parts).max(1);
+    let shares = Vec::from_iter(buffer.chunks_mut(len).map(Mutex::new));
+    workers.run(parts, &|part| {
+        if let Some(Ok(mut share)) = shares.get(part).map(Mutex::lock) {
+            share.fill(BYTE);
+        }
+    });
+}
+
 impl Timer for Bench<'_> {
     fn time(&mut self, plan: &Plan) -> f64 {
         let start = Instant::now();
@@ -224,7 +243,7 @@ impl Timer for Bench<'_> {
         let streams = Some(plan.streams());
         if repeats == 1 && std::mem::replace(&mut self.streamed, streams) != streams {
             // The last-level cache takes several calls to win back what streaming has evicted.
-            let fits = plan.target.bytes < plan.target.machine.cache_bytes;
+            let fits = plan.target.bytes < plan.target.cache_bytes();
             self.batch(plan, if fits && !plan.streams() { 3 } else { 1 });
         }
         let times = (0..repeats).map(|_| self.batch(plan, calls).as_secs_f64());

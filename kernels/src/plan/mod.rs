@@ -4,17 +4,20 @@
 
 mod choices;
 mod convert;
+#[cfg(test)]
+mod many_cores;
 mod measure;
+
+use std::sync::Arc;
 
 use layoutbench_layouts::{Conversion, Descriptor};
 
 pub(crate) use choices::parse_target;
 
 use crate::channels::{self, Mean};
-use crate::convert::Regions;
-use crate::families::{MOVES, elements};
+use crate::families::{self, elements::Elements};
 use crate::kernel::Buffers;
-use crate::pieces::{Piece, cut};
+use crate::pieces::{Cast, Piece, cut};
 use crate::planner::{Schedule, Step, Target};
 use crate::workers::CurrentPool;
 use crate::{Effort, Error, Isa, Options, Workers};
@@ -60,6 +63,20 @@ enum Work {
     Mean(Mean),
 }
 
+impl Work {
+    /// Where two blocks may write halves of one byte, one thread must write them all.
+    fn limited(&self, target: Target) -> Target {
+        let Self::Moves(Schedule { steps, .. }) = self else {
+            return target;
+        };
+        let shares_bytes = steps.iter().any(|step| step.piece.shares_bytes());
+        Target {
+            threads: if shares_bytes { 1 } else { target.threads },
+            ..target
+        }
+    }
+}
+
 impl Plan {
     /// Moves every element from one layout to another and zeroes the destination's padding,
     /// whatever the source's holds. Gaps in the destination are left alone.
@@ -73,14 +90,61 @@ impl Plan {
         if dst.dtype().bits() == 4 {
             return Self::convert(src, dst, &Conversion::default(), &[], &[], options);
         }
-        let read = src.padded_bytes().min(src.byte_size());
-        let target = options.target(read + dst.padded_bytes())?;
-        let work = Work::Moves(schedule(Some(src), dst, &target));
         let job = || format!("reorder {src} {}", dst.spelling());
+        Self::of_moves(Some(src), dst, &Conversion::default(), None, options, job)
+    }
+
+    /// Without a source, a zero-pad. `job` is as for [`new`](Self::new).
+    fn of_moves(
+        src: Option<&Descriptor>,
+        dst: &Descriptor,
+        conversion: &Conversion,
+        cast: Option<Cast>,
+        options: &Options,
+        job: impl FnOnce() -> String,
+    ) -> Result<Self, Error> {
+        let cast = cast.map(Arc::new);
+        let pieces = cut(src, dst, conversion, cast.clone());
+        let schedule = |target: &Target| match pieces {
+            Some(pieces) => Schedule::new(pieces, families::of, target),
+            None => {
+                let (src, dst, conversion) = (src.cloned(), dst.clone(), conversion.clone());
+                Elements {
+                    src,
+                    dst,
+                    conversion,
+                    cast,
+                }
+                .schedule(target)
+            }
+        };
+        let (target, schedule) = match src {
+            Some(src) => {
+                let read = src.padded_bytes().min(src.byte_size());
+                let target = options.target(read + dst.padded_bytes())?;
+                (target, schedule(&target))
+            }
+            // The size of the job shows only once it is planned.
+            None => {
+                let small = schedule(&options.target(0)?);
+                let stored = small.steps.iter().map(|step| step.piece.stored_bytes());
+                let target = options.target(stored.fold(0, usize::saturating_add))?;
+                let is_large = target.threads > 1 || target.in_memory;
+                (
+                    target,
+                    if is_large {
+                        small.with_target(&target)
+                    } else {
+                        small
+                    },
+                )
+            }
+        };
+        let lengths = [src.map_or(0, Descriptor::byte_size), dst.byte_size()];
         Ok(Self::new(
             target,
-            [src.byte_size(), dst.byte_size()],
-            work,
+            lengths,
+            Work::Moves(schedule),
             options,
             job,
         ))
@@ -94,7 +158,11 @@ impl Plan {
         }
         let bytes = layout.byte_size();
         let target = options.target(2 * bytes)?;
-        let work = Work::Moves(Schedule::new(vec![Piece::whole(bytes)], MOVES, &target));
+        let work = Work::Moves(Schedule::new(
+            vec![Piece::whole(bytes)],
+            families::of,
+            &target,
+        ));
         Ok(Self::new(target, [bytes; 2], work, options, || {
             format!("copy {layout}")
         }))
@@ -102,26 +170,10 @@ impl Plan {
 
     /// Zeroes the padding of the destination in place. The source is ignored: pass `&[]`.
     pub fn zero_pad(layout: &Descriptor, options: &Options) -> Result<Self, Error> {
-        if layout.dtype().bits() == 4 {
-            let regions = Regions::padding(layout);
-            return Self::of_regions(regions, None, layout, &Conversion::default(), options);
-        }
-        // The size of the job shows only once it is planned.
-        let small = options.target(0)?;
-        let mut planned = schedule(None, layout, &small);
-        let stored = planned.steps.iter().map(|step| step.piece.stored_bytes());
-        let target = options.target(stored.fold(0, usize::saturating_add))?;
-        if target.threads > 1 || target.in_memory {
-            planned = planned.with_target(&target);
-        }
+        let dtype = layout.dtype();
+        let cast = (dtype.bits() == 4).then(|| Cast::new::<f32>([dtype; 2], false, [&[], &[]]));
         let job = || format!("zero-pad {layout}");
-        Ok(Self::new(
-            target,
-            [0, layout.byte_size()],
-            Work::Moves(planned),
-            options,
-            job,
-        ))
+        Self::of_moves(None, layout, &Conversion::default(), cast, options, job)
     }
 
     /// Writes `src * scale[c] + shift[c]` for each `f32`, where `c` is its index along dim 1,
@@ -206,7 +258,7 @@ impl Plan {
         job: impl FnOnce() -> String,
     ) -> Self {
         let mut plan = Self {
-            target,
+            target: work.limited(target),
             src_bytes,
             dst_bytes,
             work,
@@ -221,7 +273,7 @@ impl Plan {
             .as_ref()
             .and_then(|wisdom| wisdom.recipe(&key));
         plan.origin.key = Some(key);
-        match recipe.and_then(|recipe| plan.with_recipe(recipe).ok()) {
+        match recipe.and_then(|recipe| plan.with_saved(recipe)) {
             Some(mut saved) if saved.threads() <= options.most_threads() => {
                 saved.origin.is_saved = true;
                 saved
@@ -285,14 +337,6 @@ impl Plan {
                 Work::Mean(mean) => mean.run(workers, buffers, target),
             }
         }
-    }
-}
-
-/// Without a source, a zero-pad.
-fn schedule(src: Option<&Descriptor>, dst: &Descriptor, target: &Target) -> Schedule {
-    match cut(src, dst) {
-        Some(pieces) => Schedule::new(pieces, MOVES, target),
-        None => elements::schedule(src, dst, target),
     }
 }
 

@@ -61,7 +61,7 @@ impl Recipe {
 
 impl Step {
     fn candidates(&self, families: Families, target: &Target) -> Vec<Candidate> {
-        let all = families.iter().map(|family| family.candidates);
+        let all = families(&self.piece).iter().map(|family| family.candidates);
         all.flat_map(|of| of(&self.piece, target, f32::INFINITY))
             .collect()
     }
@@ -102,7 +102,7 @@ impl Step {
     /// This step by a recipe as it is printed; `None` if that does not suit its piece.
     pub fn with_recipe(&self, text: &str, families: Families, target: &Target) -> Option<Self> {
         // A step that no family built stays as it is.
-        if families.is_empty() {
+        if families(&self.piece).is_empty() {
             return (text == self.recipe.to_string()).then(|| self.clone());
         }
         let named = |usual: Candidate| Some(usual.0.with_text(text)?.estimate(usual));

@@ -8,11 +8,11 @@ mod target;
 
 use std::sync::Arc;
 
-pub use recipe::{Blocking, Order, Recipe, Stores};
+pub use recipe::{Blocking, Converts, Order, Recipe, Stores};
 pub use target::Target;
 
 use crate::kernel::Kernel;
-use crate::pieces::{Loop, Piece, Walk};
+use crate::pieces::{Piece, Walk};
 
 /// What each step writes before the next has its turn; all of it stays in a second-level cache.
 const SLICE_BYTES: usize = 64 << 10;
@@ -33,7 +33,8 @@ pub struct Family {
     pub build: fn(&Piece, &Recipe, &Target) -> Option<Built>,
 }
 
-pub type Families = &'static [&'static Family];
+/// Gives the families that may write a piece.
+pub type Families = fn(&Piece) -> &'static [&'static Family];
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -56,7 +57,9 @@ impl Step {
     }
 
     fn build(piece: &Piece, chosen: Candidate, of: Families, target: &Target) -> Option<Self> {
-        let family = of.iter().find(|family| family.name == chosen.0.family)?;
+        let family = of(piece)
+            .iter()
+            .find(|family| family.name == chosen.0.family)?;
         let built = (family.build)(piece, &chosen.0, target)?;
         Some(Self::new(piece.clone(), chosen, built))
     }
@@ -64,7 +67,7 @@ impl Step {
     /// `None` if no kernel writes the piece's padding along with its elements.
     fn best(piece: &Piece, families: Families, target: &Target) -> Option<Self> {
         let mut all: Vec<Candidate> = Vec::new();
-        for family in families {
+        for family in families(piece) {
             let to_beat = all.first().map_or(f32::INFINITY, |best| best.1);
             all.extend((family.candidates)(piece, target, to_beat));
             all.sort_by(|a, b| a.1.total_cmp(&b.1));
@@ -97,8 +100,7 @@ impl Schedule {
             if !piece.moves() && !piece.is_zeros && !piece.is_padded() {
                 continue;
             }
-            let apart = |each: &Loop| each.is_padded() && !each.pads_within_lines();
-            let together = Some(&piece).filter(|piece| !piece.loops.iter().any(apart));
+            let together = Some(&piece).filter(|piece| !piece.has_padding_apart());
             match together.and_then(|piece| Step::best(piece, families, target)) {
                 Some(step) => steps.push(step),
                 None => pieces.extend(piece.split_padding().into_iter().rev()),

@@ -1,6 +1,6 @@
 //! The choices that hold for a whole job: its threads, and whether it runs out of main memory.
 
-use crate::machine::{Core, LINE, Machine};
+use crate::machine::{LINE, Machine};
 
 /// Bytes read and written that are worth a thread: with less, handing them over takes as long
 /// as `copy f32 1x16x32x32 abcd` does.
@@ -28,20 +28,28 @@ impl Target {
             useful => limit().clamp(1, useful),
         };
         // In a sweep of copies, streaming overtakes ordinary stores at about four fifths of the
-        // last-level cache. On Zen 4, the survey's reorders put that at two fifths for one thread,
-        // which alone can stream as fast as several; on a mesh, the suite `reference` at about one
-        // and a half times each thread's second level. But a reader of the output then loses more
-        // than the move gains.
-        let streams_early = machine.core() == Core::Zen4 && threads == 1 && !read_next;
-        let cached = machine.cache_bytes / 5 * if streams_early { 2 } else { 4 };
-        let exceeds_own = |own: usize| !read_next && bytes / threads > own / 2 * 3;
+        // last-level cache. It may do so earlier, but a reader of the output then loses more than
+        // the move gains.
+        let streams_early = !read_next && bytes / threads > machine.streams_from_bytes;
         Self {
             machine,
             bytes,
             threads,
-            in_memory: bytes > cached || machine.before_mesh_bytes.is_some_and(exceeds_own),
+            in_memory: bytes > machine.caches.bytes_for(threads) / 5 * 4 || streams_early,
             read_next,
         }
+    }
+
+    /// What the last-level caches of the job's threads hold between them.
+    pub fn cache_bytes(&self) -> usize {
+        self.machine.caches.bytes_for(self.threads)
+    }
+
+    /// Whether the job stays in the last-level cache if it does not stream. Ordinary stores then
+    /// beat any detour that streaming would take, and need no help from prefetching.
+    pub fn is_mostly_cached(&self) -> bool {
+        let sixteenths = if self.machine.slow_l3_stores { 4 } else { 9 };
+        !self.in_memory || self.bytes <= self.cache_bytes() / 16 * sixteenths
     }
 
     /// Whether to stream runs of this length. Shorter ones are mostly partial lines.
@@ -53,45 +61,22 @@ impl Target {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Isa;
 
     #[test]
-    fn zen4_streams_early_on_one_thread_unless_the_output_is_read_next() {
-        let machine = Machine {
-            isa: Isa::Avx2,
-            has_vbmi: true,
-            is_intel: false,
-            cache_bytes: 32 << 20,
-            before_mesh_bytes: None,
-        };
-        let streams =
-            |mib: usize, read_next| Target::new(machine, mib << 20, read_next, || 1).in_memory;
-        assert!(!streams(12, false) && streams(13, false) && !streams(13, true));
-        let on_two = |mib: usize| Target::new(machine, mib << 20, false, || 2).in_memory;
-        assert!(!on_two(25) && on_two(26));
-        let zen3 = Machine {
-            has_vbmi: false,
-            ..machine
-        };
-        assert!(!Target::new(zen3, 25 << 20, false, || 1).in_memory);
-    }
-
-    #[test]
-    fn a_mesh_streams_what_exceeds_the_cores_own_caches_unless_it_is_read_next() {
-        for (own, mib, threads, read_next, streams) in [
-            (None, 30, 1, false, false),
-            (None, 33, 1, false, true),
-            (Some(2 << 20), 3, 1, false, false),
-            (Some(2 << 20), 4, 1, false, true),
-            (Some(2 << 20), 4, 1, true, false),
-            (Some(2 << 20), 4, 2, false, false),
-            (Some(2 << 20), 33, 64, false, true),
-            (Some(2 << 20), 99, 1, true, true),
+    fn a_job_streams_past_the_last_cache_or_earlier_unless_it_is_read_next() {
+        for (from_mib, mib, threads, read_next, streams) in [
+            (99, 30, 1, false, false),
+            (99, 33, 1, false, true),
+            (3, 3, 1, false, false),
+            (3, 4, 1, false, true),
+            (3, 4, 1, true, false),
+            (3, 4, 2, false, false),
+            (3, 33, 64, false, true),
+            (3, 99, 1, true, true),
         ] {
             let machine = Machine {
-                cache_bytes: 40 << 20,
-                before_mesh_bytes: own,
-                is_intel: true,
+                caches: crate::Caches::shared(40 << 20),
+                streams_from_bytes: from_mib << 20,
                 ..Machine::detect()
             };
             let target = Target::new(machine, mib << 20, read_next, || threads);

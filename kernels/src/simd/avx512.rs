@@ -4,6 +4,7 @@
 #![allow(unsafe_op_in_unsafe_fn)]
 
 use std::arch::x86_64::*;
+use std::ops::Range;
 
 use super::{Shuffle, Vector};
 
@@ -14,11 +15,15 @@ impl Avx512 {
     /// Loads each half from its own address.
     #[inline(always)]
     pub unsafe fn load_halves(low: *const u8, high: *const u8) -> Self {
-        let low = _mm512_castsi256_si512(_mm256_loadu_si256(low.cast()));
-        Self(_mm512_inserti64x4::<1>(
-            low,
+        Self::of_halves(
+            _mm256_loadu_si256(low.cast()),
             _mm256_loadu_si256(high.cast()),
-        ))
+        )
+    }
+
+    #[inline(always)]
+    pub(super) unsafe fn of_halves(low: __m256i, high: __m256i) -> Self {
+        Self(_mm512_inserti64x4::<1>(_mm512_castsi256_si512(low), high))
     }
 
     /// The even lanes of both vectors, then the odd ones.
@@ -38,7 +43,7 @@ impl Avx512 {
 
     /// A bit for each of its eight 64-bit words that is not `value`.
     #[inline(always)]
-    pub unsafe fn differ_from(self, value: usize) -> u8 {
+    pub unsafe fn differ_from(self, value: isize) -> u8 {
         _mm512_cmpneq_epi64_mask(self.0, _mm512_set1_epi64(value as i64))
     }
 
@@ -51,21 +56,6 @@ impl Avx512 {
             4 => _mm512_mask_storeu_epi32(to.cast(), mask as u16, self.0),
             _ => _mm512_mask_storeu_epi64(to.cast(), mask as u8, self.0),
         }
-    }
-
-    /// Words that rise from `first` by `step`.
-    #[inline(always)]
-    pub unsafe fn ramp(first: i32, step: i32) -> Self {
-        let indices = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-        let steps = _mm512_mullo_epi32(indices, _mm512_set1_epi32(step));
-        Self(_mm512_add_epi32(steps, _mm512_set1_epi32(first)))
-    }
-
-    /// The unsigned bytes that the words of `picks` name, as `f32`. Needs VBMI.
-    #[inline(always)]
-    pub unsafe fn widen_picked_bytes(self, picks: Self) -> Self {
-        let words = _mm512_maskz_permutexvar_epi8(0x1111_1111_1111_1111, picks.0, self.0);
-        Self(_mm512_castps_si512(_mm512_cvtepi32_ps(words)))
     }
 
     /// The bytes that `picks` name among the 128 of both vectors. Needs VBMI.
@@ -109,8 +99,9 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn store_first(self, to: *mut u8, len: usize) {
-        _mm512_mask_storeu_epi8(to.cast(), u64::MAX >> (64 - len), self.0);
+    unsafe fn store_part(self, to: *mut u8, bytes: Range<usize>) {
+        let mask = u64::MAX >> (64 - bytes.end) & u64::MAX << bytes.start;
+        _mm512_mask_storeu_epi8(to.cast(), mask, self.0);
     }
 
     #[inline(always)]
@@ -209,10 +200,9 @@ impl Shuffle for Avx512 {
 
     #[inline(always)]
     unsafe fn pick(self, window: impl Fn(usize) -> *const u8, picks: Self) -> Self {
-        Self(_mm512_permutex2var_epi8(
-            self.0,
-            picks.0,
-            Self::load(window(0)).0,
+        let (wanted, window) = (!_mm512_movepi8_mask(picks.0), Self::load(window(0)).0);
+        Self(_mm512_mask_permutexvar_epi8(
+            self.0, wanted, picks.0, window,
         ))
     }
 }

@@ -6,15 +6,18 @@
 pub mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
-pub mod cast;
 mod entry;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 pub mod portable;
+mod words;
 mod zip;
+
+use std::ops::Range;
 
 pub use entry::align_stack;
 pub(crate) use entry::kernel;
+pub use words::Words;
 pub use zip::zip_rows;
 
 /// One register of 16-byte lanes.
@@ -48,12 +51,24 @@ pub trait Vector: Copy {
     #[inline(always)]
     unsafe fn prefetch(_line: *const u8) {}
 
-    /// Stores the first `len` bytes, from 1 to a vector's.
+    /// Stores only these of its bytes, which are one at least.
+    #[inline(always)]
+    unsafe fn store_part(self, to: *mut u8, bytes: Range<usize>) {
+        let from = (&raw const self).cast::<u8>();
+        // SAFETY: a vector is `BYTES` plain bytes.
+        unsafe {
+            copy_short(
+                from.add(bytes.start),
+                to.add(bytes.start),
+                bytes.end - bytes.start,
+            )
+        }
+    }
+
     #[inline(always)]
     unsafe fn store_first(self, to: *mut u8, len: usize) {
-        let from = (&raw const self).cast();
-        // SAFETY: a vector is `BYTES` plain bytes.
-        unsafe { copy_short(from, to, len) }
+        // SAFETY: the caller's promise.
+        unsafe { self.store_part(to, 0..len) }
     }
 
     /// The bits of `set` where `self` has ones, else those of `clear`.
@@ -95,23 +110,37 @@ pub trait Shuffle: Vector {
     /// Replaces the bytes of `self` that `picks` name, which must still be zero, with bytes from a
     /// window of the source.
     ///
-    /// Each lane has its own window of 16 bytes: pick `i` takes its byte `i`, and `0x80` none.
-    /// With AVX-512 all share the first, of 64 bytes: `64 + i` takes its byte `i`, and a byte's own
-    /// position none.
+    /// Pick `i` takes a window's byte `i`, and `0x80` none. Each lane has its own window of 16 bytes,
+    /// but with AVX-512 all share the first, of 64 bytes.
     unsafe fn pick(self, window: impl Fn(usize) -> *const u8, picks: Self) -> Self;
 }
 
-/// Asks for a line in the second-level cache, from code for any instruction set.
+/// Asks for a line in the first-level cache. Any address will do.
 #[inline(always)]
-pub fn prefetch(line: *const u8) {
+pub fn prefetch_near(_line: *const u8) {
+    // SAFETY: every x86-64 CPU has this instruction, and it cannot fault.
     #[cfg(target_arch = "x86_64")]
-    use avx2::Avx2 as Baseline;
-    #[cfg(target_arch = "aarch64")]
-    use neon::Neon as Baseline;
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    use portable::Portable as Baseline;
-    // SAFETY: every CPU of the architecture has this one instruction, and it cannot fault.
-    unsafe { Baseline::prefetch(line) }
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
+    }
+}
+
+/// Copies a lane. It can `stream` if `to` is aligned to one, which pays if the rest of the line
+/// follows at once.
+///
+/// # Safety
+/// Both pointers must be valid for a lane, and the thread must fence if it streams.
+#[inline(always)]
+pub unsafe fn copy_lane<V: Vector>(from: *const u8, to: *mut u8, _stream: bool) {
+    // SAFETY: the caller's promise; every x86-64 CPU has these instructions.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        if _stream && V::LANES > 1 {
+            use std::arch::x86_64::{_mm_loadu_si128, _mm_stream_si128};
+            return _mm_stream_si128(to.cast(), _mm_loadu_si128(from.cast()));
+        }
+        to.copy_from_nonoverlapping(opaque(from), 16);
+    }
 }
 
 /// Calls a function that is generic over the vector type of an [`Isa`](crate::Isa), which must
@@ -139,21 +168,6 @@ macro_rules! with_vector {
     };
 }
 pub(crate) use with_vector;
-
-/// Like [`with_vector`], for code that shuffles within one or two lanes, so that AVX2 stands in for
-/// AVX-512. Gives `None` for the portable instruction set.
-macro_rules! with_lanes {
-    ($isa:expr, $function:ident $arguments:tt) => {
-        match $isa {
-            #[cfg(target_arch = "x86_64")]
-            $crate::Isa::Avx2 | $crate::Isa::Avx512 => Some($function::<$crate::simd::avx2::Avx2> $arguments),
-            #[cfg(target_arch = "aarch64")]
-            $crate::Isa::Neon => Some($function::<$crate::simd::neon::Neon> $arguments),
-            _ => None,
-        }
-    };
-}
-pub(crate) use with_lanes;
 
 /// Copies `len` bytes, from `N` to twice that, as two moves that may overlap.
 ///
@@ -191,7 +205,17 @@ pub unsafe fn copy_short(from: *const u8, to: *mut u8, len: usize) {
 
 /// A `for` loop over `0..count`, a constant up to 16, written out in full. Arrays of vectors stay
 /// in registers only if every index is constant, and the compiler's own unrolling stops short.
+///
+/// The body is type-checked for all 16 steps, which multiplies in nested loops. So where the count
+/// is at most 4, write `count <= 4`.
 macro_rules! unrolled {
+    (2, |$index:pat_param| $body:expr) => {
+        $crate::simd::unrolled!(2, |$index| $body; 0 1)
+    };
+    ($($count:tt)::+ <= 4, |$index:pat_param| $body:expr) => {{
+        const { assert!($($count)::+ <= 4) };
+        $crate::simd::unrolled!($($count)::+, |$index| $body; 0 1 2 3)
+    }};
     ($count:expr, |$index:pat_param| $body:expr) => {
         $crate::simd::unrolled!($count, |$index| $body; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
     };

@@ -10,9 +10,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::float_mode::FloatMode;
 use super::{Workers, share};
 
-/// A share of fewer units is done in one piece, since claims would cost more than they save. The
-/// workers still give such a share to another thread if its own is late.
-const FEWEST_TO_CLAIM: usize = 4;
+/// A share of fewer units is done in one piece. It fits a core's own cache, from which another core
+/// takes longer to fetch it than the owner takes to finish. The workers still give such a share to
+/// another thread if its own is late.
+const FEWEST_TO_CLAIM: usize = 16;
 
 /// The most units in one claim, and so the most that others must leave to a slow thread.
 const LARGEST_CLAIM: u32 = 8;
@@ -144,7 +145,7 @@ mod tests {
                 1,
                 threads,
                 3 * threads + 1,
-                4 * threads,
+                16 * threads,
                 37 * threads + 5,
             ] {
                 let done = Vec::from_iter((0..units).map(|_| AtomicUsize::new(0)));

@@ -10,8 +10,8 @@ use proptest::sample::{Index, select};
 use crate::guarded::Edge;
 use crate::strategies::{Conditions, conditions, dims, layout, noise, seeded};
 
-/// Those that have vector code.
-const COMMON: [DType; 8] = [F32, Bf16, F16, S32, S8, U8, S4, U4];
+/// Those that have loops of their own, and others that are often met.
+const COMMON: [DType; 11] = [F32, F32, Bf16, F16, S32, S16, S8, U8, F8E4M3, S4, U4];
 
 const PLAIN: Conditions = Conditions {
     src: Edge::Back,
@@ -29,10 +29,10 @@ fn convertible() -> Vec<DType> {
 }
 
 #[derive(Clone, Debug)]
-struct Job {
-    from: Descriptor,
-    to: Descriptor,
-    conversion: Conversion,
+pub struct Job {
+    pub from: Descriptor,
+    pub to: Descriptor,
+    pub conversion: Conversion,
 }
 
 impl Job {
@@ -51,7 +51,7 @@ impl Job {
     }
 
     /// Powers of two make ties, and the others inexact products.
-    fn terms(&self) -> [Vec<f32>; 2] {
+    pub fn terms(&self) -> [Vec<f32>; 2] {
         let value = |byte: u8| match byte % 4 {
             0 => 0.5_f32.powi(i32::from(byte / 64)),
             1 => f32::from(byte / 8) / 2.0 - 8.0,
@@ -64,17 +64,11 @@ impl Job {
         ]
     }
 
-    fn check(&self, conditions: Conditions, change: impl Fn(Plan) -> Plan) {
-        self.check_on(&source(&self.from), self.terms(), conditions, change);
+    fn check(&self, conditions: Conditions) {
+        self.check_on(&source(&self.from), self.terms(), conditions);
     }
 
-    fn check_on(
-        &self,
-        src: &[u8],
-        [scale, shift]: [Vec<f32>; 2],
-        conditions: Conditions,
-        change: impl Fn(Plan) -> Plan,
-    ) {
+    fn check_on(&self, src: &[u8], [scale, shift]: [Vec<f32>; 2], conditions: Conditions) {
         let Self {
             from,
             to,
@@ -84,7 +78,7 @@ impl Job {
         let mut expected = dirty.clone();
         reference::convert(from, src, to, &mut expected, conversion, &scale, &shift).unwrap();
         let plan = |options: &Options| {
-            change(Plan::convert(from, to, conversion, &scale, &shift, options).unwrap())
+            Plan::convert(from, to, conversion, &scale, &shift, options).unwrap()
         };
         conditions.expect(plan, src, &dirty, &expected);
     }
@@ -120,7 +114,7 @@ fn edge_values() -> Vec<f64> {
 }
 
 /// Any bits, among stretches of ordinary values. The padding is dirty.
-fn source(layout: &Descriptor) -> Vec<u8> {
+pub fn source(layout: &Descriptor) -> Vec<u8> {
     let (dtype, mut bytes) = (layout.dtype(), noise(layout.byte_size(), 1));
     if dtype.is_convertible() && dtype.bits() > 8 {
         let values = noise(bytes.len() / dtype.size(), 2).into_iter().enumerate();
@@ -160,49 +154,42 @@ fn shape(dims: Vec<usize>) -> impl Strategy<Value = Option<Vec<usize>>> {
     )
 }
 
-fn job(most: usize) -> impl Strategy<Value = Job> {
-    (types(), dims(1..=4, most)).prop_flat_map(|((from, to), dims)| {
-        let side = |dtype: DType| {
-            layout(U8, dims.clone()).prop_map(move |layout| {
-                layout
-                    .with_dtype(dtype)
-                    .or_else(|_| layout.row_major().with_dtype(dtype))
-                    .unwrap()
-            })
-        };
-        let flips = prop_oneof![Just(0), 0..1_u32 << dims.len()];
-        let options = (shape(dims.clone()), shape(dims.clone()), flips, 0..5);
-        (side(from), side(to), options).prop_map(|(from, to, (scale, shift, flips, kind))| {
-            let mut conversion = Conversion::default().with_flips(Flips::from_bits(flips));
-            let computes = to.dtype().is_convertible() && (from.dtype() != to.dtype() || kind > 2);
-            if let Some(shape) = scale.filter(|_| computes) {
-                conversion = conversion.with_scale(&shape);
-            }
-            if let Some(shape) = shift.filter(|_| computes) {
-                conversion = conversion.with_shift(&shape);
-            }
-            let to = if kind == 0 && !from.has_gaps() {
-                from.with_dtype(to.dtype()).unwrap()
-            } else {
-                to
-            };
-            Job {
-                from,
-                to,
-                conversion,
-            }
+pub fn job(most: usize) -> impl Strategy<Value = Job> {
+    let layouts = |dims: Vec<usize>| {
+        let both = (layout(U8, dims.clone()), layout(U8, dims), 0..5);
+        both.prop_map(|(from, to, kind)| match kind == 0 && !from.has_gaps() {
+            true => (from.clone(), from),
+            false => (from, to),
         })
-    })
+    };
+    dims(1..=4, most)
+        .prop_flat_map(layouts)
+        .prop_flat_map(job_between)
 }
 
-/// Another plan for the same job, up to two changes away.
-fn other_plan(plan: Plan, picks: &[Index]) -> Plan {
-    picks.iter().fold(plan, |plan, pick| {
-        let others = Vec::from_iter(plan.runners_up());
-        if others.is_empty() {
-            plan
-        } else {
-            pick.get(&others).clone()
+/// Any types and options, between these layouts.
+pub fn job_between((from, to): (Descriptor, Descriptor)) -> impl Strategy<Value = Job> {
+    let dims = to.dims().to_vec();
+    let flips = prop_oneof![Just(0), 0..1_u32 << dims.len()];
+    let options = (shape(dims.clone()), shape(dims), flips, any::<bool>());
+    (types(), options).prop_map(move |(types, (scale, shift, flips, computes))| {
+        let typed = |layout: &Descriptor, dtype| {
+            let own = layout.with_dtype(dtype);
+            own.or_else(|_| layout.row_major().with_dtype(dtype))
+                .unwrap()
+        };
+        let mut conversion = Conversion::default().with_flips(Flips::from_bits(flips));
+        let computes = types.1.is_convertible() && (types.0 != types.1 || computes);
+        if let Some(shape) = scale.filter(|_| computes) {
+            conversion = conversion.with_scale(&shape);
+        }
+        if let Some(shape) = shift.filter(|_| computes) {
+            conversion = conversion.with_shift(&shape);
+        }
+        Job {
+            from: typed(&from, types.0),
+            to: typed(&to, types.1),
+            conversion,
         }
     })
 }
@@ -212,7 +199,7 @@ proptest! {
 
     #[test]
     fn small_conversions(job in job(4_000), conditions in conditions()) {
-        job.check(conditions, |plan| plan);
+        job.check(conditions);
     }
 }
 
@@ -221,17 +208,7 @@ proptest! {
 
     #[test]
     fn conversions_of_many_blocks(job in job(150_000), conditions in conditions()) {
-        job.check(conditions, |plan| plan);
-    }
-
-    #[test]
-    fn conversions_by_other_recipes(job in job(30_000), conditions in conditions(), picks in vec(any::<Index>(), 1..=2)) {
-        job.check(conditions, |plan| {
-            let plan = other_plan(plan, &picks);
-            let threads = format!("threads={}", conditions.threads);
-            let recipe = plan.recipe().replacen(&format!("threads={}", plan.threads()), &threads, 1);
-            plan.with_recipe(&recipe).unwrap()
-        });
+        job.check(conditions);
     }
 
     #[test]
@@ -263,11 +240,11 @@ fn every_pair_of_types_agrees_on_ties_limits_and_subnormals() {
         let len = src.len() * 8 / from.bits();
         for to in convertible() {
             let job = |options| Job::parse(&format!("{from} {to} {len} a a {options}"));
-            job("").check_on(&src, [vec![], vec![]], PLAIN, |plan| plan);
+            job("").check_on(&src, [vec![], vec![]], PLAIN);
             if from.bits() != 16 || COMMON.contains(&to) {
-                job("scale=1").check_on(&src, [vec![0.5], vec![]], PLAIN, |plan| plan);
+                job("scale=1").check_on(&src, [vec![0.5], vec![]], PLAIN);
                 let terms = [vec![f32::INFINITY, 0.0], vec![-0.25]];
-                job("scale=2 shift=1").check_on(&src, terms, PLAIN, |plan| plan);
+                job("scale=2 shift=1").check_on(&src, terms, PLAIN);
             }
         }
     }
@@ -311,6 +288,12 @@ fn structures_that_random_conversions_seldom_reach() {
         "f32 bf16 2x9001 ab ba",
         "u4 f16 9x1000 ab ab scale=9x20 shift=9x1",
         "s4 s4 64x256 ab BA16a64b2a",
+        "s8 f32 24x4096 ab ba scale=24x128",
+        "bf16 s8 30x1000 ab ab scale=30x10 shift=1x125",
+        "u8 bf16 3x3x23x30 acdb acdb scale=channel flip=d",
+        "u8 f32 1x40x3x5 aBcd16b aBcd8b shift=channel flip=b",
+        "f32 s8 78x3x5x5 acdb AcdB64a4b scale=78x1x1x1",
+        "f32 u4 301x299 AB100a100b AB3a3b scale=7x13 flip=b",
         "f32 f32 0x5 ab ba scale=1",
         "f32 f16 300x300 AB100a100b AB3a3b scale=2x2 flip=a",
     ] {
@@ -319,17 +302,40 @@ fn structures_that_random_conversions_seldom_reach() {
             (Edge::Front(0), 3, true),
             (Edge::Front(20), 2, true),
         ] {
-            Job::parse(line).check(
-                Conditions {
-                    src: edge,
-                    dst: edge,
-                    threads,
-                    in_memory,
-                },
-                |plan| plan,
-            );
+            Job::parse(line).check(Conditions {
+                src: edge,
+                dst: edge,
+                threads,
+                in_memory,
+            });
         }
     }
+}
+
+#[test]
+fn a_scale_and_a_shift_keep_their_precision_with_a_64_bit_type() {
+    let Job {
+        from,
+        to,
+        conversion,
+    } = Job::parse("s32 s64 3 a a scale=1 shift=1");
+    let options = Options::default();
+    let plan = Plan::convert_f64(
+        &from,
+        &to,
+        &conversion,
+        &[16_777_217.0],
+        &[1_700_000_001.0],
+        &options,
+    );
+    let (src, mut dst) = ([0, 1, -2].map(i32::to_ne_bytes), [[0; 8]; 3]);
+    plan.unwrap()
+        .run(src.as_flattened(), dst.as_flattened_mut())
+        .unwrap();
+    assert_eq!(
+        dst.map(i64::from_ne_bytes),
+        [1_700_000_001, 1_716_777_218, 1_666_445_567]
+    );
 }
 
 #[test]

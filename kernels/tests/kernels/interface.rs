@@ -6,7 +6,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use layoutbench_kernels::{Error, Isa, Options, Plan, Workers};
-use layoutbench_layouts::{DType, Descriptor, parse_dims};
+use layoutbench_layouts::{Conversion, DType, Descriptor, parse_dims};
 
 thread_local! {
     static ALLOCATED: Cell<usize> = const { Cell::new(0) };
@@ -55,6 +55,21 @@ fn reorder(dims: &str, from: &str, to: &str, options: &Options) -> Plan {
     Plan::reorder(&f32s(dims, from), &f32s(dims, to), options).unwrap()
 }
 
+/// A transpose with groups of scales.
+fn convert(from: DType, to: DType, options: &Options) -> Plan {
+    let side = |dtype, layout| Descriptor::new(dtype, &[256, 512], layout).unwrap();
+    let groups = Conversion::default().with_scale(&[256, 16]);
+    Plan::convert(
+        &side(from, "ab"),
+        &side(to, "ba"),
+        &groups,
+        &[1.0; 4096],
+        &[],
+        options,
+    )
+    .unwrap()
+}
+
 #[test]
 fn running_allocates_nothing() {
     let options = Options::default().with_threads(2).with_cache_bytes(0);
@@ -68,6 +83,8 @@ fn running_allocates_nothing() {
         Plan::zero_pad(&blocked, &options).unwrap(),
         Plan::bias(&blocked, &[1.0; 20], &[0.0; 20], &options).unwrap(),
         Plan::mean(&blocked, &options).unwrap(),
+        convert(DType::F32, DType::S8, &options),
+        convert(DType::U4, DType::F32, &options),
     ];
     let (src, mut dst) = (vec![1; 1 << 20], vec![0; 1 << 20]);
     for plan in plans {

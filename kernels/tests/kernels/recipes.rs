@@ -10,22 +10,29 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{RngSeed, TestRunner};
 
+use crate::conversions::{self, Job};
 use crate::guarded::{Edge, Guarded};
 use crate::strategies::{dtype, edge, noise, pair, seeded, tensor};
 
 /// Any machine whose instructions this CPU has, with caches that small tensors can exceed.
 fn machine() -> impl Strategy<Value = Machine> {
-    let caches = (
-        select(vec![0, 8 << 10, 32 << 20]),
-        select(vec![None, Some(4 << 10)]),
-    );
-    (select(Isa::available()), any::<[bool; 2]>(), caches).prop_map(
-        |(isa, [has_vbmi, is_intel], (cache_bytes, before_mesh_bytes))| Machine {
-            isa,
-            has_vbmi,
-            is_intel,
-            cache_bytes,
-            before_mesh_bytes,
+    let sizes = [
+        vec![0, 8 << 10, 32 << 20],
+        vec![4 << 10, usize::MAX],
+        vec![4 << 10, 24 << 10],
+    ];
+    let traits = (any::<[bool; 2]>(), select(vec![None, Some(1 << 10)]));
+    (select(Isa::available()), sizes.map(select), traits).prop_map(
+        |(isa, [cache_bytes, streams_from_bytes, libc_from_bytes], (flags, channel_stride))| {
+            Machine {
+                isa,
+                has_vbmi: flags[0],
+                slow_l3_stores: flags[1],
+                caches: layoutbench_kernels::Caches::shared(cache_bytes),
+                streams_from_bytes,
+                libc_from_bytes,
+                channel_stride,
+            }
         },
     )
 }
@@ -68,6 +75,35 @@ fn filters() -> impl Strategy<Value = (Descriptor, Descriptor)> {
         let from = Descriptor::new(dtype, &[o, i, h, w], "abcd").unwrap();
         let to = from.with_layout(layout).unwrap();
         (from, to)
+    })
+}
+
+/// Rows and columns of whole pixels change places.
+fn pixels() -> impl Strategy<Value = (Descriptor, Descriptor)> {
+    let dims = (1..40usize, 1..40usize, select(vec![3, 3, 4, 12, 16, 80]));
+    (dtype(), dims).prop_map(|(dtype, (h, w, c))| {
+        let from = Descriptor::new(dtype, &[h, w, c], "abc").unwrap();
+        (from.with_layout("bac").unwrap(), from)
+    })
+}
+
+/// Planes, pixels and blocks whose extents fill whole tiles, so that grids have seams.
+fn whole_tiles() -> impl Strategy<Value = (Descriptor, Descriptor)> {
+    let dims = (
+        select(vec![1, 2, 32]),
+        select(vec![2, 3, 4, 8, 16, 64, 128]),
+        1..4usize,
+    );
+    let layout = || {
+        select(vec![
+            "abc", "abc", "acb", "acb", "aBc4b", "aBc16b", "cba", "Acb32a", "aBc2b",
+        ])
+    };
+    let len = select(vec![9, 64, 100, 192]);
+    (dtype(), dims, len, layout(), layout()).prop_map(|(dtype, (n, c, times), len, from, to)| {
+        let len = (len * times).min(40_000 / n / c);
+        let from = Descriptor::new(dtype, &[n, c, len], from).unwrap();
+        (from.with_layout(to).unwrap(), from)
     })
 }
 
@@ -145,80 +181,149 @@ fn edited(plan: &Plan, edit: impl Fn(&str) -> Option<String>) -> Option<Plan> {
     plan.with_recipe(&words.collect::<Vec<_>>().join(" ")).ok()
 }
 
-fn check(plan: &Plan, from: Option<&Descriptor>, to: &Descriptor, edges: [Edge; 2]) {
-    let src = noise(from.map_or(0, Descriptor::byte_size), 1);
-    let mut expected = noise(to.byte_size(), 1 << 40);
-    let mut dst = Guarded::holding(&expected, edges[1]);
-    match from {
-        Some(from) => reference::reorder(from, &src, to, &mut expected).unwrap(),
-        None => reference::zero_pad(to, &mut expected).unwrap(),
+/// Buffers, and what a plan must make of them.
+struct Expected {
+    src: Vec<u8>,
+    dirty: Vec<u8>,
+    dst: Vec<u8>,
+}
+
+impl Expected {
+    /// Without a source, a zero-pad.
+    fn of_move(from: Option<&Descriptor>, to: &Descriptor) -> Self {
+        let (src, dirty) = (
+            noise(from.map_or(0, Descriptor::byte_size), 1),
+            noise(to.byte_size(), 1 << 40),
+        );
+        let mut dst = dirty.clone();
+        match from {
+            Some(from) => reference::reorder(from, &src, to, &mut dst).unwrap(),
+            None => reference::zero_pad(to, &mut dst).unwrap(),
+        }
+        Self { src, dirty, dst }
     }
-    plan.run(Guarded::holding(&src, edges[0]).bytes(), dst.bytes())
-        .unwrap();
-    assert!(dst.surroundings_are_intact(), "wrote outside: {plan}");
-    assert!(dst.bytes() == expected, "wrong bytes: {plan}");
+
+    fn check(&self, plan: &Plan, edges: [Edge; 2]) {
+        let mut dst = Guarded::holding(&self.dirty, edges[1]);
+        (plan.run(Guarded::holding(&self.src, edges[0]).bytes(), dst.bytes())).unwrap();
+        assert!(
+            dst.surroundings_are_intact(),
+            "wrote outside at {edges:?}: {plan}"
+        );
+        assert!(dst.bytes() == self.dst, "wrong bytes at {edges:?}: {plan}");
+    }
 }
 
-/// Each step as `isa family tile stores`. A streamed transpose stages if it is not aligned.
-fn paths(plan: &Plan, dst: Edge) -> Vec<String> {
-    let path = |step: &str| {
-        let step = match step.contains("order=source") && !step.contains("scalar") {
-            true => step.replace("staged", "banded"),
-            false => step.to_owned(),
-        };
-        let words: Vec<&str> = step
+fn check(plan: &Plan, from: Option<&Descriptor>, to: &Descriptor, edges: [Edge; 2]) {
+    Expected::of_move(from, to).check(plan, edges);
+}
+
+/// Each step as `isa family tile stores`, then when it converts, and how its grid can be shifted.
+fn paths(plan: &Plan) -> Vec<String> {
+    let (recipe, text) = (plan.recipe(), plan.to_string());
+    let descriptions = text
+        .lines()
+        .filter(|line| line.starts_with("  ") && !line.starts_with("   "));
+    let path = |(step, description): (&str, &str)| {
+        let words = step
             .split([' ', ':'])
-            .filter(|word| word.parse::<u8>().is_err())
-            .collect();
-        let alignment = if matches!(dst, Edge::Front(0)) {
-            "aligned"
-        } else {
-            "anywhere"
-        };
-        format!("{} {} {alignment}", plan.isa(), words[..3].join(" "))
+            .filter(|word| word.parse::<u8>().is_err());
+        let converts = step
+            .split(' ')
+            .filter_map(|word| word.strip_prefix("converts="));
+        let shifts = ["seam", "ends"]
+            .into_iter()
+            .filter(|way| description.ends_with(way));
+        let words = Vec::from_iter(words.take(3).chain(converts).chain(shifts));
+        format!("{} {}", plan.isa(), words.join(" "))
     };
-    plan.recipe().split("; ").skip(1).map(path).collect()
+    recipe
+        .split("; ")
+        .skip(1)
+        .zip(descriptions)
+        .map(path)
+        .collect()
 }
 
-#[test]
-fn random_recipes_on_random_machines_agree_and_reach_every_path() {
+/// Checks random recipes on random machines until all that are `wanted` have been reached. The first
+/// plan on each path is run with each buffer at every offset from a cache line.
+fn search<T: std::fmt::Debug>(
+    jobs: impl Strategy<Value = T>,
+    prepare: impl Fn(&T, &Options) -> (Plan, Expected),
+    wanted: impl Fn(Isa) -> Vec<&'static str>,
+) {
     let reached = RefCell::new(BTreeSet::new());
-    let layouts = prop_oneof![6 => pair(6_000), 5 => planes(), 1 => broadcast(), 1 => pitched_rows(), 1 => filters()];
-    let zero_pads = proptest::bool::weighted(0.1);
-    let cases = (layouts, zero_pads, machine(), detour(), [edge(), edge()]);
+    let missed = || {
+        let of_isa = |isa| {
+            wanted(isa)
+                .into_iter()
+                .map(move |path| format!("{isa} {path}"))
+        };
+        let is_reached = |path: &String| {
+            reached
+                .borrow()
+                .iter()
+                .any(|own: &String| own.starts_with(path))
+        };
+        let all = Isa::available().into_iter().flat_map(of_isa);
+        Vec::from_iter(all.filter(|path| !is_reached(path)))
+    };
+    let cases = (jobs, machine(), detour(), [edge(), edge()]);
     // The more instruction sets a CPU has, the more batches it takes.
     for batch in 0..150 {
         let mut config = seeded(1000);
         if let RngSeed::Fixed(seed) = &mut config.rng_seed {
             *seed += batch;
         }
-        let outcome = TestRunner::new(config).run(
-            &cases,
-            |((from, to), zero_pads, machine, detour, edges)| {
-                let options = Options::default().with_machine(machine).with_threads(1);
-                let from = Some(&from).filter(|_| !zero_pads);
-                let plan = match from {
-                    Some(from) => Plan::reorder(from, &to, &options),
-                    None => Plan::zero_pad(&to, &options),
-                };
-                let plan = detour.follow(plan.unwrap());
-                check(&plan, from, &to, edges);
-                reached.borrow_mut().extend(paths(&plan, edges[1]));
-                Ok(())
-            },
-        );
+        let outcome = TestRunner::new(config).run(&cases, |(job, machine, detour, edges)| {
+            let (plan, expected) = prepare(
+                &job,
+                &Options::default().with_machine(machine).with_threads(1),
+            );
+            let plan = detour.follow(plan);
+            expected.check(&plan, edges);
+            let paths = paths(&plan);
+            if !paths.iter().all(|path| reached.borrow().contains(path)) {
+                for offset in 0..64 {
+                    expected.check(&plan, [offset * 21 % 64, offset].map(Edge::Front));
+                }
+                reached.borrow_mut().extend(paths);
+            }
+            Ok(())
+        });
         outcome.unwrap();
-        if batch >= 2 && missed(&reached.borrow()).is_empty() {
+        if batch >= 2 && missed().is_empty() {
             return;
         }
     }
-    panic!("never reached: {:#?}", missed(&reached.borrow()));
+    panic!("never reached: {:#?}", missed());
 }
 
-/// The paths that this CPU has and that are not among those `reached`.
-fn missed(reached: &BTreeSet<String>) -> Vec<String> {
-    let mut missed = Vec::new();
-    for isa in Isa::available() {
+fn layouts() -> impl Strategy<Value = (Descriptor, Descriptor)> {
+    prop_oneof![
+        6 => pair(6_000),
+        4 => planes(),
+        4 => whole_tiles(),
+        1 => broadcast(),
+        1 => pitched_rows(),
+        1 => filters(),
+        1 => pixels(),
+    ]
+}
+
+#[test]
+fn moves_by_random_recipes_agree_at_every_offset_and_reach_every_path() {
+    let jobs = (layouts(), proptest::bool::weighted(0.1));
+    let prepare = |((from, to), zero_pads): &((Descriptor, Descriptor), bool),
+                   options: &Options| {
+        let from = Some(from).filter(|_| !zero_pads);
+        let plan = match from {
+            Some(from) => Plan::reorder(from, to, options),
+            None => Plan::zero_pad(to, options),
+        };
+        (plan.unwrap(), Expected::of_move(from, to))
+    };
+    search(jobs, prepare, |isa| {
         let mut wanted = vec![
             "runs libc cached",
             "runs vectors cached",
@@ -228,6 +333,7 @@ fn missed(reached: &BTreeSet<String>) -> Vec<String> {
             "broadcast vectors cached",
             "broadcast vectors streamed",
             "transpose scalar cached",
+            "transpose scalar streamed",
             "transpose scalar staged",
         ];
         if isa != Isa::Portable {
@@ -235,22 +341,23 @@ fn missed(reached: &BTreeSet<String>) -> Vec<String> {
                 "cells loads cached",
                 "permute loads cached",
                 "permute loads streamed",
-                "transpose lines cached",
-                "transpose lines streamed",
+                "transpose lines cached seam",
+                "transpose lines cached ends",
+                "transpose lines streamed seam",
+                "transpose lines streamed ends",
                 "transpose lines staged",
-                "transpose gather cached",
+                "transpose gather cached seam",
                 "transpose gather streamed",
                 "transpose gather staged",
                 "transpose scatter cached",
                 "transpose scatter staged",
-                "transpose lines banded",
-                "transpose gather banded",
-                "transpose scatter banded",
                 "transpose interleave cached",
                 "transpose interleave staged",
-                "transpose deinterleave cached",
+                "transpose deinterleave cached ends",
                 "transpose deinterleave streamed",
                 "transpose deinterleave staged",
+                "transpose triples cached",
+                "transpose triples staged",
                 "wide-transpose gather cached",
                 "wide-transpose scatter cached",
             ]);
@@ -260,27 +367,79 @@ fn missed(reached: &BTreeSet<String>) -> Vec<String> {
                 "permute broadcast cached",
                 "permute planes cached",
                 "permute planes streamed",
-                "transpose vectors cached",
+                "transpose vectors cached seam",
                 "wide-transpose vectors cached",
             ][..],
             Isa::Avx512 => &[
-                "transpose halves cached",
+                "transpose halves cached seam",
                 "transpose halves streamed",
                 "transpose masked cached",
             ],
             _ => &[],
         });
-        for path in wanted {
-            let both = ["aligned", "anywhere"].map(|place| format!("{isa} {path} {place}"));
-            let unreached = Vec::from_iter(both.into_iter().filter(|path| !reached.contains(path)));
-            // These are rare, and either place will do.
-            let is_rare = path.contains("banded") || path.contains("interleave");
-            if !is_rare || unreached.len() == 2 {
-                missed.extend(unreached);
-            }
+        if isa == Isa::Avx512 && Machine::detect().has_vbmi {
+            wanted.extend(["transpose packed cached", "transpose packed staged"]);
         }
-    }
-    missed
+        wanted
+    });
+}
+
+#[test]
+fn conversions_by_random_recipes_agree_at_every_offset_and_reach_every_path() {
+    let jobs = prop_oneof![
+        conversions::job(6_000),
+        layouts().prop_flat_map(conversions::job_between)
+    ];
+    let prepare = |job: &Job, options: &Options| {
+        let (
+            Job {
+                from,
+                to,
+                conversion,
+            },
+            [scale, shift],
+        ) = (job, job.terms());
+        let (src, dirty) = (conversions::source(from), noise(to.byte_size(), 1 << 40));
+        let mut dst = dirty.clone();
+        reference::convert(from, &src, to, &mut dst, conversion, &scale, &shift).unwrap();
+        let plan = Plan::convert(from, to, conversion, &scale, &shift, options);
+        (plan.unwrap(), Expected { src, dirty, dst })
+    };
+    search(jobs, prepare, |isa| {
+        let mut wanted = vec![
+            "convert scalar cached",
+            "transpose scalar cached first",
+            "transpose scalar cached last",
+            "transpose scalar staged last",
+        ];
+        if isa != Isa::Portable {
+            wanted.extend([
+                "convert vectors cached",
+                "convert vectors streamed",
+                "convert strided cached",
+                "convert strided streamed",
+                "convert interleaved cached",
+                "convert interleaved streamed",
+                "permute-convert loads cached",
+                "permute-convert loads streamed",
+                "transpose lines cached first",
+                "transpose lines streamed first",
+                "transpose lines cached last",
+                "transpose lines staged last",
+                "transpose gather cached first",
+                "transpose gather cached last",
+                "transpose scatter cached first",
+                "transpose scatter cached last",
+            ]);
+        }
+        // These are rare, and the same code for every instruction set.
+        match isa {
+            Isa::Avx2 => wanted.push("transpose lines staged first"),
+            Isa::Avx512 => wanted.push("transpose lines cached first seam"),
+            _ => {}
+        }
+        wanted
+    });
 }
 
 proptest! {

@@ -129,6 +129,7 @@ pub fn edge() -> impl Strategy<Value = Edge> {
     prop_oneof![
         Just(Edge::Front(0)),
         Just(Edge::Back),
+        select(vec![16, 32, 48]).prop_map(Edge::Front),
         (1..64usize).prop_map(Edge::Front)
     ]
 }

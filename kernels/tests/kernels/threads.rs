@@ -128,7 +128,7 @@ mod float_mode {
     #[test]
     fn every_thread_follows_the_caller_and_is_left_as_it_was() {
         // The larger job is claimed in pieces.
-        for dims in ["1x3x128x128", "4x3x160x160"] {
+        for dims in ["1x3x128x128", "11x3x160x160"] {
             let layout = f32s(dims, "abcd");
             let values = [1e-40, 1.2e-38, 0.3, 0.9, 1.7].into_iter().cycle();
             let src = bytes(values.take(layout.byte_size() / 4));

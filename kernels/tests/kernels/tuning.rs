@@ -1,7 +1,7 @@
 //! Planning by measurement, and saved choices.
 
-use layoutbench_kernels::{Effort, Options, Plan, Wisdom};
-use layoutbench_layouts::{DType, Descriptor, HostBuffer, reference};
+use layoutbench_kernels::{Effort, Isa, Options, Plan, Wisdom};
+use layoutbench_layouts::{Conversion, DType, Descriptor, HostBuffer, parse_dims, reference};
 
 use crate::strategies::noise;
 
@@ -91,6 +91,68 @@ fn a_saved_choice_serves_its_own_case_options_and_cpu() {
             .contains("1 for \"another")
     );
     assert_eq!(plan_with(&(foreign + &text)).recipe(), recipe);
+}
+
+#[test]
+fn every_choice_in_a_file_of_version_1_is_kept_and_used() {
+    let stored = include_str!("../fixtures/version-1.wisdom");
+    assert_eq!(stored.parse::<Wisdom>().unwrap().to_string(), stored);
+    if !Isa::Avx2.is_available() {
+        return;
+    }
+    let cpu = |text: &str| {
+        text.lines()
+            .find(|line| line.starts_with("cpu "))
+            .unwrap()
+            .to_owned()
+    };
+    let wisdom = stored
+        .replace(&cpu(stored), &cpu(&saved().0))
+        .parse()
+        .unwrap();
+    let options = Options::default()
+        .with_isa(Isa::Avx2)
+        .with_threads(1)
+        .with_wisdom(&wisdom);
+    for (case, recipe) in stored
+        .lines()
+        .filter_map(|line| line.split_once(" | avx2 threads=1 => "))
+    {
+        let layout = |dtype: &str, dims, tag| {
+            Descriptor::new(dtype.parse().unwrap(), &parse_dims(dims).unwrap(), tag).unwrap()
+        };
+        let plan = match case.split(' ').collect::<Vec<_>>()[..] {
+            ["copy", dtype, dims, tag] => Plan::copy(&layout(dtype, dims, tag), &options),
+            ["zero-pad", dtype, dims, tag] => Plan::zero_pad(&layout(dtype, dims, tag), &options),
+            ["reorder", dtype, dims, from, to] => Plan::reorder(
+                &layout(dtype, dims, from),
+                &layout(dtype, dims, to),
+                &options,
+            ),
+            [
+                "convert",
+                from_type,
+                to_type,
+                dims,
+                from,
+                to,
+                ref words @ ..,
+            ] => {
+                let (from, to) = (layout(from_type, dims, from), layout(to_type, dims, to));
+                let conversion = Conversion::parse(words, from.dims()).unwrap();
+                let scale = vec![0.5; conversion.scale_len()];
+                Plan::convert(&from, &to, &conversion, &scale, &[], &options)
+            }
+            _ => panic!("{case}"),
+        };
+        let plan = plan.unwrap();
+        assert!(plan.is_from_wisdom(), "{case}");
+        let kept = match case.starts_with("convert") {
+            true => recipe.split(';').next().unwrap(),
+            false => recipe,
+        };
+        assert!(plan.recipe().starts_with(kept), "{case}: {}", plan.recipe());
+    }
 }
 
 #[test]

@@ -13,18 +13,12 @@ use crate::cases::Case;
 use crate::engines::{self, Setup};
 use crate::units;
 
-/// A plan holds a copy of the scale and the shift, which an explanation is not worth beyond this.
-const MOST_VALUES: usize = 1 << 22;
-
 /// How the built-in kernels would do the case, or why they would not.
 fn plan(case: &Case, setup: &Setup) -> String {
     if case.op.has_window() {
         return format!("none: only oneDNN runs a {}", case.op);
     }
-    if case.conversion.scale_len().max(case.conversion.shift_len()) > MOST_VALUES {
-        return format!("not shown for a scale or shift of over {MOST_VALUES} values");
-    }
-    match engines::kernel_plan(case, setup) {
+    match engines::plan_to_show(case, setup) {
         Ok(plan) => format!("{plan:#}"),
         Err(error) => format!("none: {error}"),
     }

@@ -12,7 +12,9 @@ use super::windows::{MAX_TERMS, Term, Windows};
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
 use crate::machine::{LANE, LINE};
-use crate::pieces::{Block, Extent, Loop, PADDING, Piece, Walk, last_source, length, offsets};
+use crate::pieces::{
+    Block, Extent, Loop, PADDING, Piece, Walk, length, source_extremes, sources, stepped,
+};
 use crate::planner::{Built, Candidate, Family, Recipe, Stores, Target};
 use crate::simd::{Shuffle, inlined, kernel, unrolled};
 
@@ -45,6 +47,9 @@ struct Cells {
 struct Cell {
     /// From single bytes outwards.
     inner: Vec<Loop>,
+    /// The offset of its lowest source byte, and the bytes from there to its highest.
+    lowest: isize,
+    source_bytes: usize,
     vector_bytes: usize,
 }
 
@@ -57,7 +62,7 @@ impl Cell {
         }
         let (mut bytes, mut found) = (piece.width, None);
         for (index, each) in piece.loops.iter().enumerate() {
-            if each.dst != bytes || bytes * each.count > LARGEST_CELL {
+            if each.dst != bytes as isize || bytes * each.count > LARGEST_CELL {
                 break;
             }
             bytes *= each.count;
@@ -69,8 +74,12 @@ impl Cell {
             }
         }
         let inner = [&[Loop::new(piece.width, 1, 1)], &piece.loops[..=found?]].concat();
-        (last_source(&inner) + 1 >= LANE).then_some(Self {
+        let [lowest, highest] = source_extremes(&inner);
+        let source_bytes = (highest - lowest) as usize + 1;
+        (source_bytes >= LANE).then_some(Self {
             inner,
+            lowest,
+            source_bytes,
             vector_bytes,
         })
     }
@@ -79,15 +88,15 @@ impl Cell {
     fn windows(&self, most: usize) -> Windows {
         Windows {
             bytes: LANE,
-            last: last_source(&self.inner) + 1 - LANE,
+            last: self.source_bytes - LANE,
             most: most.min(MAX_TERMS),
             serves: LANE,
         }
     }
 
     /// The source of each byte of each vector, filled up to whole lines.
-    fn sources(&self) -> Vec<usize> {
-        let mut all = offsets(&self.inner, |each| each.src);
+    fn sources(&self) -> Vec<isize> {
+        let mut all = sources(&self.inner);
         let (bytes, whole) = (all.len(), all.len() / self.vector_bytes * self.vector_bytes);
         if whole < bytes {
             all.extend_from_within(bytes - self.vector_bytes..);
@@ -147,7 +156,7 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         .map(|(extent, each)| (extent, extent.longest() * each.distance()));
     let kernel = Arc::new(Cells {
         bytes,
-        source_bytes: last_source(&cell.inner) + 1,
+        source_bytes: cell.source_bytes,
         loops: [x, y],
         terms,
         code: match isa {
@@ -159,7 +168,8 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
             _ => return None,
         },
     });
-    Some((Walk::new(piece, &outer, &ranked), kernel))
+    let start = stepped(piece.start, [cell.lowest, 0, 0, 0], 1);
+    Some((Walk::new(start, &outer, &ranked), kernel))
 }
 
 fn code_for<V: Shuffle>(terms: usize) -> Code {
@@ -191,12 +201,12 @@ unsafe fn permute_cells<V: Shuffle, const TERMS: usize>(
                 let (mut picks, mut windows) = ([V::splat(0); TERMS], [[0; 2]; TERMS]);
                 unrolled!(TERMS, |i| {
                     picks[i] = V::load(terms[i].picks.as_ptr().add(part * V::BYTES));
-                    unrolled!(V::LANES, |lane| windows[i][lane] =
+                    unrolled!(V::LANES <= 4, |lane| windows[i][lane] =
                         terms[i].windows[part * V::LANES + lane]);
                 });
                 let dst = dst.add((vector * V::BYTES).min(plan.bytes - V::BYTES));
                 for row in 0..outer {
-                    let (mut from, mut to) = (src.add(row * y.src), dst.add(row * y.dst));
+                    let (mut from, mut to) = y.step((src, dst), row);
                     for _ in 0..inner {
                         let mut built = V::splat(0);
                         unrolled!(TERMS, |i| {
@@ -204,7 +214,7 @@ unsafe fn permute_cells<V: Shuffle, const TERMS: usize>(
                                 .pick(inlined!(|lane: usize| from.add(windows[i][lane])), picks[i]);
                         });
                         built.store(to);
-                        (from, to) = (from.wrapping_add(x.src), to.wrapping_add(x.dst));
+                        (from, to) = x.step((from, to), 1);
                     }
                 }
             }
@@ -215,18 +225,8 @@ unsafe fn permute_cells<V: Shuffle, const TERMS: usize>(
 impl Kernel for Cells {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
         let [along_x, along_y] = self.loops;
-        walk.for_each(blocks, |Block { src, dst, x, y, .. }, _| {
-            let at = |x: usize, y: usize| {
-                let from = buffers
-                    .src
-                    .wrapping_add(src + x * along_x.src + y * along_y.src);
-                (
-                    from,
-                    buffers
-                        .dst
-                        .wrapping_add(dst + x * along_x.dst + y * along_y.dst),
-                )
-            };
+        walk.for_each(blocks, |Block { at, x, y, .. }, _| {
+            let at = |x: usize, y: usize| along_y.step(along_x.step(buffers.at(at), x), y);
             let ((from, to), last) = (at(x.start, y.start), at(x.end - 1, y.end - 1));
             debug_assert!(
                 buffers.src_holds(last.0, self.source_bytes)

@@ -4,13 +4,19 @@
 use std::ops::Range;
 
 use super::{Permute, Term};
-use crate::kernel::{Buffers, Kernel, put};
+use crate::kernel::{Buffers, Kernel, prepare_store, put};
 use crate::machine::LINE;
 use crate::pieces::Walk;
 use crate::simd::{Shuffle, inlined, kernel, unrolled};
 
 /// The lines in a run, where planes are streamed in runs: `reorder f32 16x3x640x640 acdb abcd`.
 const RUN_LINES: usize = 16;
+
+/// The same where a block that was to be streamed cannot be, and must stay cached for each line's pass.
+const CACHED_LINES: usize = 64;
+
+/// This many patterns are worth two more at their ends, so that the others start on lines.
+const ALIGNED_FROM: usize = 6;
 
 /// Each lane of each line loads its own windows.
 const OWN: u8 = 0;
@@ -57,13 +63,25 @@ pub fn lines_for<V: Shuffle>(
 }
 
 impl Permute {
+    /// The steps from `dst` to the first pattern that starts on a line; a great many if none does.
+    #[inline(always)]
+    fn steps_to_line(&self, dst: *mut u8) -> usize {
+        let Some((power, inverse)) = self.to_line else {
+            return usize::MAX / 2;
+        };
+        let head = dst.addr().wrapping_neg() % LINE;
+        match head.trailing_zeros() < power {
+            true => usize::MAX / 2,
+            false => ((head >> power) * inverse) & ((LINE >> power) - 1),
+        }
+    }
+
     /// Whether the buffers hold all loads and stores of the pattern at this step.
     fn fits(&self, buffers: Buffers, src: *const u8, dst: *mut u8, step: usize) -> bool {
-        let src = src.wrapping_add(step * self.repeat.src);
-        let dst = dst.wrapping_add(step * self.repeat.dst);
+        let (src, dst) = self.repeat.along.step((src, dst), step);
         let mut windows = self.terms.iter().flat_map(|term| term.windows);
         windows.all(|at| buffers.src_holds(src.wrapping_add(at), self.window_bytes))
-            && (self.lines.iter()).all(|&at| buffers.dst_holds(dst.wrapping_add(at), LINE))
+            && (self.lines.iter()).all(|&at| buffers.dst_holds(dst.wrapping_offset(at), LINE))
     }
 }
 
@@ -75,15 +93,27 @@ impl Kernel for Permute {
             // SAFETY: a block has a pattern's steps at least, so every range lies within it. Only
             // patterns that start on a line are streamed.
             unsafe {
-                let (src, dst) = (buffers.src.add(block.src), buffers.dst.add(block.dst));
+                let (src, dst) = buffers.at(block.at);
                 debug_assert!(end - start >= steps && self.fits(buffers, src, dst, end - steps));
                 let write = |steps, stream| (self.code)(self, src, dst, steps, stream);
-                let on_line =
-                    |step: &usize| dst.add(step * self.repeat.dst).addr().is_multiple_of(LINE);
-                let mut starts = (start..=end - steps).take(if self.stream { steps } else { 0 });
-                let Some(first) = starts.find(on_line) else {
-                    return write(start..end, false);
+                let in_runs = |Range { mut start, end }, lines: usize, stream| {
+                    while start < end {
+                        let next = start + lines * steps;
+                        let next = if next + steps > end { end } else { next };
+                        write(start..next, stream);
+                        start = next;
+                    }
                 };
+                let first = start + self.steps_to_line(self.repeat.along.step((src, dst), start).1);
+                let is_worth_ends =
+                    self.stream || first > start && end - start >= ALIGNED_FROM * steps;
+                if !is_worth_ends || first + steps > end {
+                    return in_runs(
+                        start..end,
+                        if self.stream { CACHED_LINES } else { end },
+                        false,
+                    );
+                }
                 let last = end - (end - first) % steps;
                 // Both ends overlap streamed bytes, which nothing may touch before the fence.
                 if first > start {
@@ -92,10 +122,11 @@ impl Kernel for Permute {
                 if last < end {
                     write(end - steps..end, false);
                 }
-                let run = if self.in_runs { RUN_LINES * steps } else { end };
-                for at in (first..last).step_by(run) {
-                    write(at..last.min(at + run), true);
-                }
+                in_runs(
+                    first..last,
+                    if self.in_runs { RUN_LINES } else { end },
+                    self.stream,
+                );
             }
         });
     }
@@ -110,7 +141,7 @@ unsafe fn permute_with<V: Shuffle, const TERMS: usize, const LINES: usize, const
     stream: bool,
 ) {
     let terms: &[[[Term; TERMS]; LINES]] = plan.terms.as_chunks().0.as_chunks().0;
-    let lines: &[[usize; LINES]] = plan.lines.as_chunks().0;
+    let lines: &[[isize; LINES]] = plan.lines.as_chunks().0;
     // SAFETY: the code was chosen for an instruction set that picks, and patterns stay within the steps.
     unsafe {
         kernel!(V, picks, {
@@ -144,7 +175,7 @@ unsafe fn permute_with<V: Shuffle, const TERMS: usize, const LINES: usize, const
 #[inline(always)]
 unsafe fn build_lines<V: Shuffle, const TERMS: usize, const LINES: usize, const LOADS: u8>(
     terms: &[[Term; TERMS]; LINES],
-    lines: [usize; LINES],
+    lines: [isize; LINES],
     src: *const u8,
     dst: *mut u8,
     stream: bool,
@@ -154,7 +185,7 @@ unsafe fn build_lines<V: Shuffle, const TERMS: usize, const LINES: usize, const 
         let mut built = [[V::splat(0); 4]; LINES];
         unrolled!(LINES, |line| {
             let loaded = &terms[if LOADS == SHARED { 0 } else { line }];
-            unrolled!(V::PER_LINE, |part| {
+            unrolled!(V::PER_LINE <= 4, |part| {
                 for (term, loaded) in terms[line].iter().zip(loaded) {
                     let picks = V::load(term.picks.as_ptr().add(part * V::BYTES));
                     let window = inlined!(|lane: usize| src.add(
@@ -164,10 +195,13 @@ unsafe fn build_lines<V: Shuffle, const TERMS: usize, const LINES: usize, const 
                 }
             });
         });
-        let to = lines.map(|line| dst.add(line));
+        let to = lines.map(|line| dst.offset(line));
         let write = inlined!(|stream: bool| {
             unrolled!(LINES, |line| {
-                unrolled!(V::PER_LINE, |part| {
+                if !stream {
+                    prepare_store(to[line], LINE);
+                }
+                unrolled!(V::PER_LINE <= 4, |part| {
                     put(built[line][part], to[line].add(part * V::BYTES), stream);
                 });
             });

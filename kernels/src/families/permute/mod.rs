@@ -4,6 +4,7 @@
 //! share them, and may take a third more. The tile `planes` is for pixels of a few channels.
 
 pub mod cells;
+pub mod converting;
 mod lines;
 #[cfg(target_arch = "x86_64")]
 mod planes;
@@ -13,7 +14,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Isa;
-use crate::machine::{Core, LANE, LINE, WAY_BYTES, WAYS};
+use crate::machine::{LANE, LINE, WAYS};
 use crate::pieces::{Loop, Pattern, Piece, Repeat, rows_in_one_set};
 use crate::planner::{Built, Candidate, Family, Order, Recipe, Stores, Target};
 use crate::simd::with_vector;
@@ -30,11 +31,13 @@ pub static FAMILY: Family = Family {
 pub struct Permute {
     repeat: Repeat,
     /// The destination offset of each line.
-    lines: Vec<usize>,
+    lines: Vec<isize>,
     /// The same number for each line.
     terms: Vec<Term>,
     window_bytes: usize,
     code: Lines,
+    /// See [`to_line`].
+    to_line: Option<(u32, usize)>,
     /// Patterns that start on a line are streamed.
     stream: bool,
     /// Each line of the pattern is streamed in runs, and not each pattern whole.
@@ -65,29 +68,37 @@ fn window_candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candid
     let Some(terms) = windows.needed(&pattern.sources()) else {
         return Vec::new();
     };
-    let stream = target.in_memory && pattern.keeps_alignment();
+    // Short stretches are mostly ends, which are not streamed: `reorder f32 27x36x3x21x13 abcde badec`.
+    let is_long = pattern.along().count >= 16 * pattern.repeat().steps;
+    let stream =
+        target.in_memory && pattern.keeps_alignment() && (is_long || !target.is_mostly_cached());
     // In runs, a line's tables stay in registers: `reorder bf16 8192x1088 ab BA16a64b2a`.
     let has_many_tables =
-        target.machine.core() == Core::Zen3 && terms > 1 && pattern.line_count() > 2;
+        target.machine.channel_stride.is_some() && terms > 1 && pattern.line_count() > 2;
     let in_runs = stream && (has_many_tables || meets_one_channel(&pattern, target));
     // Each line's pass over a block has a start-up of its own, and the last pattern is moved back.
     let (steps, lines) = (pattern.repeat().steps as f32, pattern.line_count() as f32);
     let repeats = pattern.along().count as f32 / steps;
     let start_up = (8.0 + 24.0 / lines) / repeats;
-    let reread = match (pattern.rereads_source(), target.machine.core()) {
+    let reread = match (pattern.rereads_source(), isa) {
         (false, _) => 1.0,
+        (true, Isa::Avx512) => 1.25,
         // Each term reads lines of its own: `reorder bf16 96x118x16x5 abcd cbad`.
-        (true, Core::Zen3) => 1.0 + 0.25 * terms as f32,
-        (true, _) => 1.25,
+        (true, _) => 1.0 + 0.25 * terms as f32,
     };
-    let reads_lines =
-        pattern.repeat().steps * pattern.repeat().src >= LINE && !pattern.rereads_source();
+    let reads_lines = pattern.repeat().steps * pattern.along().src.unsigned_abs() >= LINE
+        && !pattern.rereads_source();
     let conflicts = if reads_lines {
         1.0
     } else {
         conflict_penalty(pattern.loops())
     };
-    let factor = repeats.ceil() / repeats * reread * conflicts;
+    // Whole lines are loaded for a few bytes each, and twice as many if they start within one.
+    let is_sparse = isa == Isa::Avx512
+        && pattern.repeat().steps * pattern.along().src.unsigned_abs()
+            >= 2 * pattern.line_count() * LINE
+        && piece.width >= LANE;
+    let factor = repeats.ceil() / repeats * reread * conflicts * if is_sparse { 1.3 } else { 1.0 };
     let candidate = |&(tile, base): &(&'static str, f32)| {
         let mut recipe = Recipe::new(FAMILY.name, (tile, terms), Stores::streamed_if(stream));
         recipe.order = stream.then_some([Order::Source, Order::Destination][usize::from(in_runs)]);
@@ -99,17 +110,24 @@ fn window_candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candid
     tiles.iter().map(candidate).collect()
 }
 
-/// On Zen 3, single lines that are streamed whole pages apart all go to one memory channel.
 fn meets_one_channel(pattern: &Pattern, target: &Target) -> bool {
-    target.machine.core() == Core::Zen3
-        && (pattern.lines()[1..].iter()).any(|line| line.is_multiple_of(WAY_BYTES))
+    (pattern.lines()[1..].iter()).any(|&line| target.machine.is_one_channel(line))
+}
+
+/// If some patterns can start on lines: the power of two in a step's bytes, and the number of steps
+/// that move as much as that, less whole lines.
+fn to_line(pattern: &Pattern) -> Option<(u32, usize)> {
+    let bytes = pattern.along().dst as usize;
+    let power = bytes.trailing_zeros().min(LINE.ilog2());
+    let steps = (0..LINE).find(|steps| steps * bytes % LINE == (1 << power) % LINE)?;
+    pattern.keeps_alignment().then_some((power, steps))
 }
 
 /// Rows that are read a window at a time must stay in the first-level cache until the next is.
 fn conflict_penalty(loops: &[Loop]) -> f32 {
-    let in_one_set = |each: &Loop| match each.src {
+    let in_one_set = |each: &Loop| match each.src.unsigned_abs() {
         ..LINE => 1,
-        stride => rows_in_one_set(each.valid, stride),
+        _ => rows_in_one_set(each.valid, each.src),
     };
     if loops.iter().map(in_one_set).product::<usize>() > WAYS {
         3.0
@@ -137,12 +155,18 @@ fn find_pattern(piece: &Piece, isa: Isa, most: usize) -> Option<(Pattern, Window
 }
 
 fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
+    let (kernel, pattern, passes) = kernel(piece, recipe, target)?;
+    Some((pattern.walk(piece, passes, kernel.stream), Arc::new(kernel)))
+}
+
+/// With it come its pattern, and the passes that it makes over a block.
+fn kernel(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<(Permute, Pattern, usize)> {
     let isa = target.machine.permute_isa();
     let (most, broadcasts) = match recipe.tile {
         ("loads", terms @ ..=MAX_TERMS) => (terms, false),
         ("broadcast", terms @ ..=MAX_TERMS) if isa == Isa::Avx2 => (terms * 4 / 3, true),
         #[cfg(target_arch = "x86_64")]
-        planes::TILE => return planes::build(piece, recipe, target),
+        planes::TILE => return planes::kernel(piece, recipe, target),
         _ => return None,
     };
     let (pattern, mut windows) = find_pattern(piece, isa, most.min(MAX_TERMS))?;
@@ -152,11 +176,10 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let per_line = terms.len() / lines.len();
     let mut with_first = terms.iter().zip(terms[..per_line].iter().cycle());
     let shares_windows = with_first.all(|(term, first)| term.windows == first.windows);
-    let passes = if shares_windows { 2 } else { lines.len() };
-    let walk = pattern.walk(piece, passes.min(lines.len()), stream);
+    let passes = lines.len().min(if shares_windows { 2 } else { usize::MAX });
     let in_runs = stream && recipe.order == Some(Order::Destination);
     let at_once = if in_runs { 1 } else { lines.len() };
-    let kernel = Arc::new(Permute {
+    let kernel = Permute {
         code: with_vector!(isa, lines_for(per_line, at_once, shares_windows, broadcasts), portable: return None),
         repeat: pattern.repeat(),
         window_bytes: windows.bytes,
@@ -164,8 +187,9 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         terms,
         stream,
         in_runs,
-    });
-    Some((walk, kernel))
+        to_line: to_line(&pattern),
+    };
+    Some((kernel, pattern, passes))
 }
 
 /// `None` if the pattern cannot be stored as the recipe says.

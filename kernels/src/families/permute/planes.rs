@@ -8,15 +8,14 @@ use std::arch::x86_64::{_mm256_blendv_epi8, _mm256_permute2x128_si256};
 use std::array;
 use std::cmp::Ordering;
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::lines::Lines;
-use super::{FAMILY, Permute, Term, find_pattern, meets_one_channel, streams};
+use super::{FAMILY, Permute, Term, find_pattern, meets_one_channel, streams, to_line};
 use crate::Isa;
 use crate::kernel::put;
 use crate::machine::{LANE, LINE};
 use crate::pieces::{Loop, Pattern, Piece};
-use crate::planner::{Built, Candidate, Recipe, Stores, Target};
+use crate::planner::{Candidate, Recipe, Stores, Target};
 use crate::simd::avx2::Avx2;
 use crate::simd::{Shuffle, Vector, inlined, kernel, unrolled, zip_rows};
 
@@ -35,19 +34,26 @@ pub fn candidate(piece: &Piece, target: &Target) -> Option<Candidate> {
     Some((recipe, estimate))
 }
 
-pub fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
+pub fn kernel(
+    piece: &Piece,
+    recipe: &Recipe,
+    target: &Target,
+) -> Option<(Permute, Pattern, usize)> {
     let (pattern, planes) = Planes::find(piece, target)?;
     let stream = streams(recipe, &pattern)?;
     let kernel = Permute {
         repeat: pattern.repeat(),
-        lines: Vec::from_iter((0..planes.channels).map(|channel| planes.offsets(channel)[1])),
+        lines: Vec::from_iter(
+            (0..planes.channels).map(|channel| planes.offsets(channel)[1] as isize),
+        ),
         terms: Vec::from_iter((0..planes.channels).map(|channel| planes.term(channel))),
         window_bytes: LANE,
         code: planes.code(),
         stream,
         in_runs: false,
+        to_line: to_line(&pattern),
     };
-    Some((pattern.walk(piece, 1, stream), Arc::new(kernel)))
+    Some((kernel, pattern, 1))
 }
 
 /// A pattern of a line from each plane, and as many lines of pixels.
@@ -58,6 +64,8 @@ struct Planes {
     width: usize,
     /// The bytes from one plane to the next.
     pitch: usize,
+    /// The source has the channels in the opposite order.
+    is_flipped: bool,
     makes_pixels: bool,
 }
 
@@ -79,10 +87,12 @@ impl Planes {
             return None;
         };
         let (steps, channels) = (LINE / width, pattern.line_count());
-        let makes_pixels = outer == Loop::new(steps, width, channels * width)
-            && inner == Loop::new(channels, inner.src, width);
-        let makes_planes = inner == Loop::new(steps, channels * width, width)
-            && outer == Loop::new(channels, width, outer.dst);
+        let (element, pixel) = (width as isize, (channels * width) as isize);
+        let makes_pixels = outer == Loop::new(steps, element, pixel)
+            && inner == Loop::new(channels, inner.src, element);
+        let makes_planes = inner == Loop::new(steps, pixel, element)
+            && outer.src.abs() == element
+            && outer == Loop::new(channels, outer.src, outer.dst);
         let fits = match channels {
             3 => width < LANE,
             _ => CHANNELS.contains(&channels) && channels * width <= LANE,
@@ -90,7 +100,8 @@ impl Planes {
         (fits && width.is_power_of_two() && (makes_pixels || makes_planes)).then_some(Self {
             channels,
             width,
-            pitch: if makes_pixels { inner.src } else { outer.dst },
+            pitch: if makes_pixels { inner.src } else { outer.dst }.unsigned_abs(),
+            is_flipped: if makes_pixels { inner.src } else { outer.src } < 0,
             makes_pixels,
         })
     }
@@ -123,7 +134,11 @@ impl Planes {
     /// The offsets of a channel's line in the source and in the destination.
     fn offsets(self, channel: usize) -> [usize; 2] {
         let mut offsets = [channel * LINE; 2];
-        offsets[usize::from(!self.makes_pixels)] = self.plane_of(channel) * self.pitch;
+        let plane = match self.is_flipped {
+            true => self.channels - 1 - self.plane_of(channel),
+            false => self.plane_of(channel),
+        };
+        offsets[usize::from(!self.makes_pixels)] = plane * self.pitch;
         offsets
     }
 
@@ -253,7 +268,7 @@ unsafe fn part<const C: usize, const W: usize>(
     steps: Range<usize>,
     stream: bool,
 ) {
-    let planes: [usize; C] = array::from_fn(|channel| plan.lines[channel]);
+    let planes: [isize; C] = array::from_fn(|channel| plan.lines[channel]);
     // SAFETY: this code is built only for AVX2, and touches no more than its pattern's elements.
     unsafe {
         kernel!(Avx2, {
@@ -278,7 +293,7 @@ unsafe fn part<const C: usize, const W: usize>(
                         unrolled!(C, |c| vectors[c][half] = zipped[c]);
                     }
                 });
-                write(vectors, planes.map(|plane| dst.add(plane)), stream);
+                write(vectors, planes.map(|plane| dst.offset(plane)), stream);
             });
             plan.repeat.for_each(src, dst, steps, pattern);
         });

@@ -1,7 +1,5 @@
 //! Finds the few loads that hold all bytes of a line, and the shuffles that pick them.
 
-use std::array;
-
 use crate::machine::{LANE, LINE};
 use crate::pieces::PADDING;
 
@@ -35,19 +33,15 @@ type Cover = ([usize; MAX_TERMS], usize);
 
 impl Windows {
     /// The most terms that any line takes.
-    pub fn needed(&self, sources: &[usize]) -> Option<usize> {
+    pub fn needed(&self, sources: &[isize]) -> Option<usize> {
         let most = |all: usize, wanted| Some(all.max(self.cover(wanted, self.most, 1)?.1));
         sources.chunks(self.serves).try_fold(1, most)
     }
 
     /// The terms for lines whose bytes come from `sources`.
-    pub fn terms(&self, sources: &[usize]) -> Option<Vec<Term>> {
-        let (keep, first_pick) = match self.bytes {
-            LINE => (array::from_fn(|i| i as u8), LINE),
-            _ => ([0x80; LINE], 0),
-        };
+    pub fn terms(&self, sources: &[isize]) -> Option<Vec<Term>> {
         let unused = Term {
-            picks: keep,
+            picks: [0x80; LINE],
             windows: [0; LINE / LANE],
         };
         let mut terms = vec![unused; sources.len() / LINE * self.most];
@@ -66,8 +60,8 @@ impl Windows {
                     term.windows[part * self.serves / LANE..].fill(start);
                     let mine = start.max(taken)..start + self.bytes;
                     for (pick, source) in term.picks[part * self.serves..].iter_mut().zip(wanted) {
-                        if mine.contains(source) {
-                            *pick = (first_pick + source - start) as u8;
+                        if mine.contains(&(*source as usize)) {
+                            *pick = (*source as usize - start) as u8;
                         }
                     }
                     taken = mine.end;
@@ -79,22 +73,26 @@ impl Windows {
     }
 
     /// Aligned windows load faster, so they win unless it takes more of them.
-    fn best_cover(&self, wanted: &[usize]) -> Option<Cover> {
+    fn best_cover(&self, wanted: &[isize]) -> Option<Cover> {
         let tight = self.cover(wanted, self.most, 1)?;
         self.cover(wanted, tight.1, self.bytes).or(Some(tight))
     }
 
     /// At most `most` windows that hold all `wanted` bytes.
-    fn cover(&self, wanted: &[usize], most: usize, alignment: usize) -> Option<Cover> {
+    fn cover(&self, wanted: &[isize], most: usize, alignment: usize) -> Option<Cover> {
         let (mut starts, mut count, mut covered) = ([0; MAX_TERMS], 0, 0);
         loop {
-            let open = wanted
-                .iter()
-                .map(|&source| if source < covered { PADDING } else { source });
-            match open.fold(PADDING, usize::min) {
+            let open = wanted.iter().map(|&source| {
+                if source < covered as isize {
+                    PADDING
+                } else {
+                    source
+                }
+            });
+            match open.fold(PADDING, isize::min) {
                 PADDING => return Some((starts, count)),
                 _ if count == most => return None,
-                first => starts[count] = self.last.min(first / alignment * alignment),
+                first => starts[count] = self.last.min(first as usize / alignment * alignment),
             }
             covered = starts[count] + self.bytes;
             count += 1;

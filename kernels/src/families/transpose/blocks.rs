@@ -1,203 +1,322 @@
-//! Hands the blocks of a transpose to its sweep: directly, or through a scratch block.
+//! Hands the blocks of a transpose to its sweep: directly, or by way of scratch blocks.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::banded::run_banded;
-use super::grid::{Grid, Nest};
+use super::grid::{Grid, Tiles};
 use super::prefetch::Prefetcher;
 use super::shape::Shape;
-use super::staged::run_staged;
+use super::shift::Shift;
+use super::staged::Staging;
 use super::sweep::Start;
 use super::tiles::{Place, RAGGED};
 use crate::kernel::{Buffers, Kernel};
 use crate::machine::{LANE, LINE};
-use crate::pieces::{Block, PADDING, Walk};
-use crate::simd::{copy_short, with_vector};
+use crate::pieces::{Block, PADDING, Walk, byte_offset};
+use crate::planner::Stores;
+use crate::rows::{Scratch, SourceEnd};
+use crate::simd::copy_short;
+
+/// Where tiles find index 0 of every axis, and where their source ends.
+#[derive(Clone, Copy)]
+pub struct Plane {
+    pub src: *const u8,
+    pub dst: *mut u8,
+    pub src_end: *const u8,
+}
+
+/// The tiles of one sweep.
+#[derive(Clone)]
+pub struct Fill<'a> {
+    pub x: Range<usize>,
+    pub y: Range<usize>,
+    pub z: Range<usize>,
+    /// Stores are aligned, and bypass the caches.
+    pub stream: bool,
+    pub ahead: Option<&'a Prefetcher<'a>>,
+}
+
+impl Fill<'_> {
+    #[inline(always)]
+    pub fn of(block: &Block) -> Self {
+        let Block { x, y, z, .. } = block.clone();
+        Self {
+            x,
+            y,
+            z,
+            stream: false,
+            ahead: None,
+        }
+    }
+}
+
+/// The source of one call, as tiles read it.
+pub struct Source<'a> {
+    grid: &'a Grid,
+    pub buffers: Buffers,
+    /// Where a grid that converts first puts each block.
+    scratch: Option<(*mut u8, &'a SourceEnd)>,
+}
+
+impl Source<'_> {
+    /// The plane of `block`, of which tiles may then read these ranges of x and y.
+    ///
+    /// # Safety
+    /// The ranges must lie within the block and a line further, as must all that is read before the next call.
+    #[inline(always)]
+    pub unsafe fn plane(&self, [block, next]: [&Block; 2], [x, y]: &[Range<usize>; 2]) -> Plane {
+        let (src, dst) = self.buffers.at(block.at);
+        let (Some(mirror), Some((scratch, end))) = (&self.grid.source, self.scratch) else {
+            let src_end = self.buffers.src.wrapping_add(self.buffers.src_bytes);
+            return Plane { src, dst, src_end };
+        };
+        let rows_of = |at, x, y: &Range<usize>| {
+            let (buffer, per_index) = (self.buffers.src.cast_mut(), self.grid.per_index);
+            mirror.rows(
+                (buffer, end),
+                scratch,
+                at,
+                [x, &(y.start * per_index..y.end * per_index)],
+            )
+        };
+        let (mut rows, src) = rows_of(block.at, x, y);
+        if let Some(kernel) = &mirror.kernel {
+            if self.grid.prefetch > 0 {
+                let [here, there] = [block, next]
+                    .map(|block| rows_of(block.at, &block.x, &block.y).0.first_source());
+                rows.ahead = byte_offset(there.wrapping_sub(here), kernel.from.bits());
+            }
+            // SAFETY: the rows are the block's own, and the mirror was made to hold them.
+            unsafe { kernel.run(&rows) };
+        }
+        Plane {
+            src,
+            dst,
+            src_end: std::ptr::null(),
+        }
+    }
+
+    /// For the tiles of the block before `next`, if they read the source themselves.
+    #[inline(always)]
+    pub fn prefetcher(&self, next: Block, per_tile: usize) -> Option<Prefetcher<'_>> {
+        let prefetches = per_tile > 0 && self.grid.source.is_none();
+        prefetches.then(|| Prefetcher::new(self.grid, self.buffers, next, per_tile))
+    }
+}
 
 impl Grid {
-    /// Whether the buffers hold the rows of a block.
-    pub fn fits(&self, buffers: Buffers, Block { src, dst, x, y, z }: &Block) -> bool {
-        let Nest { width, y_step, .. } = self.nest;
-        let src_end = src + (z.end - 1) * self.z.src + (x.end - 1) * self.x_step + 1;
-        let is_written = |&y: &usize| self.shape != Shape::Masked || self.y.offset(y) != PADDING;
+    /// Whether the buffers of a plain move hold the rows of a block.
+    fn fits(&self, buffers: Buffers, Block { at, x, y, z }: &Block) -> bool {
+        let tiles @ Tiles { nest, .. } = &self.tiles;
+        let is_written = |&y: &usize| tiles.shape != Shape::Masked || tiles.y.offset(y) != PADDING;
         let last = y.clone().rfind(is_written).unwrap_or(y.start);
-        let dst_end = dst + (z.end - 1) * self.z.dst + last * y_step + width;
-        let sources = y.clone().map(|y| self.y.offset(y));
-        (sources.filter(|&row| row != PADDING)).all(|row| row + src_end <= buffers.src_bytes)
-            && (x.clone()).all(|x| self.x.offset(x) + dst_end <= buffers.dst_bytes)
+        let fit = |z: usize| {
+            let (src, dst) = tiles.z.step(buffers.at(*at), z);
+            let mut sources = (y.clone().map(|y| tiles.y.offset(y))).filter(|&row| row != PADDING);
+            let (read, written) = (
+                (x.end - 1) * nest.x_step + 1,
+                last * nest.y_step + nest.width,
+            );
+            sources.all(|row| buffers.src_holds(src.wrapping_offset(row), read))
+                && (x.clone())
+                    .all(|x| buffers.dst_holds(dst.wrapping_offset(tiles.x.offset(x)), written))
+        };
+        self.converts() || fit(z.start) && fit(z.end - 1)
+    }
+
+    fn converts(&self) -> bool {
+        let last = |staging: &Staging| staging.mirror.kernel.is_some();
+        self.source.is_some() || self.staging.as_ref().is_some_and(last)
+    }
+
+    #[inline(always)]
+    fn shift(&self, walk: &Walk, buffers: Buffers) -> Shift {
+        let stream = self.stores != Stores::Cached;
+        (self.shifts).fit(buffers.at(walk.start()), self.tiles.nest.width, stream)
+    }
+
+    /// Has a frame of its own, which only grids that convert first pay for.
+    #[inline(never)]
+    unsafe fn run_converted(
+        &self,
+        walk: &Walk,
+        buffers: Buffers,
+        blocks: Range<usize>,
+        cleared: usize,
+    ) {
+        let mut scratch = Scratch::new();
+        // SAFETY: the caller's conditions.
+        unsafe {
+            let end = SourceEnd::new(buffers.src, buffers.src_bytes);
+            self.run_blocks(walk, buffers, blocks, Some((scratch.start(cleared), &end)));
+        }
+    }
+
+    unsafe fn run_blocks(
+        &self,
+        walk: &Walk,
+        buffers: Buffers,
+        blocks: Range<usize>,
+        scratch: Option<(*mut u8, &SourceEnd)>,
+    ) {
+        let source = Source {
+            grid: self,
+            buffers,
+            scratch,
+        };
+        if let Some(staging) = &self.staging {
+            // SAFETY: the staging is the one built for this grid.
+            return unsafe { staging.run(self, &source, walk, blocks) };
+        }
+        let shift = self.shift(walk, buffers);
+        let stream = self.stores == Stores::Streamed && shift.is_aligned;
+        let stored_lines = if stream { 0 } else { self.destination_prefetch };
+        walk.for_each(blocks, |block, next| {
+            debug_assert!(self.fits(buffers, &block));
+            let reach = |block: &Block| shift.reach(&self.shifts, &self.tiles, &Fill::of(block));
+            let [_, y] = reach(&next);
+            let ahead = source.prefetcher(Block { y, ..next.clone() }, self.prefetch);
+            let ahead = ahead.map(|ahead| ahead.with_destination(stored_lines));
+            let fill = Fill {
+                stream,
+                ahead: ahead.as_ref(),
+                ..Fill::of(&block)
+            };
+            // SAFETY: these are the block's own rows, whose stores are streamed only if aligned.
+            unsafe {
+                let plane = source.plane([&block, &next], &reach(&block));
+                shift.run(&self.shifts, &self.tiles, plane, fill);
+            }
+        });
     }
 }
 
 impl Kernel for Grid {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
-        let stream = self.stream && buffers.dst.addr().is_multiple_of(LINE);
-        if let Some(staging) = self.staging.as_ref().filter(|_| !stream) {
-            // SAFETY: the instruction set and the staging are those built for this grid.
-            return unsafe {
-                match staging.strip {
-                    Some(strip) => with_vector!(
-                        self.isa,
-                        run_staged(self, staging, strip, walk, buffers, blocks)
-                    ),
-                    None => {
-                        with_vector!(self.isa, run_banded(self, staging, walk, buffers, blocks))
-                    }
-                }
-            };
-        }
-        walk.for_each(blocks, |block, next| {
-            debug_assert!(self.fits(buffers, &block));
-            let ahead = (self.prefetch > 0).then(|| Prefetcher::both_sides(self, buffers, next));
-            let (origin, rows) = self.destination_rows(&block);
-            // SAFETY: these are the block's own destination rows, whose lines are streamed only if
-            // the destination starts on one.
-            unsafe {
-                let into = (buffers.dst.add(origin), rows);
-                fill(
-                    self,
-                    &self.nest,
-                    buffers,
-                    &block,
-                    into,
-                    stream,
-                    ahead.as_ref(),
-                );
+        // SAFETY: the conditions are the same.
+        unsafe {
+            match &self.source {
+                Some(mirror) => self.run_converted(walk, buffers, blocks, mirror.cleared),
+                None => self.run_blocks(walk, buffers, blocks, None),
             }
-        });
+        }
     }
 
     unsafe fn run_whole(&self, walk: &Walk, buffers: Buffers) {
-        if cfg!(debug_assertions) {
-            walk.for_each(0..1, |block, _| assert!(self.fits(buffers, &block)));
-        }
-        let (src, dst) = walk.start();
-        let start = Start {
-            place: Place {
-                src: buffers.src.wrapping_add(src),
-                dst: buffers.dst.wrapping_add(dst),
-                src_rows: self.y.table().as_ptr(),
-                dst_rows: self.x.table().as_ptr(),
-                pitches: [0; 2],
-            },
-            lens: [self.x.len, self.y.len, self.z.count],
+        let (tiles, (src, dst)) = (&self.tiles, buffers.at(walk.start()));
+        let fill = Fill {
+            x: 0..tiles.x.len,
+            y: 0..tiles.y.len,
+            z: 0..tiles.z.count,
             stream: false,
             ahead: None,
         };
-        // SAFETY: the only block is all of each axis, and without overshoot its loads stay in the
-        // source.
+        let src_end = buffers.src.wrapping_add(buffers.src_bytes);
+        // SAFETY: the only block is all of each axis.
         unsafe {
-            match self.overshoot {
-                0 => (self.sweep)(&self.nest, &start),
-                _ => self.run(walk, buffers, 0..1),
+            if self.converts() || cfg!(debug_assertions) {
+                return self.run(walk, buffers, 0..1);
             }
+            (self.shift(walk, buffers)).run(&self.shifts, tiles, Plane { src, dst, src_end }, fill);
         }
     }
 }
 
-/// Runs the tiles of `block`, with its destination rows at `dst` plus each of `dst_rows`.
-#[inline(always)]
-pub unsafe fn fill(
-    grid: &Grid,
-    nest: &Nest,
-    buffers: Buffers,
-    block: &Block,
-    (dst, dst_rows): (*mut u8, &[usize]),
-    stream: bool,
-    ahead: Option<&Prefetcher>,
-) {
-    let (base, src_rows) = grid.y.at(block.y.start);
-    let origin = block.src + block.x.start * grid.x_step;
-    let start = Start {
-        place: Place {
-            src: buffers
-                .src
-                .wrapping_add(origin + base + block.z.start * grid.z.src),
-            dst,
+impl Tiles {
+    /// Of the tile that starts at these indices of x, y and z.
+    #[inline(always)]
+    pub fn place(&self, plane: Plane, [x, y, z]: [usize; 3]) -> Place {
+        let ((src_base, src_rows), (dst_base, dst_rows)) = (self.y.rows(y), self.x.rows(x));
+        let (src, dst) = self.z.step((plane.src, plane.dst), z);
+        Place {
+            src: (src.wrapping_offset(src_base)).wrapping_add(x * self.nest.x_step),
+            dst: (dst.wrapping_offset(dst_base)).wrapping_add(y * self.nest.y_step),
             src_rows: src_rows.as_ptr(),
             dst_rows: dst_rows.as_ptr(),
             pitches: [0; 2],
-        },
-        lens: [block.x.len(), block.y.len(), block.z.len()],
-        stream,
-        ahead,
-    };
-    // SAFETY: the tables hold the block's rows; a sweep whose loads could leave the source is not run as it is.
-    unsafe {
-        if grid.overshoot > 0
-            && origin + (block.z.end - 1) * grid.z.src + grid.overshoot > buffers.src_bytes
-        {
-            return fill_near_the_end(
-                grid,
-                nest,
-                &start,
-                buffers.src_bytes - origin - block.z.start * grid.z.src,
-                buffers.src.add(buffers.src_bytes),
-            );
         }
-        (grid.sweep)(nest, &start);
     }
-}
 
-/// Runs a block of rows shorter than a lane, which starts `room` bytes before the source's `end`.
-/// A tile that would load from past the end has its rows copied aside first.
-#[cold]
-unsafe fn fill_near_the_end(grid: &Grid, nest: &Nest, start: &Start, room: usize, end: *const u8) {
-    static LANES: [usize; LINE] = {
-        let (mut offsets, mut row) = ([0; LINE], 0);
-        while row < LINE {
-            (offsets[row], row) = (row * LANE, row + 1);
-        }
-        offsets
-    };
-    let ([across, len, repeats], [_, y, z]) = (start.lens, &nest.slides);
-    let safe = room
-        .checked_sub(grid.overshoot)
-        .map_or(0, |spare| spare / grid.z.src + 1);
-    let mut aside = [MaybeUninit::<[u8; LANE]>::uninit(); LINE];
-    // SAFETY: the sweeps cover only tiles of the block, and a lane is loaded whole only if it ends within the source.
-    unsafe {
-        let sweep = |place: Place, len: usize, repeats: usize| {
-            let lens = [across, len, repeats];
-            (grid.sweep)(
-                nest,
-                &Start {
-                    place,
-                    lens,
-                    ..*start
-                },
-            );
+    /// # Safety
+    /// The ranges must lie within the axes, hold a tile each, and be no longer than the tables were
+    /// made for. The plane must be valid for them, and stores aligned if they are streamed.
+    #[inline(always)]
+    pub unsafe fn fill(&self, plane: Plane, fill: &Fill) {
+        let start = Start {
+            place: self.place(plane, [fill.x.start, fill.y.start, fill.z.start]),
+            lens: [fill.x.len(), fill.y.len(), fill.z.len()],
+            stream: fill.stream,
+            ahead: fill.ahead,
         };
-        if safe > 0 {
-            sweep(start.place, len, safe);
-        }
-        for repeat in safe..repeats {
-            let plane = start.place.moved(z.by, repeat);
-            // Of rows that lie one stride apart, those that stay inside can be counted.
-            let spare = end.addr().saturating_sub(plane.src.addr() + LANE);
-            let inside = spare.checked_div(y.by[0]).unwrap_or(0).min(len) / y.tile * y.tile;
-            if inside > 0 {
-                sweep(plane, inside, 1);
+        let reach =
+            |z: usize| (self.z.step((plane.src, plane.dst), z).0).wrapping_add(self.overshoot);
+        // SAFETY: the caller's promise; a sweep whose loads could leave the source is not run as it is.
+        unsafe {
+            if self.overshoot > 0 && reach(fill.z.start).max(reach(fill.z.end - 1)) > plane.src_end
+            {
+                let safe = (fill.z.clone()).take_while(|&z| reach(z) <= plane.src_end);
+                return self.fill_near_the_end(&start, safe.count(), plane.src_end);
             }
-            for first in (inside..len).step_by(y.tile) {
-                let mut place = plane.moved(y.by, first.min(len - y.tile));
-                let leaves = |row: *const u8| row < end && end < row.wrapping_add(LANE);
-                if (0..y.tile).any(|row| leaves(place.source::<RAGGED>(row))) {
-                    for (row, lane) in aside.iter_mut().enumerate().take(LINE / grid.nest.width) {
-                        let from = place.source::<RAGGED>(row);
-                        if leaves(from) {
-                            copy_short(
-                                from,
-                                lane.write([0; LANE]).as_mut_ptr(),
-                                across * grid.nest.width,
-                            );
-                        } else {
-                            lane.write(from.cast::<[u8; LANE]>().read());
-                        }
-                    }
-                    (place.src, place.src_rows) = (aside.as_ptr().cast(), LANES.as_ptr());
+            (self.sweep)(&self.nest, &start);
+        }
+    }
+
+    /// Runs a block of rows shorter than a lane, whose first planes are `safe` from the source's
+    /// `end`. A tile that would load from past the end has its rows copied aside first.
+    #[cold]
+    unsafe fn fill_near_the_end(&self, start: &Start, safe: usize, end: *const u8) {
+        static LANES: [isize; LINE] = {
+            let (mut offsets, mut row) = ([0; LINE], 0);
+            while row < LINE {
+                (offsets[row], row) = ((row * LANE) as isize, row + 1);
+            }
+            offsets
+        };
+        let (nest, [across, len, repeats]) = (&self.nest, start.lens);
+        let ([_, y, z], mut aside) = (&nest.slides, [MaybeUninit::<[u8; LANE]>::uninit(); LINE]);
+        // SAFETY: the sweeps cover only tiles of the block, and a lane is loaded whole only if it
+        // ends within the source.
+        unsafe {
+            let sweep = |place: Place, len: usize, repeats: usize| {
+                let lens = [across, len, repeats];
+                (self.sweep)(
+                    nest,
+                    &Start {
+                        place,
+                        lens,
+                        ..*start
+                    },
+                );
+            };
+            if safe > 0 {
+                sweep(start.place, len, safe);
+            }
+            for repeat in safe..repeats {
+                let plane = start.place.moved(z.by, repeat);
+                // Of rows that rise by one stride, those that stay inside can be counted.
+                let spare = end.addr().saturating_sub(plane.src.addr() + LANE);
+                let inside = spare.checked_div(y.by[0].max(0) as usize).unwrap_or(0);
+                let inside = inside.min(len) / y.tile * y.tile;
+                if inside > 0 {
+                    sweep(plane, inside, 1);
                 }
-                sweep(place, y.tile, 1);
+                for first in (inside..len).step_by(y.tile) {
+                    let mut place = plane.moved(y.by, first.min(len - y.tile));
+                    let leaves = |row: *const u8| row < end && end < row.wrapping_add(LANE);
+                    if (0..y.tile).any(|row| leaves(place.source::<RAGGED>(row))) {
+                        for (row, lane) in aside.iter_mut().enumerate().take(LINE / nest.width) {
+                            let from = place.source::<RAGGED>(row);
+                            let len = if leaves(from) {
+                                across * nest.width
+                            } else {
+                                LANE
+                            };
+                            copy_short(from, lane.write([0; LANE]).as_mut_ptr(), len);
+                        }
+                        (place.src, place.src_rows) = (aside.as_ptr().cast(), LANES.as_ptr());
+                    }
+                    sweep(place, y.tile, 1);
+                }
             }
         }
     }

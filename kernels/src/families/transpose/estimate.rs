@@ -1,158 +1,131 @@
 //! What each tile costs.
 
-use super::shape::{Lead, MOST_WORDS, Shape, Tiling};
+use super::axes::{Axes, Lead};
+use super::mirror::Mirror;
+use super::shape::{MOST_WORDS, Shape};
 use crate::Isa;
-use crate::machine::{Core, LANE, LINE, Machine, WAY_BYTES, WAYS};
-use crate::pieces::{Loop, Piece, gcd, length, rows_in_one_set, step_by_lines};
-use crate::planner::{Candidate, Stores, Target};
+use crate::machine::{LANE, LINE, WAY_BYTES, WAYS};
+use crate::pieces::{
+    DST, Loop, Piece, SRC, gcd, is_whole_lines, length, rows_in_one_set, step_by_lines,
+};
+use crate::planner::{Candidate, Converts, Stores, Target};
+
+/// What passing a line through a scratch block costs.
+const SCRATCH: f32 = 1.0;
+
+/// What setting up a block's conversion costs.
+const BLOCK: f32 = 60.0;
 
 pub fn candidates(piece: &Piece, target: &Target, lead: Lead) -> Vec<Candidate> {
-    let of_axes = |axes: Tiling| {
-        axes.shapes(&target.machine).map(move |shape| {
+    let mut all = Vec::new();
+    for axes in Axes::all(piece, lead) {
+        let Some(casts) = axes.casts(piece) else {
+            continue;
+        };
+        let to_bits = piece.cast.as_ref().map_or(8, |cast| cast.to.bits());
+        let of_cast = |side: usize| {
+            let cast = casts[side].as_ref()?;
+            let per_line = Mirror::estimate(&axes, side, cast, &target.machine);
+            let elements = length(&axes.x) * length(&axes.y) * axes.width / axes.size;
+            let set_up = BLOCK * (8 * LINE) as f32 / (elements * to_bits) as f32;
+            Some((per_line + SCRATCH) * cast.to.bits() as f32 / to_bits as f32 + set_up)
+        };
+        let converting: f32 = [SRC, DST].into_iter().filter_map(of_cast).sum();
+        let (moved_share, axes) = ((8 * axes.size) as f32 / to_bits as f32, axes.for_tiles());
+        all.extend(axes.shapes(&target.machine).map(|shape| {
             let recipe = axes.clone().with_shape(shape).recipe(piece, target);
-            (recipe, axes.estimate(shape, recipe.stores, target))
-        })
-    };
-    Tiling::all(piece, lead).flat_map(of_axes).collect()
+            let moving = axes.estimate(shape, recipe.stores, target);
+            (recipe, moving * moved_share + converting)
+        }));
+    }
+    all
 }
 
-impl Tiling {
+impl Axes {
     fn estimate(&self, shape: Shape, stores: Stores, target: &Target) -> f32 {
-        let (across, down) = shape.tile(self.width);
+        let ((across, down), machine) = (shape.tile(self.width), &target.machine);
+        let stages = stores == Stores::Staged || self.converts == Some(Converts::Last);
+        let has_lines = machine.isa == Isa::Avx512;
         let full_tiles = match shape {
             // More than 16 rows do not stay in registers.
+            Shape::Lines(17..) if stages => 4.0,
             Shape::Lines(17..) => 2.6,
             Shape::Lines(rows) if rows * self.width < LINE => 1.5,
             Shape::Lines(_) => 2.0,
-            Shape::Packed => {
-                let unused = MOST_WORDS as f32 / length(&self.x) as f32;
-                return 2.0 * unused * self.core_penalty(shape, stores, target);
-            }
+            Shape::Packed => return 2.0 * MOST_WORDS as f32 / length(&self.x) as f32,
+            Shape::Halves(_) if self.width >= 4 => 1.95,
             Shape::Halves(_) => 1.8,
             Shape::Masked => 2.9 * self.y[0].count as f32 / self.y[0].valid as f32,
+            // Without masks, part of a vector is stored piecemeal: `reorder s8 34x15x4x75 abcd adbc`.
+            Shape::Gather if !has_lines && self.row_bytes(DST) < LINE => 7.0,
             Shape::Gather => 2.8,
-            Shape::Vectors if length(&self.x) < across => 2.9,
-            Shape::Vectors => 1.9,
+            Shape::Vectors => {
+                let full = if length(&self.x) < across { 2.9 } else { 1.9 };
+                // Where rows start on lines, other tiles store those whole. Elsewhere, half of its
+                // stores span two lines where all of theirs do: `reorder f32 1x52x7x7 abcd acdb`.
+                let fit = match (step_by_lines(&self.x) || self.width == LANE, has_lines) {
+                    (true, true) => 1.6,
+                    (true, false) => 1.2,
+                    (false, true) if stages => 1.45,
+                    (false, true) => 1.25,
+                    (false, false) => 1.0,
+                };
+                full * fit
+            }
             Shape::Scatter => 4.0,
-            // Up to three channels, a permute takes fewer stores.
-            Shape::Interleave(4) | Shape::Deinterleave(2) => 3.7,
-            Shape::Interleave(_) => 3.0,
-            Shape::Deinterleave(_) => 2.2,
+            Shape::Interleave(_) | Shape::Deinterleave(_) => {
+                let lanes = match shape {
+                    // Up to three channels, a permute takes fewer stores.
+                    Shape::Interleave(4) | Shape::Deinterleave(2) => 3.7,
+                    Shape::Interleave(_) => 3.0,
+                    _ => 2.2,
+                };
+                lanes
+                    * if has_lines && machine.has_vbmi {
+                        1.7
+                    } else {
+                        1.0
+                    }
+            }
+            Shape::Triples => 6.0,
             Shape::Scalar(rows) => (1.0 + 2.0 / rows as f32) * 96.0 / self.width as f32,
         };
         let waste = |len: usize, tile: usize| len.next_multiple_of(tile) as f32 / len as f32;
-        let columns = if shape == Shape::Vectors {
-            LANE / self.width
-        } else {
-            across
+        let columns = match shape {
+            Shape::Vectors => LANE / self.width,
+            _ => across,
         };
         // Short destination rows cost more than their tiles say: `reorder bf16 21x8x4x7x18x14 abcdef bcfdea`.
         let short_rows = if self.lead == Lead::Source { 1.2 } else { 1.0 };
-        let penalty = self.penalty(shape, stores, target)
-            * self.isa_penalty(shape, stores, &target.machine)
-            * self.core_penalty(shape, stores, target)
-            * short_rows;
-        full_tiles * waste(length(&self.x), columns) * waste(length(&self.y), down) * penalty
-    }
-
-    /// What a cost is multiplied by where the instruction set lacks something, or has better.
-    fn isa_penalty(&self, shape: Shape, stores: Stores, machine: &Machine) -> f32 {
-        let is_partial = length(&self.y) * self.width < LINE;
-        let staging = if stores == Stores::Staged && machine.isa == Isa::Avx2 {
-            1.5
+        let misses = if target.in_memory && stores != Stores::Streamed {
+            1.3
         } else {
             1.0
         };
-        staging
-            * match (shape, machine.isa) {
-                (Shape::Vectors, Isa::Avx512) if stores == Stores::Cached => 1.45,
-                (Shape::Vectors, Isa::Avx512) => 2.9,
-                (Shape::Interleave(_) | Shape::Deinterleave(_), Isa::Avx512)
-                    if machine.has_vbmi =>
-                {
-                    1.7
-                }
-                // Without masks, part of a vector is stored piecemeal: `reorder s8 34x15x4x75 abcd adbc`.
-                (Shape::Gather, Isa::Avx2 | Isa::Neon) if is_partial => 2.5,
-                _ => 1.0,
-            }
-    }
-
-    fn core_penalty(&self, shape: Shape, stores: Stores, target: &Target) -> f32 {
-        let vector = if target.machine.isa == Isa::Avx512 {
-            LINE
-        } else {
-            LINE / 2
-        };
-        let splits_stores = length(&self.y) * self.width >= LINE
-            && self.width < LANE
-            && self.x.iter().any(|each| !each.dst.is_multiple_of(vector));
-        let reads_lines = self.y[0].src.is_multiple_of(LINE);
-        let is_even = self.x.len() + self.y.len() == 2;
-        let alignment = match (target.machine.core(), shape) {
-            // Short loads span fewer lines: `reorder f32 1x21x14x14 abcd acdb`.
-            (Core::Zen4, Shape::Halves(_))
-                if is_even && !reads_lines && stores == Stores::Cached =>
-            {
-                1.25
-            }
-            // Long ones span none here: `reorder f32 41x39x2x9x16 abcde eadcb`.
-            (Core::Zen4, Shape::Vectors)
-                if vector == LINE && reads_lines && !self.follows_source() =>
-            {
-                1.25
-            }
-            _ => 1.0,
-        };
-        let own = match (target.machine.core(), shape) {
-            // Its stores come in one burst: `reorder bf16 16x256x52x51 abcd acdb`.
-            (Core::Zen3, Shape::Lines(17..)) if stores == Stores::Streamed => 1.35,
-            // Other tiles may stream directly: `reorder s8 2987x5248 ba ab`.
-            (Core::Zen3, Shape::Vectors) if stores == Stores::Staged && step_by_lines(&self.x) => {
-                1.3
-            }
-            // Half a line is one vector, and needs no second shuffle: `reorder bf16 8x16x121x47 abcd acdb`.
-            (Core::Zen3, Shape::Lines(16)) if self.width == 2 && stores == Stores::Cached => 1.3,
-            // Whole lines fill the scratch block sooner: `reorder f32 16x48x112x112 acdb abcd`.
-            (Core::Zen3, Shape::Vectors) if stores == Stores::Staged && self.width >= 4 => 1.1,
-            // Whole lines are better where they are aligned: `reorder f32 768x40x3x3 abcd Acdb16a`.
-            (Core::Zen3, Shape::Vectors)
-                if stores == Stores::Cached
-                    && step_by_lines(&self.x)
-                    && self.y[0].src > 6 * LINE =>
-            {
-                1.2
-            }
-            // Fewer of its stores span two lines: `reorder s8 8x80x14x14 abcd acdb`.
-            (Core::Zen4, Shape::Vectors) if stores == Stores::Cached && splits_stores => 0.7,
-            // It cannot stream as other tiles may: `reorder f32 128x2048x5x5 acdb ABcd8b8a`.
-            (Core::Zen4, Shape::Vectors) if target.in_memory && !splits_stores => 1.5,
-            // It only joins lanes, as a permute does with less work: `reorder bf16 1x72x20x20 aBcd16b aBcd8b`.
-            (Core::Zen3 | Core::Zen4, Shape::Vectors) if self.width == LANE => 1.3,
-            // Its masked loads are slow here: `reorder s8 4x5x112x112 acdb abcd`.
-            (Core::Zen4, Shape::Packed) => 1.3,
-            _ => 1.0,
-        };
-        alignment * own
+        full_tiles
+            * waste(length(&self.x), columns)
+            * waste(length(&self.y), down)
+            * self.penalty(shape, stores, target)
+            * short_rows
+            * misses
     }
 
     /// What padding, and the way that rows fall into the first-level cache, multiply a cost by.
     fn penalty(&self, shape: Shape, stores: Stores, target: &Target) -> f32 {
         let (Self { x, y, .. }, (across, down)) = (self, shape.tile(self.width));
-        let loaded = set_conflicts(y, down, |each| each.src);
-        let is_cached =
-            stores == Stores::Cached && (!target.in_memory || target.machine.core() != Core::Other);
-        let stored = set_conflicts(x, if is_cached { across } else { 1 }, |each| each.dst);
+        let reads_scratch = self.converts == Some(Converts::First) || self.unpacks;
+        let writes_cache = stores == Stores::Cached && self.converts != Some(Converts::Last);
+        let loaded = set_conflicts(y, if reads_scratch { 1 } else { down }, SRC);
+        let is_cached = writes_cache && target.is_mostly_cached();
+        let stored = set_conflicts(x, if is_cached { across } else { 1 }, DST);
         // Rows that are read a part of a line at a time must stay until the next part is.
         let reread = match shape {
             Shape::Halves(_) | Shape::Masked | Shape::Gather if loaded > WAYS => 2.0,
             Shape::Halves(_) | Shape::Gather if !self.follows_source() && length(x) > across => 1.2,
             // Halves gain by splitting fewer loads, which aligned rows never do.
-            Shape::Halves(_) if y[0].src.is_multiple_of(LINE) => 1.15,
+            Shape::Halves(_) if is_whole_lines(y[0].src) => 1.15,
             // Likewise for rows that are written half a line at a time.
             Shape::Vectors if stored.max(loaded) > WAYS => 2.2,
-            Shape::Vectors if length(y) * self.width < LINE || !is_cached => 1.0,
-            Shape::Vectors if target.machine.core() != Core::Zen3 && self.follows_source() => 1.3,
             _ => 1.0,
         };
         // Whole groups of padding rows are not zipped.
@@ -164,17 +137,19 @@ impl Tiling {
     /// Whether tiles had better follow the source's rows than the destination's. They follow those
     /// that share fewer cache sets or else lie further apart, which leaves the other side compact.
     pub fn follows_source(&self) -> bool {
-        let rank = |stride: usize| (gcd(stride, WAY_BYTES).max(4 * LINE), stride);
+        let rank = |stride: isize| {
+            let distance = stride.unsigned_abs();
+            (gcd(distance, WAY_BYTES).max(4 * LINE), distance)
+        };
         (self.x.first()).is_some_and(|first| rank(self.y[0].src) >= rank(first.dst))
     }
 }
 
 /// How many of the first `rows` along an axis fall into one set of the first-level cache.
-pub fn set_conflicts(axis: &[Loop], rows: usize, stride: impl Fn(&Loop) -> usize) -> usize {
+pub fn set_conflicts(axis: &[Loop], rows: usize, side: usize) -> usize {
     let (mut left, mut in_one_set) = (rows, 1);
     for each in axis {
-        let steps = each.valid.min(left);
-        in_one_set *= rows_in_one_set(steps, stride(each));
+        in_one_set *= rows_in_one_set(each.valid.min(left), each.by()[side]);
         left = left.div_ceil(each.count);
     }
     in_one_set

@@ -3,46 +3,37 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::axis::Axis;
-use super::banded;
-use super::shape::{Lead, Packing, Shape, Tiling};
+use super::axes::{Axes, Lead};
+use super::mirror::{Mirror, RowShape};
+use super::shape::{Packing, Shape, Tiling};
+use super::shift::Shifts;
+use super::staged::Staging;
 use super::sweep::{Sweep, sweep_for};
 use super::tiles::{EVEN, RAGGED, TABLED};
 use crate::Isa;
 use crate::machine::{LANE, LINE};
-use crate::pieces::{Block, Extent, Loop, Piece, Walk, last_source, length, step_by_lines};
-use crate::planner::{Blocking, Built, Order, Recipe, Stores, Target};
-
-/// The scratch block of a staged transpose, on the stack. It fits a first-level cache.
-pub const STAGING_BYTES: usize = 32 << 10;
-
-/// What is staged between two flushes: with less, `reorder f32 16x19x21x45x47 abcde acdeb` slows.
-const STRIP_BYTES: usize = 8 << 10;
+use crate::pieces::{
+    Axis, Cast, DST, Extent, Loop, Piece, SRC, Walk, gcd, length, source_extremes, stepped,
+};
+use crate::planner::{Blocking, Built, Converts, Order, Recipe, Stores, Target};
+use crate::rows::Scratch;
 
 /// Keeps the tables small.
 const LARGEST_BLOCK: usize = 256 << 10;
 
 /// A block is a range of x, of y, and of z: the nearest other loop, if x and y fit whole.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Grid {
     pub isa: Isa,
-    pub shape: Shape,
-    /// The code that runs the tiles of a block.
-    pub sweep: Sweep,
-    /// Destination offsets along x, and source offsets along y.
-    pub x: Axis,
-    pub y: Axis,
-    /// Source bytes between neighbours along x. Only views make it differ from an element's.
-    pub x_step: usize,
-    pub z: Loop,
-    /// The loops over a block's tiles.
-    pub nest: Nest,
-    /// Lanes loaded from short rows could leave the source: a block's reach this far past its
-    /// first byte. Else 0.
-    pub overshoot: usize,
-    /// Tiles write whole lines, which bypass the caches if the destination starts on one.
-    pub stream: bool,
-    /// Otherwise rows are streamed from a scratch block.
+    /// The tiles that write the destination, or for a conversion that comes last, only where it lies.
+    pub tiles: Tiles,
+    pub shifts: Shifts,
+    pub stores: Stores,
+    /// Tiles of words count this many elements along y as one index.
+    pub per_index: usize,
+    /// Each block of the source is first converted into scratch, where the tiles read it.
+    pub source: Option<Mirror>,
+    /// Tiles write to scratch, from where rows are converted or streamed.
     pub staging: Option<Staging>,
     /// The lines of the next block's source that each tile asks for.
     pub prefetch: usize,
@@ -50,14 +41,19 @@ pub struct Grid {
     pub destination_prefetch: usize,
 }
 
-impl Grid {
-    /// An offset in the destination and a table, whose sums are the rows of a block's first plane.
-    #[inline(always)]
-    pub fn destination_rows(&self, block: &Block) -> (usize, &[usize]) {
-        let (base, rows) = self.x.at(block.x.start);
-        let within = block.y.start * self.nest.y_step + block.z.start * self.z.dst;
-        (block.dst + base + within, rows)
-    }
+/// Where tiles lie, and their code.
+#[derive(Debug)]
+pub struct Tiles {
+    pub shape: Shape,
+    pub sweep: Sweep,
+    /// Destination offsets along x, and source offsets along y.
+    pub x: Axis,
+    pub y: Axis,
+    pub z: Loop,
+    pub nest: Nest,
+    /// Lanes loaded from short rows could leave the source: a plane's reach this far past its
+    /// first element. Else 0.
+    pub overshoot: usize,
 }
 
 /// Three nested loops over tiles.
@@ -67,7 +63,9 @@ pub struct Nest {
     pub slides: [Slide; 3],
     /// Which of them is the innermost, the middle and the outermost.
     pub order: [usize; 3],
-    /// Destination bytes between neighbours along y.
+    /// Source bytes between neighbours along x, and destination bytes along y. Only views make
+    /// them differ from an element's.
+    pub x_step: usize,
     pub y_step: usize,
     /// The bytes of an element.
     pub width: usize,
@@ -80,308 +78,326 @@ pub struct Slide {
     /// The indices in a tile: fewer than its shape has, if the axis is shorter.
     pub tile: usize,
     /// Per index: bytes in the source and the destination, and entries in each one's table.
-    pub by: [usize; 4],
+    pub by: [isize; 4],
     /// The same per tile.
-    pub by_tile: [usize; 4],
+    pub by_tile: [isize; 4],
 }
 
 impl Slide {
-    fn new(tile: usize, by: [usize; 4]) -> Self {
-        let by_tile = by.map(|step| step.wrapping_mul(tile));
+    fn new(tile: usize, by: [isize; 4]) -> Self {
+        let by_tile = stepped([0; 4], by, tile);
         Self { tile, by, by_tile }
     }
 }
 
-/// The shape of the scratch block.
-#[derive(Clone, Debug)]
-pub struct Staging {
-    /// Offsets of its rows.
-    pub rows: Axis,
-    pub nest: Nest,
-    pub pitch: usize,
-    /// Rows filled between two flushes; a tile more may fit. `None` if it is filled in [`banded`] order.
-    pub strip: Option<usize>,
-    /// Indices past a block's end along y that are filled too: a line's worth, if y is cut.
-    pub overlap: usize,
-    /// In a destination that starts on a line, so do all rows and cuts, and no overlap is needed.
-    pub rows_on_lines: bool,
-    /// Its rows follow each other as the destination's do, so they are flushed as one.
-    pub is_dense: bool,
+/// The blocks of a grid.
+#[derive(Clone, Copy)]
+pub struct Blocks {
+    /// Along x, y and z.
+    pub extents: [Extent; 3],
+    /// Which of the outer loops z is.
+    z: Option<usize>,
+    pub order: Order,
+}
+
+impl Blocks {
+    /// The most indices along x and y.
+    pub fn longest(&self) -> [usize; 2] {
+        [0, 1].map(|axis| self.extents[axis].longest())
+    }
+
+    pub fn z(&self, axes: &Axes) -> Loop {
+        self.z.map_or(Loop::ONCE, |index| axes.outer[index])
+    }
+
+    fn walk(&self, tiling: &Tiling, order: Order) -> Walk {
+        let [x, y, z] = self.extents;
+        let (x_step, y_step) = tiling.steps();
+        let (mut x_rank, mut y_rank) = (x.longest() * x_step, y.longest() * y_step);
+        if order == Order::Source {
+            y_rank = y_rank.max(x_rank + 1);
+        } else {
+            x_rank = x_rank.max(y_rank);
+        }
+        let z_rank = z.longest() * self.z(tiling).distance();
+        let mut outer = tiling.outer.clone();
+        self.z.map(|index| outer.remove(index));
+        Walk::new(
+            tiling.start,
+            &outer,
+            &[(x, x_rank), (y, y_rank), (z, z_rank)],
+        )
+    }
 }
 
 pub fn build(piece: &Piece, recipe: &Recipe, target: &Target, lead: Lead) -> Option<Built> {
-    let axes = Tiling::all(piece, lead).find_map(|axes| {
-        let shape = (axes.shapes(&target.machine)).find(|shape| shape.name() == recipe.tile)?;
+    let (machine, blocking) = (&target.machine, recipe.block?);
+    // Scratch blocks change the strides, so the tile is looked for again each time.
+    let with_tile = |axes: &Axes| {
+        let axes = axes.for_tiles();
+        let shape = (axes.shapes(machine)).find(|shape| shape.name() == recipe.tile)?;
         Some(axes.with_shape(shape))
-    })?;
-    axes.build(piece, recipe, target.machine.isa)
+    };
+    let mut ways = Axes::all(piece, lead).filter(|axes| axes.converts == recipe.converts);
+    let (mut tiling, mut axes) = ways.find_map(|axes| Some((with_tile(&axes)?, axes)))?;
+    let [first, last] = axes.casts(piece)?;
+    let suits_stores = match recipe.stores {
+        Stores::Cached => true,
+        Stores::Streamed => tiling.can_stream() && last.is_none(),
+        Stores::Staged => tiling.can_stage() && piece.can_stream(),
+    };
+    if !suits_stores || blocking.bytes.iter().any(|&bytes| bytes > LARGEST_BLOCK) {
+        return None;
+    }
+
+    let mut blocks = tiling.blocks(blocking, recipe.order?, recipe.stores);
+    let per_index = length(&axes.y) / length(&tiling.y);
+    let mut source = None;
+    if let Some(cast) = &first {
+        let (shape, size) = tiling.fit_source(&axes, &mut blocks, per_index)?;
+        let overreads = axes.row_bytes(SRC) < LANE;
+        source = Some(Mirror::new(
+            &mut axes,
+            &shape,
+            size,
+            (Some(cast), overreads),
+            machine,
+        )?);
+        tiling = with_tile(&axes)?;
+    }
+    let source_bytes = first.as_ref().map_or(piece.src_bytes, |_| usize::MAX);
+    let tiles = Tiles::new(&tiling, &blocks, source_bytes, machine.isa);
+    let shifts = Shifts::new(&tiling, &tiles, &blocks, first.is_some(), machine.isa);
+
+    let mut staging = None;
+    if last.is_some() || recipe.stores == Stores::Staged {
+        let into_scratch = |axes: &Axes| {
+            Some(Tiles::new(
+                &with_tile(axes)?,
+                &blocks,
+                source_bytes,
+                machine.isa,
+            ))
+        };
+        let way = (last.as_deref(), recipe.stores == Stores::Staged, per_index);
+        staging = Some(Staging::new(
+            &mut axes,
+            &tiling,
+            &blocks,
+            way,
+            machine,
+            into_scratch,
+        )?);
+    }
+    (tiling.axes.start, tiling.axes.outer) = (axes.start, axes.outer);
+    let (source_lines, destination_prefetch) = tiling.lines_per_tile(&tiles, &blocks);
+    let grid = Grid {
+        isa: machine.isa,
+        tiles,
+        shifts,
+        stores: recipe.stores,
+        per_index,
+        source,
+        staging,
+        prefetch: if recipe.prefetch? { source_lines } else { 0 },
+        destination_prefetch,
+    };
+    Some((blocks.walk(&tiling, blocking.order), Arc::new(grid)))
 }
 
-impl Tiling {
-    fn build(mut self, piece: &Piece, recipe: &Recipe, isa: Isa) -> Option<Built> {
-        let (width, shape, blocking) = (self.width, self.shape, recipe.block?);
-        let (across, down) = shape.tile(width);
-        // Asked before z leaves the outer loops, for its step must keep to lines too.
-        let writes_lines = self.writes_lines(piece);
-        let (stream, staged) = (
-            recipe.stores == Stores::Streamed,
-            self.stages(recipe.stores),
-        );
-        if stream && !writes_lines
-            || recipe.stores == Stores::Staged && !staged
-            || blocking.bytes.iter().any(|&bytes| bytes > LARGEST_BLOCK)
-        {
-            return None;
-        }
-        let (z, extents) = self.cut_into_blocks(blocking, recipe.stores, recipe.order?);
-        let [x_block, y_block, _] = extents.map(|(extent, _)| extent.longest());
-
-        let x = Axis::new(&self.x, |each| each.dst, x_block, across);
-        let is_cut = staged && y_block < length(&self.y);
-        let overlap = if is_cut { LINE.div_ceil(width) } else { 0 };
-        let y = Axis::new(&self.y, |each| each.src, y_block + overlap, down);
-        let (x_step, y_step) = self.steps();
-        let mut order = match recipe.order? {
+impl Tiles {
+    fn new(tiling: &Tiling, blocks: &Blocks, source_bytes: usize, isa: Isa) -> Self {
+        let (&Tiling { shape, packing, .. }, width) = (tiling, tiling.width);
+        let ((across, down), [x_block, y_block]) = (tiling.tile(), blocks.longest());
+        // Shifts and cuts that move to a line lengthen a block by less than that.
+        let x = Axis::new(&tiling.x, |each| [each.dst], x_block + LINE / width, across);
+        let y = Axis::new(&tiling.y, |each| [each.src], y_block + LINE, down);
+        let (z, (x_step, y_step)) = (blocks.z(tiling), tiling.steps());
+        let mut order = match blocks.order {
             Order::Source => [0, 1, 2],
             Order::Destination => [1, 0, 2],
         };
         // Loops of one turn cost least on the outside.
         order.sort_by_key(|&axis| [x_block <= across, y_block <= down, z.count == 1][axis]);
-        let nest_into = |rows: &Axis| {
-            let ((dst, dst_rows), (src, src_rows)) = (rows.slide(), y.slide());
-            Nest {
-                slides: [
-                    Slide::new(across.min(x.len), [x_step, dst, 0, dst_rows]),
-                    Slide::new(down.min(y.len), [src, y_step, src_rows, 0]),
-                    Slide::new(1, [z.src, z.dst, 0, 0]),
-                ],
-                order,
-                y_step,
-                width,
-                packing: self.packing,
-            }
-        };
-        let overshoots = shape == Shape::Gather
-            && x.len < across
-            && piece.src + last_source(&piece.loops) + LANE > piece.src_bytes;
-        let rows = if self.y.iter().any(Loop::is_padded) || y.len < down {
+        let ((dst, dst_rows), (src, src_rows)) = (x.slide(), y.slide());
+        let slides = [
+            Slide::new(across.min(x.len), [x_step as isize, dst, 0, dst_rows]),
+            Slide::new(down.min(y.len), [src, y_step as isize, src_rows, 0]),
+            Slide::new(1, [z.src, z.dst, 0, 0]),
+        ];
+
+        let reach = source_extremes(&tiling.y)[1] as usize + LANE;
+        let last_plane = (tiling.start[SRC] + source_extremes(&tiling.outer)[1]) as usize;
+        let overshoots =
+            shape == Shape::Gather && x.len < across && last_plane + reach > source_bytes;
+        let rows = if tiling.y.iter().any(Loop::is_padded) || y.len < down {
             RAGGED
-        } else if x.is_even() && y.is_even() && !overshoots {
+        } else if x.even_stride().and(y.even_stride()).is_some() && !overshoots {
             EVEN
         } else {
             TABLED
         };
-        // A short row takes a line of its own, unless the next row follows it.
-        let rows_follow = y.steps_by(x_block * width);
-        let row_bytes = (x_block * width).next_multiple_of(if rows_follow { 1 } else { LINE });
-        let lines_per_tile = (row_bytes * down).div_ceil(LINE * x_block.div_ceil(across));
-        let staging = match staged {
-            true if self.is_banded(recipe.stores, recipe.order?) => {
-                assert!(x_block <= banded::MOST_ROWS, "blocks are cut to fit");
-                Some(self.scratch(banded::PITCH, overlap, writes_lines, nest_into))
-            }
-            true => Some(self.staging(y_block, overlap, writes_lines, nest_into)?),
-            false => None,
-        };
-        let grid = Grid {
-            isa,
+        Self {
             shape,
             sweep: sweep_for(isa, shape, width, rows),
-            x_step,
-            z,
-            nest: nest_into(&x),
-            overshoot: if overshoots {
-                last_source(&self.y) + LANE
-            } else {
-                0
+            nest: Nest {
+                slides,
+                order,
+                x_step,
+                y_step,
+                width,
+                packing,
             },
-            stream,
-            staging,
-            prefetch: if recipe.prefetch? { lines_per_tile } else { 0 },
-            destination_prefetch: self.stored_lines(&x, y_block),
+            overshoot: if overshoots { reach } else { 0 },
             x,
             y,
-        };
-        Some((Walk::new(piece, &self.outer, &extents), Arc::new(grid)))
-    }
-
-    /// The destination lines that a tile touches on average; 0 if its rows skip lines.
-    fn stored_lines(&self, rows: &Axis, y_block: usize) -> usize {
-        let ((across, down), y_step) = (self.shape.tile(self.width), self.y[0].dst);
-        if y_step > self.width.max(LINE) {
-            return 0;
+            z,
         }
-        // A row that starts within a line touches one more.
-        let bytes = y_block * y_step;
-        let touched = bytes + if rows.steps_by(bytes) { 0 } else { LINE };
-        (touched * across).div_ceil(LINE * y_block.div_ceil(down))
     }
+}
 
+impl Tiling {
     /// Source bytes between neighbours along x, and destination bytes along y.
     fn steps(&self) -> (usize, usize) {
-        (
-            self.x.first().map_or(self.width, |each| each.src),
-            self.y[0].dst,
-        )
+        let x_step = (self.x.first()).map_or(self.width, |each| each.src as usize);
+        (x_step, self.y[0].dst as usize)
     }
 
-    /// Takes z from the outer loops. Gives it, and each extent with its rank in the walk.
-    pub fn cut_into_blocks(
-        &mut self,
-        blocking: Blocking,
-        stores: Stores,
-        tiles_follow: Order,
-    ) -> (Loop, [(Extent, usize); 3]) {
-        let (across, down) = self.shape.tile(self.width);
-        let (x_len, y_len) = (length(&self.x), length(&self.y));
+    pub fn blocks(&self, blocking: Blocking, order: Order, stores: Stores) -> Blocks {
+        let stages = stores == Stores::Staged || self.converts == Some(Converts::Last);
+        let ((across, down), x_len, y_len) = (self.tile(), length(&self.x), length(&self.y));
         let [x_block, y_block, elements] = blocking.bytes.map(|bytes| bytes / self.width);
         let mut y_block = y_block.max(elements / x_len);
-        let is_banded = self.is_banded(stores, tiles_follow);
-        if self.stages(stores) && !is_banded {
+        if stages {
             y_block = y_block.min(self.longest_staged_row() / self.width);
         }
-        let y = Extent::new(y_len, y_block, down);
-        let mut x_block = x_block.max(elements / y.longest());
-        if is_banded {
-            x_block = x_block.min(banded::MOST_ROWS - across);
-        }
-        let x = Extent::new(x_len, x_block, across);
+        let y = Extent::new(y_len, y_block, down)
+            .with_last_of(2 * down * usize::from(!stages || self.unpacks));
+        // Rows that are joined in scratch are flushed in whole steps of x's last loop.
+        let period = RowShape::new(self, DST, stages && y.longest() == y_len).period;
+        let x_block = x_block.max(elements / y.longest());
+        let unit = match across / gcd(across, period) * period {
+            both if both <= x_block.max(8 * LINE) => both,
+            _ => across.next_multiple_of(period),
+        };
+        let x = Extent::new(x_len, x_block, unit);
 
         let z_block = elements / (x_len * y_len);
         let nearest = (0..self.outer.len()).min_by_key(|&i| self.outer[i].distance());
-        let z_loop = nearest
-            .filter(|_| z_block > 1)
-            .map_or(Loop::ONCE, |i| self.outer.remove(i));
-        let z = Extent::new(z_loop.count, z_block, 1);
-
-        let (x_step, y_step) = self.steps();
-        let (mut x_rank, mut y_rank) = (x.longest() * x_step, y.longest() * y_step);
-        if blocking.order == Order::Source {
-            y_rank = y_rank.max(x_rank + 1);
-        } else {
-            x_rank = x_rank.max(y_rank);
+        let z = nearest.filter(|_| z_block > 1 && self.converts.is_none());
+        let planes = Extent::new(z.map_or(1, |index| self.outer[index].count), z_block, 1);
+        Blocks {
+            extents: [x.with_last_of(self.least_last_block()), y, planes],
+            z,
+            order,
         }
+    }
+
+    /// Along x, for a shift and a seam both shorten it.
+    fn least_last_block(&self) -> usize {
+        self.tile().0 + LINE / self.width + self.seam_columns()
+    }
+
+    /// Shrinks the blocks until their source fits a scratch block. Gives its rows, and the most
+    /// indices of x and y that it holds.
+    fn fit_source(
+        &self,
+        axes: &Axes,
+        blocks: &mut Blocks,
+        per_index: usize,
+    ) -> Option<(RowShape, [usize; 2])> {
+        let ((across, down), lens) = (self.tile(), [length(&axes.x), length(&self.y)]);
+        let line = LINE.div_ceil(self.width);
+        let [mut x_block, mut y_block] = blocks.longest();
+        loop {
+            let [x, y] = blocks.longest();
+            let shape = RowShape::new(axes, SRC, x == lens[0]);
+            // Shifted tiles reach into the next block, and rows are converted in whole steps.
+            let seam = if y == lens[1] { self.seam_columns() } else { 0 };
+            let further = (y + line) * per_index + 2 * (shape.period - 1);
+            let size = [lens[0].min(x + seam), further.min(lens[1] * per_index)];
+            if shape.bytes(axes, size[0], size[1]) <= Scratch::BYTES {
+                return Some((shape, size));
+            } else if y_block >= 2 * down && (y_block >= x_block || x_block < 2 * across) {
+                y_block /= 2;
+                blocks.extents[1] = Extent::new(lens[1], y_block, down).with_last_of(2 * down);
+            } else if x_block >= 2 * across {
+                x_block /= 2;
+                blocks.extents[0] =
+                    Extent::new(lens[0], x_block, across).with_last_of(self.least_last_block());
+            } else {
+                return None;
+            }
+        }
+    }
+
+    /// The lines of the source and of the destination that a tile touches on average; none of the
+    /// destination if its rows skip lines.
+    fn lines_per_tile(&self, tiles: &Tiles, blocks: &Blocks) -> (usize, usize) {
+        let ((across, down), [x_block, y_block]) = (self.tile(), blocks.longest());
+        // A row that starts within a line touches one more, unless the next row follows it.
+        let touch = |rows: &Axis, bytes: usize| bytes + if rows.steps_by(bytes) { 0 } else { LINE };
+        let read = touch(&tiles.y, x_block * self.width);
+        let touched = touch(&tiles.x, y_block * tiles.nest.y_step);
+        let is_dense = tiles.nest.y_step <= self.width.max(LINE);
         (
-            z_loop,
-            [
-                (x, x_rank),
-                (y, y_rank),
-                (z, z.longest() * z_loop.distance()),
-            ],
+            (read * down).div_ceil(LINE * x_block.div_ceil(across)),
+            (touched * across).div_ceil(LINE * y_block.div_ceil(down)) * usize::from(is_dense),
         )
     }
+}
 
-    /// Whether every store of a tile is a whole line, given a destination that starts on one.
-    pub fn writes_lines(&self, piece: &Piece) -> bool {
-        let on_lines = |bytes: usize| bytes.is_multiple_of(LINE);
-        let row_bytes = length(&self.y) * self.width;
-        let rows_on_lines = match self.shape {
-            Shape::Lines(rows) | Shape::Halves(rows) if rows * self.width < LINE => {
-                on_lines(self.x[0].count * row_bytes) && step_by_lines(&self.x[1..])
-            }
-            Shape::Lines(_)
-            | Shape::Packed
-            | Shape::Halves(_)
-            | Shape::Gather
-            | Shape::Deinterleave(_) => on_lines(row_bytes) && step_by_lines(&self.x),
-            Shape::Scatter | Shape::Vectors | Shape::Masked | Shape::Interleave(_) => false,
-            Shape::Scalar(_) => on_lines(self.width) && step_by_lines(&piece.loops),
+impl Axes {
+    /// The casts that come before the tiles and after them; `None` if the piece does not suit those.
+    pub fn casts(&self, piece: &Piece) -> Option<[Option<Arc<Cast>>; 2]> {
+        let Some(cast) = &piece.cast else {
+            return Some([None, None]);
         };
-        rows_on_lines && on_lines(piece.dst) && step_by_lines(&self.outer)
-    }
-
-    /// A streamed grid stages too, when the destination does not start on a line.
-    fn stages(&self, stores: Stores) -> bool {
-        stores != Stores::Cached && self.can_stage()
-    }
-
-    /// In bytes. The last tile each way may almost double a strip and add a line to its rows, and
-    /// the overlap adds another.
-    pub fn longest_staged_row(&self) -> usize {
-        STAGING_BYTES / 2 / self.shape.tile(self.width).0 - 2 * LINE
-    }
-
-    /// Whether each destination row starts where the one before it ends.
-    pub fn rows_follow(&self) -> bool {
-        matches!(self.x[..], [only] if only.dst == length(&self.y) * self.width)
-    }
-
-    /// Whether the destination has stretches long enough to stream.
-    pub fn can_stage(&self) -> bool {
-        let is_dense = self.y[0].dst == self.width && !self.has_gaps;
-        is_dense && (self.rows_follow() || self.has_long_rows())
-    }
-
-    /// Whether the scratch block is filled along the source's rows, which takes whole tiles.
-    fn is_banded(&self, stores: Stores, tiles_follow: Order) -> bool {
-        let is_tiled = !matches!(self.shape, Shape::Scalar(_) | Shape::Interleave(_));
-        (stores, tiles_follow) == (Stores::Staged, Order::Source)
-            && is_tiled
-            && self.has_long_rows()
-    }
-
-    fn has_long_rows(&self) -> bool {
-        length(&self.y) * self.width >= 4 * LINE
-    }
-
-    /// `None` if a strip does not fit the scratch block.
-    fn staging(
-        &self,
-        y_block: usize,
-        overlap: usize,
-        rows_on_lines: bool,
-        nest_into: impl Fn(&Axis) -> Nest,
-    ) -> Option<Staging> {
-        let across = self.shape.tile(self.width).0;
-        let is_dense = self.rows_follow() && y_block == length(&self.y);
-        let pitch =
-            ((y_block + overlap) * self.width).next_multiple_of(if is_dense { 1 } else { LINE });
-        let strip = (STRIP_BYTES / pitch / across).max(1) * across;
-        ((strip + across - 1) * pitch <= STAGING_BYTES).then(|| Staging {
-            strip: Some(strip),
-            is_dense,
-            ..self.scratch(pitch, overlap, rows_on_lines, nest_into)
-        })
-    }
-
-    fn scratch(
-        &self,
-        pitch: usize,
-        overlap: usize,
-        rows_on_lines: bool,
-        nest_into: impl Fn(&Axis) -> Nest,
-    ) -> Staging {
-        let across = self.shape.tile(self.width).0;
-        let rows = Axis::new(
-            &[Loop::new(across + 1, 0, pitch)],
-            |each| each.dst,
-            0,
-            across,
-        );
-        Staging {
-            nest: nest_into(&rows),
-            rows,
-            pitch,
-            strip: None,
-            overlap,
-            rows_on_lines,
-            is_dense: false,
-        }
+        let casts = match self.converts? {
+            Converts::First if cast.to.bits() == 4 => return None,
+            Converts::First => [Some(cast.clone()), None],
+            Converts::Last if cast.from.bits() == 4 => cast
+                .by_way_of_bytes()
+                .map(|cast| (!cast.moves_bits()).then(|| Arc::new(cast))),
+            Converts::Last => [None, Some(cast.clone())],
+        };
+        let is_dense = [SRC, DST].map(|side| casts[side].is_none() || self.is_dense(side));
+        (is_dense == [true; 2] && !piece.shares_bytes()).then_some(casts)
     }
 }
 
 impl fmt::Display for Grid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (across, down) = self.shape.tile(self.nest.width);
+        let Tiles {
+            shape,
+            x,
+            y,
+            z,
+            nest,
+            ..
+        } = &self.tiles;
+        let (across, down) = shape.tile(nest.width);
+        if let Some(kernel) = self
+            .source
+            .as_ref()
+            .and_then(|source| source.kernel.as_ref())
+        {
+            write!(f, "{kernel}, then ")?;
+        }
         write!(
             f,
             "transpose {} across by {} down, {} bytes each, ",
-            self.x.len, self.y.len, self.nest.width
+            x.len, y.len, nest.width
         )?;
         write!(f, "in tiles of {across} by {down}")?;
-        if self.z.count > 1 {
-            write!(f, ", {} times", self.z.count)?;
+        if z.count > 1 {
+            write!(f, ", {} times", z.count)?;
         }
-        Ok(())
+        let last = (self.staging.as_ref()).and_then(|staging| staging.mirror.kernel.as_ref());
+        match (last, self.shifts.name().filter(|_| self.staging.is_none())) {
+            (Some(kernel), _) => write!(f, ", then {kernel}"),
+            (_, Some(shift)) => write!(f, ", fitted to lines by {shift}"),
+            _ => Ok(()),
+        }
     }
 }

@@ -5,6 +5,8 @@
 
 use super::grid::Nest;
 use super::tiles::{BATCH, Place, RAGGED, Rows, TABLED, Tile, Writer};
+use crate::kernel::prepare_store;
+use crate::machine::LINE;
 use crate::pieces::PADDING;
 use crate::simd::avx512::Avx512;
 use crate::simd::{Vector, inlined, kernel, unrolled, zip_rows};
@@ -40,7 +42,10 @@ impl<const E: usize, const N: usize> Tile<Avx512> for Masked<E, N> {
                 mask |= u64::from(rows.differ_from(PADDING)) << (8 * i);
             });
             let zipped = load_and_zip::<E, N, 2, RAGGED>(place);
-            let store = inlined!(|line: Avx512, to, _| line.store_masked::<E>(to, mask));
+            let store = inlined!(|line: Avx512, to, _| {
+                prepare_store(to, LINE);
+                line.store_masked::<E>(to, mask);
+            });
             for_each_line(&zipped, place, store);
         }
     }

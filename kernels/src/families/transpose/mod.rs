@@ -2,27 +2,29 @@
 //!
 //! | Planning | | Running | |
 //! |---|---|---|---|
-//! | `shape` | the two axes, and the tiles that fit them | `blocks`, `staged`, `banded` | a block, directly or through scratch |
-//! | `estimate`, `traversal` | which tile, and in what order | `sweep`, `prefetch` | the loops over its tiles |
-//! | `grid`, `axis` | a recipe to tables and blocks | `tiles`, `halves`, `pixels` | one tile |
+//! | `axes`, `shape` | the two axes, and the tiles that fit them | `blocks`, `shift` | a block, fitted to the buffers' lines |
+//! | `estimate`, `traversal` | which tile, and in what order | `staged`, `mirror` | a block by way of scratch, where it is converted or streamed |
+//! | `grid` | a recipe to tables and blocks | `sweep`, `prefetch` | the loops over its tiles |
+//! | | | `tiles`, `halves`, `pixels` | one tile |
 
-mod axis;
-mod banded;
+mod axes;
 mod blocks;
 mod estimate;
 mod grid;
 #[cfg(target_arch = "x86_64")]
 mod halves;
+mod mirror;
 mod pixels;
 mod prefetch;
 mod shape;
+mod shift;
 mod staged;
 mod sweep;
 mod tiles;
 mod traversal;
 
 use crate::planner::Family;
-use shape::Lead;
+use axes::Lead;
 
 pub static FAMILY: Family = Family {
     name: "transpose",

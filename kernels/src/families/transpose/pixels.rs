@@ -1,4 +1,4 @@
-//! Tiles between planes and pixels that are shorter than a lane and follow each other.
+//! Tiles for pixels that are shorter than a lane and follow each other.
 //!
 //! A pixel is padded to a power of two of `N` channels for zipping, so that a lane holds whole
 //! pixels. One shuffle within the lane adds or removes that padding. The tile's `4 * N` lanes then
@@ -6,8 +6,9 @@
 
 use super::grid::Nest;
 use super::tiles::{EVEN, Place, RAGGED, Rows, TABLED, Tile, Writer};
+use crate::kernel::prepare_store;
 use crate::machine::{LANE, LINE};
-use crate::simd::{Shuffle, copy_ends, inlined, opaque, unrolled, zip_rows};
+use crate::simd::{Shuffle, Words, copy_ends, inlined, opaque, unrolled, zip_rows};
 
 /// In a table of picks: a zero byte.
 const ZERO: u8 = 0x80;
@@ -90,7 +91,7 @@ impl<V: Shuffle, const E: usize, const N: usize> Tile<V> for Interleave<E, N> {
                 if E * N < LANE {
                     unrolled!(N, |i| zipped[i] = zipped[i].shuffle_lanes(picks));
                 }
-                unrolled!(V::LANES, |lane| {
+                unrolled!(V::LANES <= 4, |lane| {
                     unrolled!(N, |i| {
                         if i == N - 1 && lane == V::LANES - 1 && part == V::PER_LINE - 1 {
                             let mut last = [0; LANE];
@@ -115,14 +116,14 @@ impl<V: Shuffle, const W: usize, const N: usize> Tile<V> for Deinterleave<W, N> 
     unsafe fn run(place: Place, nest: &Nest, writer: Writer) {
         let (packing, channels) = (&nest.packing, nest.slides[0].tile);
         let lanes = Place {
-            pitches: [packing.row_bytes, 0],
+            pitches: [packing.row_bytes as isize, 0],
             ..place
         };
         // SAFETY: this shape is planned only where y spans a line, and no lane but the last could
         // reach past the tile's pixels. That one is loaded early enough not to.
         unsafe {
             let mut zipped = [[V::splat(0); N]; 4];
-            unrolled!(V::PER_LINE, |part| {
+            unrolled!(V::PER_LINE <= 4, |part| {
                 zipped[part] = zip_rows::<V, W, N>(inlined!(|i| {
                     let index = |lane: usize| (part * V::LANES + lane) * N + i;
                     let is_last = |lane: usize| index(lane) == 4 * N - 1;
@@ -140,6 +141,68 @@ impl<V: Shuffle, const W: usize, const N: usize> Tile<V> for Deinterleave<W, N> 
                     how.put(inlined!(|part: usize| zipped[part][x]), planes[x], x);
                 });
             }));
+        }
+    }
+}
+
+/// Transposes whole pixels that would have `E` bytes with a fourth channel, `N` of them to a lane.
+pub struct Triples<const E: usize, const N: usize>;
+
+/// The bytes of a lane's pixels.
+const TRIPLES: usize = LANE / 4 * 3;
+
+/// Picks that add the fourth channel to pixels that start this far into a lane; or that drop it.
+const fn triple_picks(padded: usize, start: usize, adds: bool) -> [u8; LINE] {
+    let (mut picks, mut i, width) = ([ZERO; LINE], 0, padded / 4 * 3);
+    while i < LINE {
+        let byte = i % LANE;
+        if adds && byte % padded < width {
+            picks[i] = (start + byte / padded * width + byte % padded) as u8;
+        } else if !adds && byte < TRIPLES {
+            picks[i] = (byte / width * padded + byte % width) as u8;
+        }
+        i += 1;
+    }
+    picks
+}
+
+impl<V: Words, const E: usize, const N: usize> Tile<V> for Triples<E, N> {
+    #[inline(always)]
+    unsafe fn run(place: Place, _: &Nest, _: Writer) {
+        // SAFETY: this shape is planned only where both axes span a tile. The last column is loaded
+        // early enough to end with it. A store's spare bytes are written again by the next.
+        unsafe {
+            let picks = inlined!(|table: &[u8; LINE]| V::load(table.as_ptr()));
+            let dropping = picks(const { &triple_picks(E, 0, false) });
+            unrolled!(4, |column| {
+                let (early, adding) = match column {
+                    3 => (
+                        LANE - TRIPLES,
+                        const { &triple_picks(E, LANE - TRIPLES, true) },
+                    ),
+                    _ => (0, const { &triple_picks(E, 0, true) }),
+                };
+                let rows = place.destinations::<TABLED>(N, |x| column * N + x);
+                unrolled!(V::PER_LINE <= 4, |part| {
+                    let zipped = zip_rows::<V, E, N>(inlined!(|i| {
+                        let row = inlined!(|lane| (part * V::LANES + lane) * N + i);
+                        let lanes = V::load_lanes(inlined!(|lane| {
+                            (place.source::<RAGGED>(row(lane))).add(column * TRIPLES - early)
+                        }));
+                        lanes.shuffle_lanes(picks(adding))
+                    }));
+                    unrolled!(N, |x| {
+                        let pixels = zipped[x].shuffle_lanes(dropping).without_fourth_words();
+                        let at = part * V::LANES * TRIPLES;
+                        if part == V::PER_LINE - 1 {
+                            prepare_store(rows[x], 3 * LANE);
+                            pixels.store_first(rows[x].add(at), V::LANES * TRIPLES);
+                        } else {
+                            pixels.store(rows[x].add(at));
+                        }
+                    });
+                });
+            });
         }
     }
 }

@@ -4,66 +4,44 @@
 //! them costs `reorder f32 4000x3008 ab ba` much of its speed.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use super::grid::Grid;
 use crate::kernel::Buffers;
 use crate::machine::LINE;
-use crate::pieces::{Block, PADDING};
+use crate::pieces::{Axis, Block, PADDING};
 use crate::simd::Vector;
 
-/// A cursor over the source rows of a block.
 pub struct Prefetcher<'a> {
-    grid: &'a Grid,
-    block: Block,
-    src: *const u8,
-    /// Rows that follow each other count as one.
-    rows_as_one: usize,
-    /// The next row's indices along y and z.
-    next_row: Cell<(usize, usize)>,
-    /// The offsets in the source that are left of this row.
-    left: Cell<(usize, usize)>,
-    /// A line of every row is asked for before the next of any, as [`banded`](super::banded) tiles
-    /// read them. `left` then holds the offsets that are left of every row.
-    by_columns: bool,
-    /// The lines that each tile asks for.
+    source: Lines<'a>,
+    /// The lines of the source that each tile asks for.
     pub per_tile: usize,
-    destination: Option<DestinationRows<'a>>,
+    /// An ordinary store reads its line first, and the hardware's prefetcher does not follow short
+    /// pieces of many rows.
+    destination: Lines<'a>,
+    destination_per_tile: usize,
 }
 
 impl<'a> Prefetcher<'a> {
     #[inline(always)]
-    pub fn new(grid: &'a Grid, src: *const u8, block: Block, per_tile: usize) -> Self {
-        let rows_follow = grid.y.steps_by(block.x.len() * grid.x_step);
+    pub fn new(grid: &'a Grid, buffers: Buffers, block: Block, per_tile: usize) -> Self {
+        let (tiles, nest, (src, dst)) = (&grid.tiles, &grid.tiles.nest, buffers.at(block.at));
+        let bytes = |range: &Range<usize>, step: usize| {
+            range.start * step..(range.end - 1) * step + nest.width
+        };
+        let Block { x, y, z, .. } = &block;
         Self {
-            grid,
-            src,
-            rows_as_one: if rows_follow { block.y.len() } else { 1 },
-            next_row: Cell::new((block.y.start, block.z.start)),
-            left: Cell::new((0, 0)),
-            by_columns: false,
+            source: Lines::new(src, bytes(x, nest.x_step), (&tiles.y, y), (tiles.z.src, z)),
+            destination: Lines::new(dst, bytes(y, nest.y_step), (&tiles.x, x), (tiles.z.dst, z)),
             per_tile,
-            destination: None,
-            block,
-        }
-    }
-
-    /// Asks for the destination too, unless that is streamed.
-    #[inline(always)]
-    pub fn both_sides(grid: &'a Grid, buffers: Buffers, block: Block) -> Self {
-        Self {
-            destination: (!grid.stream).then(|| DestinationRows::new(grid, buffers.dst, &block)),
-            ..Self::new(grid, buffers.src, block, grid.prefetch)
+            destination_per_tile: 0,
         }
     }
 
     #[inline(always)]
-    pub fn by_columns(grid: &'a Grid, src: *const u8, block: Block, per_tile: usize) -> Self {
-        let first = block.src + block.x.start * grid.x_step + block.z.start * grid.z.src;
-        Self {
-            left: Cell::new((first, first + block.x.len() * grid.x_step)),
-            by_columns: true,
-            ..Self::new(grid, src, block, per_tile)
-        }
+    pub fn with_destination(mut self, per_tile: usize) -> Self {
+        self.destination_per_tile = per_tile;
+        self
     }
 
     /// Asks for up to this many more lines of the source, and a tile's worth of the destination.
@@ -72,67 +50,25 @@ impl<'a> Prefetcher<'a> {
     /// The CPU must have the instruction set.
     #[inline(never)]
     pub unsafe fn fetch<V: Vector>(&self, lines: usize) {
-        let (mut at, mut end) = self.left.get();
-        if self.by_columns {
-            let (mut y, z) = self.next_row.get();
-            for _ in 0..if at < end { lines } else { 0 } {
-                let offset = self.grid.y.offset(y).wrapping_add(at);
-                // SAFETY: the caller's promise; a prefetch cannot fault.
-                unsafe { V::prefetch(self.src.wrapping_add(offset)) };
-                y += 1;
-                if y == self.block.y.end {
-                    (y, at) = (self.block.y.start, at + LINE);
-                }
-            }
-            self.next_row.set((y, z));
-            return self.left.set((at, end));
-        }
-        for _ in 0..lines {
-            if at >= end {
-                let Some(row) = self.take_row() else { break };
-                (at, end) = row;
-            }
-            // SAFETY: the caller's promise; a prefetch cannot fault.
-            unsafe { V::prefetch(self.src.wrapping_add(at)) };
-            at += LINE;
-        }
-        self.left.set((at, end));
-        if let Some(rows) = &self.destination {
-            // SAFETY: the caller's promise.
-            unsafe { rows.fetch::<V>() };
-        }
-    }
-
-    #[inline(always)]
-    fn take_row(&self) -> Option<(usize, usize)> {
-        let (Self { grid, block, .. }, (mut y, mut z)) = (self, self.next_row.get());
-        while z < block.z.end {
-            let (offset, repeat) = (grid.y.offset(y), z);
-            y += self.rows_as_one;
-            if y == block.y.end {
-                (y, z) = (block.y.start, z + 1);
-            }
-            self.next_row.set((y, z));
-            if offset != PADDING {
-                let start = block.src + block.x.start * grid.x_step + offset + repeat * grid.z.src;
-                let bytes = self.rows_as_one * (block.x.len() * grid.x_step).max(grid.nest.width);
-                // A row that starts within a line shares that line with the block before.
-                let skipped = if bytes > LINE { LINE - 1 } else { 0 };
-                return Some((start + skipped, start + skipped + bytes));
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.source.fetch::<V>(lines);
+            if self.destination_per_tile > 0 {
+                self.destination.fetch::<V>(self.destination_per_tile);
             }
         }
-        None
     }
 }
 
-/// A cursor over the destination rows of a block. An ordinary store reads its line first, and the
-/// hardware's prefetcher does not follow short pieces of many rows.
-struct DestinationRows<'a> {
-    grid: &'a Grid,
-    /// The table's offsets count from here, in the block's first plane.
+/// A cursor over the rows that a block has in one buffer.
+struct Lines<'a> {
+    /// The first plane's rows lie here, plus an entry of the table, plus a stride each.
     origin: *const u8,
-    table: &'a [usize],
-    /// The rows in a plane and the planes. Rows that follow each other count as one.
+    table: &'a [isize],
+    /// The stride, and the entries from row to row.
+    slide: (isize, isize),
+    plane_stride: isize,
+    /// The rows in a plane, and the planes. Rows that follow each other count as one.
     counts: (usize, usize),
     row_bytes: usize,
     next_row: Cell<(usize, usize)>,
@@ -140,31 +76,36 @@ struct DestinationRows<'a> {
     left: Cell<(*const u8, *const u8)>,
 }
 
-impl<'a> DestinationRows<'a> {
+impl<'a> Lines<'a> {
     #[inline(always)]
-    fn new(grid: &'a Grid, dst: *const u8, block: &Block) -> Self {
-        let (origin, table) = grid.destination_rows(block);
-        let bytes = block.y.len() * grid.nest.y_step;
-        let as_one = if grid.x.steps_by(bytes) {
-            block.x.len()
+    fn new(
+        buffer: *const u8,
+        bytes: Range<usize>,
+        (axis, rows): (&'a Axis, &Range<usize>),
+        (plane_stride, planes): (isize, &Range<usize>),
+    ) -> Self {
+        let (base, table) = axis.rows(rows.start);
+        let as_one = if axis.steps_by(bytes.len()) {
+            rows.len()
         } else {
             1
         };
+        let origin = buffer.wrapping_offset(base + planes.start as isize * plane_stride);
         Self {
-            grid,
-            origin: dst.wrapping_add(origin),
+            origin: origin.wrapping_add(bytes.start),
             table,
-            counts: (block.x.len() / as_one, block.z.len()),
-            row_bytes: bytes * as_one,
+            slide: axis.slide(),
+            plane_stride,
+            counts: (if as_one > 1 { 1 } else { rows.len() }, planes.len()),
+            row_bytes: bytes.len() * as_one,
             next_row: Cell::new((0, 0)),
             left: Cell::new((std::ptr::null(), std::ptr::null())),
         }
     }
 
-    #[inline(never)]
-    unsafe fn fetch<V: Vector>(&self) {
-        let ((mut at, mut end), (mut x, mut z)) = (self.left.get(), self.next_row.get());
-        let (mut lines, (stride, entries)) = (self.grid.destination_prefetch, self.grid.x.slide());
+    #[inline(always)]
+    unsafe fn fetch<V: Vector>(&self, mut lines: usize) {
+        let ((mut at, mut end), (mut row, mut plane)) = (self.left.get(), self.next_row.get());
         while lines > 0 {
             if at < end {
                 // SAFETY: the caller has the instruction set, and a prefetch cannot fault.
@@ -172,23 +113,26 @@ impl<'a> DestinationRows<'a> {
                 (at, lines) = (at.wrapping_add(LINE), lines - 1);
                 continue;
             }
-            if z == self.counts.1 {
+            if plane == self.counts.1 {
                 break;
             }
-            let offset = self.table[x * entries] + x * stride + z * self.grid.z.dst;
-            let row = self.origin.wrapping_add(offset);
-            // A row that goes on in the last line of the one before must not ask for it again.
-            if !(end..at).contains(&row) {
-                at = row.map_addr(|address| address & !(LINE - 1));
+            let entry = self.table[row * self.slide.1 as usize];
+            if entry != PADDING {
+                let offset =
+                    entry + row as isize * self.slide.0 + plane as isize * self.plane_stride;
+                let start = self.origin.wrapping_offset(offset);
+                // A row that goes on in the last line of the one before must not ask for it again.
+                if !(end..at).contains(&start) {
+                    at = start.map_addr(|address| address & !(LINE - 1));
+                }
+                end = start.wrapping_add(self.row_bytes);
             }
-            end = row.wrapping_add(self.row_bytes);
-            (x, z) = if x + 1 == self.counts.0 {
-                (0, z + 1)
-            } else {
-                (x + 1, z)
+            (row, plane) = match row + 1 == self.counts.0 {
+                true => (0, plane + 1),
+                false => (row + 1, plane),
             };
         }
         self.left.set((at, end));
-        self.next_row.set((x, z));
+        self.next_row.set((row, plane));
     }
 }

@@ -1,16 +1,12 @@
-//! Shares a piece's loops out between the two axes of a transpose, and lists the tiles that fit.
-//!
-//! `x` is the axis that is contiguous in the source, and `y` the one that is contiguous in the
-//! destination. So a source row runs along x, and there is one for each index of y.
+//! The tiles of a transpose, and which of them fit a pair of axes.
 
+use std::ops::Deref;
+
+use super::axes::Axes;
 use super::pixels::Pixels;
 use crate::Isa;
 use crate::machine::{LANE, LINE, Machine};
-use crate::pieces::{Loop, Piece, length, offsets};
-
-/// Longer elements are copied as runs; up to here a transpose's blocking pays, as on
-/// `reorder f16 32x1024x16x128 abcd acbd`.
-const LONGEST_ELEMENT: usize = 8 * LINE;
+use crate::pieces::{DST, Loop, SRC, is_whole_lines, length, sources, step_by_lines};
 
 /// How a tile is loaded and stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +31,8 @@ pub enum Shape {
     Interleave(usize),
     /// The reverse, for pixels of up to half a lane.
     Deinterleave(usize),
+    /// Three lanes each way, of elements such as pixels whose width is three times a power of two.
+    Triples,
     /// This many elements along y, of any width, one at a time.
     Scalar(usize),
 }
@@ -51,6 +49,7 @@ impl Shape {
             Self::Masked => (LINE / 2 / width, LINE / width),
             Self::Vectors => (LINE / width, LINE / 2 / width),
             Self::Scatter => (LINE / width, LANE / width),
+            Self::Triples => (3 * LANE / width, 3 * LANE / width),
             Self::Scalar(rows) => (1, rows),
         }
     }
@@ -67,6 +66,7 @@ impl Shape {
             Self::Scatter => ("scatter", 0),
             Self::Interleave(channels) => ("interleave", channels),
             Self::Deinterleave(channels) => ("deinterleave", channels),
+            Self::Triples => ("triples", 0),
             Self::Scalar(rows) => ("scalar", rows),
         }
     }
@@ -92,130 +92,38 @@ pub struct Packing {
     pub picks: [[u8; LINE]; 2],
 }
 
-/// Whose rows get a loop that would lengthen those of either side.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lead {
-    Destination,
-    /// For `reorder s8 16x256x3x3 oihw hwio`, whose source rows would have 9 bytes.
-    Source,
-}
-
-/// A piece as a transpose.
+/// Axes, and the tile that moves them.
 #[derive(Clone)]
 pub struct Tiling {
-    /// The bytes of an element.
-    pub width: usize,
-    pub packing: Packing,
-    /// Innermost first. Only y has padding, and x may be empty.
-    pub x: Vec<Loop>,
-    pub y: Vec<Loop>,
-    pub outer: Vec<Loop>,
+    pub axes: Axes,
     pub shape: Shape,
-    /// The padding of y stands for gaps in the destination, which must not be written.
-    pub has_gaps: bool,
-    pub lead: Lead,
+    pub packing: Packing,
 }
 
-impl Tiling {
-    /// The ways to see the piece as a transpose.
-    pub fn all(piece: &Piece, lead: Lead) -> impl Iterator<Item = Self> {
-        let ways = match lead {
-            Lead::Destination => [
-                Self::new(piece, &piece.loops, lead),
-                Self::across_gaps(piece),
-            ],
-            Lead::Source => [Self::wide(piece), None],
-        };
-        ways.into_iter().flatten()
-    }
+impl Deref for Tiling {
+    type Target = Axes;
 
-    /// `None` unless both sides' rows are short, and one loop continues either.
-    fn wide(piece: &Piece) -> Option<Self> {
-        let (&[row, next, ..], width) = (&piece.loops[..], piece.width) else {
-            return None;
-        };
-        let is_shared = row.count * width == next.dst
-            && (piece.loops[2..].iter())
-                .any(|each| each.src == width && each.count * width == next.src);
-        let is_short = next.dst < LINE && next.src < LINE;
-        (is_shared && is_short).then(|| Self::new(piece, &piece.loops, Lead::Source))?
+    fn deref(&self) -> &Axes {
+        &self.axes
     }
+}
 
-    /// With destination rows shorter than half a line lengthened to their pitch, so that y joins them.
-    fn across_gaps(piece: &Piece) -> Option<Self> {
-        let (&[row, next, ..], width) = (&piece.loops[..], piece.width) else {
-            return None;
-        };
-        let bytes = row.count * width;
-        let is_short =
-            row.dst == width && bytes < LINE / 2 && (bytes + 1..bytes + LINE).contains(&next.dst);
-        if !is_short || !next.dst.is_multiple_of(width) || piece.is_padded() {
-            return None;
-        }
-        let mut loops = piece.loops.clone();
-        loops[0].count = next.dst / width;
-        Some(Self {
-            has_gaps: true,
-            ..Self::new(piece, &loops, Lead::Destination)?
-        })
-    }
-
-    /// `None` if the piece is no transpose, or has padding that no tile can write.
-    fn new(piece: &Piece, loops: &[Loop], lead: Lead) -> Option<Self> {
-        if !piece.moves() || piece.width > LONGEST_ELEMENT {
-            return None;
-        }
-        let (&first, outer) = loops.split_first()?;
-        let (mut y, mut outer) = (vec![first], outer.to_vec());
-        let nearer = (0..outer.len()).filter(|&i| outer[i].src < y[0].src);
-        let nearest = nearer.min_by_key(|&i| (outer[i].src == 0, outer[i].src));
-        let mut x = Vec::from_iter(nearest.map(|i| outer.remove(i)));
-        // Both axes reach a line before either takes more.
-        for bytes in [LINE, 8 * LINE] {
-            let fills_lines = |axis: &[Loop]| (length(axis) * piece.width).is_multiple_of(LINE);
-            // Then no tile is left part empty: `reorder f32 256x80x5x5 abcd Acdb16a`.
-            let x_gains_more = bytes > LINE && fills_lines(&y) && !fills_lines(&x);
-            let is_dense = |each: &Loop| !each.is_padded();
-            if lead == Lead::Source || x_gains_more {
-                grow(&mut x, &mut outer, bytes, |each| each.src, is_dense);
-            }
-            grow(&mut y, &mut outer, bytes, |each| each.dst, |_| true);
-            grow(&mut x, &mut outer, bytes, |each| each.src, is_dense);
-        }
-        (!x.iter().chain(&outer).any(Loop::is_padded)).then_some(Self {
-            width: piece.width,
-            packing: Packing {
-                row_bytes: 0,
-                excess: 0,
-                picks: [[LINE as u8 - 1; LINE]; 2],
-            },
-            x,
-            y,
-            outer,
-            shape: Shape::Scalar(1),
-            has_gaps: false,
-            lead,
-        })
-    }
-
+impl Axes {
     /// The shapes that can move these axes. Their tiles rely on each condition here.
     pub fn shapes(&self, machine: &Machine) -> impl Iterator<Item = Shape> + use<> {
         let (Self { x, y, .. }, width, isa) = (self, self.width, machine.isa);
-        let (x_bytes, y_bytes) = (length(x) * width, length(y) * width);
+        let (x_bytes, y_bytes) = (self.row_bytes(SRC), self.row_bytes(DST));
         // Equal columns of up to 16 lines or elements, so that the last overlaps little.
         let most = (16 * LINE / width).clamp(1, 16);
         let column = length(y).div_ceil(length(y).div_ceil(most));
-        let zips = isa != Isa::Portable
-            && x.first().is_some_and(|first| first.src == width)
-            && y[0].dst == width
-            && width.is_power_of_two()
-            && width <= LANE;
+        let shuffles = isa != Isa::Portable && self.is_dense(SRC) && self.is_dense(DST);
+        let zips = shuffles && width.is_power_of_two() && width <= LANE;
         let rows = length(y).min(LINE / width);
         let rows_fill_lines = zips
             && rows.is_power_of_two()
             && rows >= 4
-            && x[0].dst == y_bytes
-            && (x.len() == 1 || (x[0].count * y_bytes).is_multiple_of(LINE));
+            && x[0].dst == y_bytes as isize
+            && (x.len() == 1 || is_whole_lines((x[0].count * y_bytes) as isize));
         let wide = zips && x_bytes >= LINE;
         let halves = zips && isa == Isa::Avx512 && width < LANE && x_bytes >= LINE / 2;
         let has_gaps = self.has_gaps;
@@ -236,6 +144,8 @@ impl Tiling {
             (!y.iter().any(Loop::is_padded)).then_some(Shape::Scalar(column)),
             (packs && self.splits_into_words()).then_some(Shape::Packed),
             halves.then_some(Shape::Masked),
+            (shuffles && matches!(width, 3 | 6 | 12) && x_bytes.min(y_bytes) >= 3 * LANE)
+                .then_some(Shape::Triples),
         ]
         .into_iter()
         .flatten()
@@ -246,7 +156,7 @@ impl Tiling {
     fn destination_pixels(&self) -> Option<Pixels> {
         let (channels, width) = (length(&self.y), self.width);
         let pitch = channels * width;
-        let follow = matches!(self.x[..], [only] if only.dst == pitch);
+        let follow = matches!(self.x[..], [only] if only.dst == pitch as isize);
         (follow && pitch < LANE && !channels.is_power_of_two()).then_some(Pixels {
             channels,
             width,
@@ -256,7 +166,7 @@ impl Tiling {
 
     /// If all of x makes a pixel, and a lane holds two or more.
     fn source_pixels(&self) -> Option<Pixels> {
-        let (channels, width, pitch) = (length(&self.x), self.width, self.y[0].src);
+        let (channels, width, pitch) = (length(&self.x), self.width, self.y[0].src.max(0) as usize);
         let pixels = Pixels {
             channels,
             width,
@@ -272,79 +182,109 @@ impl Tiling {
         let (first, across, per_word) = (self.y[0], length(&self.x), WORD / self.width);
         let splits =
             first.count == per_word || !first.is_padded() && first.count.is_multiple_of(per_word);
-        across <= MOST_WORDS && (per_word == 1 || splits && first.src == across * self.width)
+        across <= MOST_WORDS
+            && (per_word == 1 || splits && first.src == (across * self.width) as isize)
     }
 
     /// `shape` must be one of [`shapes`](Self::shapes).
-    pub fn with_shape(mut self, shape: Shape) -> Self {
-        self.shape = shape;
-        match (shape, self.source_pixels(), self.destination_pixels()) {
-            (Shape::Packed, ..) => self.pack(),
+    pub fn with_shape(self, shape: Shape) -> Tiling {
+        let mut tiling = Tiling {
+            axes: self,
+            shape,
+            packing: Packing {
+                row_bytes: 0,
+                excess: 0,
+                picks: [[LINE as u8 - 1; LINE]; 2],
+            },
+        };
+        match (shape, tiling.source_pixels(), tiling.destination_pixels()) {
+            (Shape::Packed, ..) => tiling.pack(),
             (Shape::Deinterleave(_), Some(pixels), _) => {
-                self.packing = Packing {
+                tiling.packing = Packing {
                     row_bytes: pixels.lane_step(),
                     excess: pixels.excess(),
                     picks: pixels.sorting_picks(),
                 };
             }
             (Shape::Interleave(_), _, Some(pixels)) => {
-                self.packing.row_bytes = pixels.lane_step();
-                self.packing.picks[0] = pixels.compacting_picks();
+                tiling.packing.row_bytes = pixels.lane_step();
+                tiling.packing.picks[0] = pixels.compacting_picks();
             }
             _ => {}
         }
-        self
+        tiling
+    }
+}
+
+impl Tiling {
+    /// Its elements along x and y.
+    pub fn tile(&self) -> (usize, usize) {
+        self.shape.tile(self.width)
     }
 
     /// Turns it into a transpose of words.
     fn pack(&mut self) {
-        let (first, across, per_word) = (self.y[0], length(&self.x), WORD / self.width);
+        let (first, across, width) = (self.y[0], length(&self.x), self.width);
+        let per_word = WORD / width;
         let word = Loop {
             count: per_word,
             valid: first.valid.min(per_word),
             ..first
         };
-        let sources = offsets(
-            &[
-                Loop::new(self.width, 1, 1),
-                word,
-                Loop::new(across, self.width, 0),
-            ],
-            |each| each.src,
-        );
-        for (picks, sources) in self.packing.picks.iter_mut().zip(sources.chunks(LINE / 2)) {
+        let row = [
+            Loop::new(width, 1, 1),
+            word,
+            Loop::new(across, width as isize, 0),
+        ];
+        for (picks, sources) in (self.packing.picks.iter_mut()).zip(sources(&row).chunks(LINE / 2))
+        {
             for (i, &source) in sources.iter().enumerate() {
-                picks[i] = source.min(LINE - 1) as u8;
+                picks[i] = source.min(LINE as isize - 1) as u8;
                 picks[LINE / 2 + i] = picks[i] + LINE as u8;
             }
         }
-        self.packing.row_bytes = word.valid * across * self.width;
-        self.y[0] = Loop {
-            count: first.count / per_word,
+        self.packing.row_bytes = word.valid * across * width;
+        self.axes.y[0] = Loop {
             valid: first.valid.div_ceil(per_word),
-            src: first.src * per_word,
-            dst: WORD,
+            ..Loop::new(
+                first.count / per_word,
+                first.src * per_word as isize,
+                WORD as isize,
+            )
         };
-        self.width = WORD;
+        self.axes.width = WORD;
     }
-}
 
-/// Adds loops that continue `axis` in the buffer that `stride` picks, until it spans `bytes`.
-fn grow(
-    axis: &mut Vec<Loop>,
-    others: &mut Vec<Loop>,
-    bytes: usize,
-    stride: impl Fn(&Loop) -> usize,
-    fits: impl Fn(&Loop) -> bool,
-) {
-    while let Some(span) = axis
-        .last()
-        .and_then(|last| last.count.checked_mul(stride(last)))
-        && (1..bytes).contains(&span)
-        && let Some(next) = others
-            .iter()
-            .position(|each| stride(each) == span && fits(each))
-    {
-        axis.push(others.remove(next));
+    /// The bytes that each store of a tile has, if it is a multiple of that from the piece's start.
+    pub fn store_bytes(&self) -> Option<usize> {
+        let row_bytes = self.row_bytes(DST);
+        let (bytes, row_bytes, rows) = match self.shape {
+            // The rows of the first loop make one.
+            Shape::Lines(rows) | Shape::Halves(rows) if rows * self.width < LINE => {
+                (LINE, self.x[0].count * row_bytes, &self.x[1..])
+            }
+            Shape::Lines(_)
+            | Shape::Packed
+            | Shape::Halves(_)
+            | Shape::Gather
+            | Shape::Deinterleave(_) => (LINE, row_bytes, &self.x[..]),
+            Shape::Vectors => (LINE / 2, row_bytes, &self.x[..]),
+            // Its lanes make whole lines only in a long row.
+            Shape::Scalar(_)
+                if self.is_dense(DST) && self.width >= LINE && row_bytes >= 8 * LINE =>
+            {
+                (LANE, self.width, &self.x[..])
+            }
+            Shape::Scalar(_) if step_by_lines(&self.y) => (LINE, self.width, &self.x[..]),
+            _ => return None,
+        };
+        let keeps = |each: &Loop| each.dst % bytes as isize == 0;
+        let are_kept = rows.iter().chain(&self.outer).all(keeps);
+        (row_bytes.is_multiple_of(bytes) && are_kept).then_some(bytes)
+    }
+
+    /// Whether its stores can bypass the caches as they are.
+    pub fn can_stream(&self) -> bool {
+        matches!(self.store_bytes(), Some(LINE | LANE))
     }
 }

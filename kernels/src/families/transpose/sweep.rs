@@ -4,14 +4,14 @@ use std::cell::Cell;
 use std::hint::black_box;
 
 use super::grid::{Nest, Slide};
-use super::pixels::{Deinterleave, Interleave};
+use super::pixels::{Deinterleave, Interleave, Triples};
 use super::prefetch::Prefetcher;
 use super::shape::Shape;
 use super::tiles::{
     EVEN, Gather, Lines, Place, RAGGED, Scalar, Scatter, TABLED, Tile, Vectors, Writer,
 };
 use crate::Isa;
-use crate::simd::{Shuffle, Vector, inlined, portable::Portable, with_vector};
+use crate::simd::{Shuffle, Vector, Words, inlined, portable::Portable, with_vector};
 
 /// A block's first tile, and what all its tiles share.
 #[derive(Clone, Copy)]
@@ -67,9 +67,14 @@ fn halves_sweep<const ROWS: u8>(shape: Shape, width: usize) -> Sweep {
     }
 }
 
-fn any_sweep<V: Shuffle>(shape: Shape, width: usize, rows: u8) -> Sweep {
+fn any_sweep<V: Words>(shape: Shape, width: usize, rows: u8) -> Sweep {
     match (shape, rows) {
         (Shape::Scalar(_), _) => scalar_sweep::<V>(width),
+        (Shape::Triples, _) => match width {
+            3 => sweep::<V, Triples<4, 4>>,
+            6 => sweep::<V, Triples<8, 2>>,
+            _ => sweep::<V, Triples<16, 1>>,
+        },
         (Shape::Deinterleave(2), _) => sweep::<V, Deinterleave<8, 2>>,
         (Shape::Deinterleave(4), _) => sweep::<V, Deinterleave<4, 4>>,
         (Shape::Deinterleave(_), _) => sweep::<V, Deinterleave<2, 8>>,
@@ -125,7 +130,8 @@ fn scalar_sweep<V: Vector>(width: usize) -> Sweep {
         4 => sweep::<V, Scalar<4, true>>,
         5..8 => sweep::<V, Scalar<4, false>>,
         8 => sweep::<V, Scalar<8, true>>,
-        9..=16 => sweep::<V, Scalar<8, false>>,
+        9..16 => sweep::<V, Scalar<8, false>>,
+        16 => sweep::<V, Scalar<16, true>>,
         17..32 => sweep::<V, Scalar<16, false>>,
         32 => sweep::<V, Scalar<32, true>>,
         33..64 => sweep::<V, Scalar<32, false>>,

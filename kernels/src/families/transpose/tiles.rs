@@ -11,9 +11,10 @@ use std::hint::select_unpredictable;
 use std::mem::MaybeUninit;
 
 use super::grid::Nest;
-use crate::kernel::{ZEROS, put};
+use crate::families::runs::copy_by_lanes;
+use crate::kernel::{ZEROS, prepare_store, put};
 use crate::machine::{LANE, LINE};
-use crate::pieces::PADDING;
+use crate::pieces::{PADDING, stepped};
 use crate::simd::{Shuffle, Vector, copy_ends, inlined, kernel, opaque, unrolled, zip_rows};
 
 /// On each side, rows lie one stride apart. That spares the lookups, a fifth of the time of
@@ -29,22 +30,23 @@ pub const RAGGED: u8 = 2;
 pub struct Place {
     /// Source row `y` starts at `src + src_rows[y]`, and destination row `x` likewise.
     pub src: *const u8,
-    pub src_rows: *const usize,
+    pub src_rows: *const isize,
     pub dst: *mut u8,
-    pub dst_rows: *const usize,
+    pub dst_rows: *const isize,
     /// In place of the tables, for [`EVEN`] rows.
-    pub pitches: [usize; 2],
+    pub pitches: [isize; 2],
 }
 
 impl Place {
     /// `times` indices further along a [`Slide`](super::grid::Slide).
     #[inline(always)]
-    pub fn moved(self, [src, dst, src_rows, dst_rows]: [usize; 4], times: usize) -> Self {
+    pub fn moved(self, by: [isize; 4], times: usize) -> Self {
+        let [src, dst, src_rows, dst_rows] = stepped([0; 4], by, times);
         Self {
-            src: self.src.wrapping_add(src.wrapping_mul(times)),
-            dst: self.dst.wrapping_add(dst.wrapping_mul(times)),
-            src_rows: self.src_rows.wrapping_add(src_rows.wrapping_mul(times)),
-            dst_rows: self.dst_rows.wrapping_add(dst_rows.wrapping_mul(times)),
+            src: self.src.wrapping_offset(src),
+            dst: self.dst.wrapping_offset(dst),
+            src_rows: self.src_rows.wrapping_offset(src_rows),
+            dst_rows: self.dst_rows.wrapping_offset(dst_rows),
             ..self
         }
     }
@@ -56,7 +58,7 @@ impl Place {
         }
         // SAFETY: an axis gives offsets for a whole tile.
         let row = unsafe { self.src_rows.add(y).read() };
-        let start = self.src.wrapping_add(row);
+        let start = self.src.wrapping_offset(row);
         if ROWS == RAGGED {
             select_unpredictable(row == PADDING, ZEROS.as_ptr(), start)
         } else {
@@ -81,7 +83,7 @@ impl Place {
                 // SAFETY: an axis gives offsets for a whole tile.
                 _ => self
                     .dst
-                    .wrapping_add(unsafe { self.dst_rows.add(row(i)).read() }),
+                    .wrapping_offset(unsafe { self.dst_rows.add(row(i)).read() }),
             };
         });
         rows
@@ -91,8 +93,9 @@ impl Place {
 /// Rows are reached from every fourth, by the CPU's addressing modes. Left to itself, the compiler
 /// would keep each row's offset on the stack, which is a table again.
 #[inline(always)]
-fn nth_row(first: *const u8, pitch: usize, row: usize) -> *const u8 {
-    opaque(first.wrapping_add(row / 4 * 4 * pitch)).wrapping_add(row % 4 * pitch)
+fn nth_row(first: *const u8, pitch: isize, row: usize) -> *const u8 {
+    let offset = |rows: usize| pitch.wrapping_mul(rows as isize);
+    opaque(first.wrapping_offset(offset(row / 4 * 4))).wrapping_offset(offset(row % 4))
 }
 
 /// As many addresses as stay in registers.
@@ -132,12 +135,15 @@ impl Rows {
     #[inline(always)]
     pub unsafe fn put<V: Vector>(self, line: impl Fn(usize) -> V, to: *mut u8, x: usize) {
         let stream = match self {
-            Self::Cached => false,
+            Self::Cached => {
+                prepare_store(to, LINE);
+                false
+            }
             Self::StreamedFrom(first) if x < first => return,
             Self::StreamedFrom(_) => true,
         };
         // SAFETY: the caller vouches for the line, and a streaming writer for its alignment.
-        unrolled!(V::PER_LINE, |part| unsafe {
+        unrolled!(V::PER_LINE <= 4, |part| unsafe {
             put(line(part), to.add(part * V::BYTES), stream)
         });
     }
@@ -176,7 +182,7 @@ impl<V: Shuffle, const E: usize, const N: usize, const GROUPS: usize, const ROWS
                 let rows = std::slice::from_raw_parts(place.src_rows.add(group * N), N);
                 let is_padding = ROWS == RAGGED
                     && group > 0
-                    && rows.iter().fold(PADDING, |all, row| all & row) == PADDING;
+                    && rows.iter().fold(0, |all, row| all | (row ^ PADDING)) == 0;
                 for (part, zipped) in zipped.iter_mut().enumerate().take(V::PER_LINE) {
                     zipped[group].write(if is_padding {
                         [V::splat(0); N]
@@ -212,7 +218,7 @@ impl<V: Shuffle, const E: usize, const N: usize, const GROUPS: usize, const ROWS
                                 }
                             };
                             let vectors = V::group_lanes([nth(0), nth(1), nth(2), nth(3)]);
-                            unrolled!(V::LANES, |lane| {
+                            unrolled!(V::LANES <= 4, |lane| {
                                 let row = line * V::LANES + lane;
                                 let vector = inlined!(|i: usize| vectors[lane * V::PER_LINE + i]);
                                 how.put(vector, rows[row], x(row));
@@ -261,6 +267,7 @@ impl<V: Shuffle, const E: usize, const N: usize, const ROWS: u8> Tile<V> for Gat
                     match how {
                         Some(how) => how.put(vector, rows[x % BATCH], x),
                         None => {
+                            prepare_store(rows[x % BATCH], row_bytes);
                             for part in 0..V::PER_LINE {
                                 let at = part * V::BYTES;
                                 if at < row_bytes {
@@ -314,7 +321,7 @@ impl<V: Shuffle, const E: usize, const N: usize, const ROWS: u8> Tile<V> for Vec
             let mut first = done;
             while first + 1 < x.tile {
                 write(
-                    place.moved([E, x.by[1], 0, x.by[3]], first.min(x.tile - N)),
+                    place.moved([E as isize, x.by[1], 0, x.by[3]], first.min(x.tile - N)),
                     0,
                 );
                 first += N;
@@ -371,11 +378,25 @@ impl<V: Vector, const SIZE: usize, const EXACT: bool> Tile<V> for Scalar<SIZE, E
     unsafe fn run(place: Place, nest: &Nest, writer: Writer) {
         let (width, y_step) = (if EXACT { SIZE } else { nest.width }, nest.y_step);
         // SAFETY: this shape is planned only without padding. Each move stays within `width`
-        // bytes, which are whole lines if they are streamed.
+        // bytes, which are whole and aligned lanes if they are streamed.
         unsafe {
             let [row, ..] = place.destinations::<TABLED>(1, |_| 0);
             let stream = SIZE == LINE && writer.stream;
             let first = if stream { writer.repeated[1].get() } else { 0 };
+            let alignment = row.addr() | width | y_step;
+            let is_long =
+                !EXACT && SIZE == LINE && width >= 4 * LINE && alignment.is_multiple_of(LANE);
+            if (stream || is_long) && !alignment.is_multiple_of(LINE) {
+                for y in first..nest.slides[1].tile {
+                    copy_by_lanes::<V>(
+                        place.source::<TABLED>(y),
+                        row.add(y * y_step),
+                        width,
+                        stream,
+                    );
+                }
+                return;
+            }
             for y in first..nest.slides[1].tile {
                 let (from, to) = (place.source::<TABLED>(y), row.add(y * y_step));
                 if SIZE < LINE && EXACT {
@@ -385,7 +406,7 @@ impl<V: Vector, const SIZE: usize, const EXACT: bool> Tile<V> for Scalar<SIZE, E
                 } else {
                     let mut at = 0;
                     loop {
-                        unrolled!(V::PER_LINE, |part| {
+                        unrolled!(V::PER_LINE <= 4, |part| {
                             let at = at + part * V::BYTES;
                             put(V::load(from.add(at)), to.add(at), stream);
                         });

@@ -1,15 +1,15 @@
-//! Rows of any two types, a chunk at a time: read into values, multiply and add, write.
+//! Rows of any types and strides, a chunk at a time: read into values, multiply and add, write.
 //!
-//! Each of the three is a plain loop without branches, which the compiler vectorises.
+//! Each of the three is a plain loop without branches, which the compiler vectorises where it can.
 
 use std::mem::MaybeUninit;
 
 use layoutbench_layouts::DType;
 
 use super::value::{BF16, E4M3, E5M2, F16, Value};
-use super::{Arithmetic, Code, RowKernel, Rows, nibble, set_nibble};
+use super::{Access, Code, RowKernel, Rows};
 use crate::Isa;
-use crate::convert::region::{DST, Offsets, SRC};
+use crate::pieces::{DST, Offsets, SCALE, SRC};
 use crate::simd::portable::Portable;
 use crate::simd::{Vector, inlined, kernel};
 
@@ -19,15 +19,14 @@ const CHUNK: usize = 128;
 pub fn code(isa: Isa) -> Code {
     match isa {
         #[cfg(target_arch = "x86_64")]
-        Isa::Avx2 | Isa::Avx512 => convert_rows::<crate::simd::avx2::Avx2>,
-        _ => convert_rows::<Portable>,
+        Isa::Avx2 | Isa::Avx512 => convert::<crate::simd::avx2::Avx2>,
+        _ => convert::<Portable>,
     }
 }
 
-#[inline(never)]
-pub unsafe fn convert_rows<V: Vector>(kernel: &RowKernel, rows: &Rows) {
+unsafe fn convert<V: Vector>(kernel: &RowKernel, rows: &Rows) {
     let RowKernel { from, to, .. } = *kernel;
-    let is_exact = from.is_integer() && to.is_integer() && kernel.arithmetic == Arithmetic::None;
+    let is_exact = from.is_integer() && to.is_integer() && !kernel.has_arithmetic;
     // SAFETY: the module's conditions.
     unsafe {
         // `f32` holds every integer that does not saturate one of 16 bits, and `f64` one of 32.
@@ -40,7 +39,22 @@ pub unsafe fn convert_rows<V: Vector>(kernel: &RowKernel, rows: &Rows) {
     }
 }
 
+pub unsafe fn clear_nibbles(kernel: &RowKernel, rows: &Rows) {
+    let Access::Zeros(stride) = kernel.access else {
+        return;
+    };
+    rows.for_each(|at| {
+        // SAFETY: the module's conditions.
+        let clear = |_, offset| unsafe { set_nibble(rows.dst, offset, 0) };
+        each_element(0..rows.len, [at[DST], stride], clear);
+    });
+}
+
 unsafe fn through<V: Vector, T: Value>(kernel: &RowKernel, rows: &Rows) {
+    let Access::Scalar(strides) = kernel.access else {
+        return;
+    };
+    let places = kernel.terms.each_ref().map(|term| term.locate(rows.first));
     // SAFETY: the module's conditions; `read` fills the values that are then used.
     unsafe {
         kernel!(V, {
@@ -48,45 +62,55 @@ unsafe fn through<V: Vector, T: Value>(kernel: &RowKernel, rows: &Rows) {
             rows.for_each(inlined!(|at: Offsets| {
                 for first in (0..rows.len).step_by(CHUNK) {
                     let len = CHUNK.min(rows.len - first);
-                    read(
-                        kernel.from,
-                        rows.src,
-                        at[SRC] as usize + first,
-                        &mut chunk[..len],
-                    );
-                    let values =
-                        std::slice::from_raw_parts_mut(chunk.as_mut_ptr().cast::<T>(), len);
-                    if let Arithmetic::Varies(varies) = kernel.arithmetic {
-                        let [scale, shift] = rows.terms_at(at);
-                        apply(values, scale, varies[0].then_some(first), T::times);
-                        apply(values, shift, varies[1].then_some(first), T::plus);
+                    let elements =
+                        |side: usize| [at[side] + first as isize * strides[side], strides[side]];
+                    read(kernel.from, rows.src, elements(SRC), &mut chunk[..len]);
+                    let values = std::slice::from_raw_parts_mut(chunk.as_mut_ptr().cast(), len);
+                    for which in (0..2).filter(|_| kernel.has_arithmetic) {
+                        let (term, (offset, within)) = (&kernel.terms[which], places[which]);
+                        let factor = inlined!(|index: usize| {
+                            let passed = offset + term.passed(within + first + index);
+                            let value = term.values.get(at[SCALE + which] as usize + passed);
+                            T::from_f64(value.unwrap_or_default())
+                        });
+                        let uniform = factor(0);
+                        match term.is_uniform() {
+                            true => apply(values, which, inlined!(|_| uniform)),
+                            false => apply(values, which, factor),
+                        }
                     }
-                    write(kernel.to, rows.dst, at[DST] as usize + first, values);
+                    write::<T>(kernel.to, rows.dst, elements(DST), values);
                 }
             }));
         });
     }
 }
 
-/// Combines `values` with the terms from `first` on, or else all with one.
+/// Multiplies by the scale, which is term 0, or adds the shift.
 #[inline(always)]
-unsafe fn apply<T: Value>(
-    values: &mut [T],
-    terms: *const f32,
-    first: Option<usize>,
-    combine: impl Fn(T, f32) -> T,
+fn apply<T: Value>(values: &mut [T], which: usize, factor: impl Fn(usize) -> T) {
+    for (index, value) in values.iter_mut().enumerate() {
+        *value = match which {
+            0 => *value * factor(index),
+            _ => *value + factor(index),
+        };
+    }
+}
+
+/// Visits each item with the offset of its element, in a loop of its own if they are contiguous.
+#[inline(always)]
+fn each_element<I: Iterator>(
+    items: I,
+    [first, stride]: [isize; 2],
+    mut visit: impl FnMut(I::Item, usize),
 ) {
-    // SAFETY: the caller vouches for the terms.
-    unsafe {
-        if let Some(first) = first {
-            for (i, value) in values.iter_mut().enumerate() {
-                *value = combine(*value, *terms.add(first + i));
-            }
-        } else {
-            let term = *terms;
-            for value in values {
-                *value = combine(*value, term);
-            }
+    if stride == 1 {
+        for (index, item) in items.enumerate() {
+            visit(item, first as usize + index);
+        }
+    } else {
+        for (index, item) in items.enumerate() {
+            visit(item, (first + index as isize * stride) as usize);
         }
     }
 }
@@ -95,7 +119,7 @@ unsafe fn apply<T: Value>(
 unsafe fn read<T: Value>(
     dtype: DType,
     src: *const u8,
-    first: usize,
+    elements: [isize; 2],
     values: &mut [MaybeUninit<T>],
 ) {
     macro_rules! each {
@@ -106,11 +130,14 @@ unsafe fn read<T: Value>(
             })
         };
         (|$at:ident| $value:expr) => {
-            for (i, value) in values.iter_mut().enumerate() {
-                let $at = first + i;
-                // SAFETY: the caller vouches for the elements.
-                value.write(unsafe { $value });
-            }
+            each_element(
+                values.iter_mut(),
+                elements,
+                inlined!(|value: &mut MaybeUninit<T>, $at| {
+                    // SAFETY: the caller vouches for the elements.
+                    value.write(unsafe { $value });
+                }),
+            )
         };
     }
     match dtype {
@@ -135,7 +162,7 @@ unsafe fn read<T: Value>(
 }
 
 #[inline(always)]
-unsafe fn write<T: Value>(dtype: DType, dst: *mut u8, first: usize, values: &[T]) {
+unsafe fn write<T: Value>(dtype: DType, dst: *mut u8, elements: [isize; 2], values: &[T]) {
     macro_rules! each {
         ($raw:ty) => {
             each!($raw, |x| x.saturate(<$raw>::MIN.into(), <$raw>::MAX.into()))
@@ -144,11 +171,14 @@ unsafe fn write<T: Value>(dtype: DType, dst: *mut u8, first: usize, values: &[T]
             each!(|at, $value| dst.cast::<$raw>().add(at).write_unaligned($bits as $raw))
         };
         (|$at:ident, $value:ident| $store:expr) => {
-            for (i, &$value) in values.iter().enumerate() {
-                let $at = first + i;
-                // SAFETY: the caller vouches for the elements.
-                unsafe { $store }
-            }
+            each_element(
+                values.iter(),
+                elements,
+                inlined!(|&$value: &T, $at| {
+                    // SAFETY: the caller vouches for the elements.
+                    unsafe { $store }
+                }),
+            )
         };
     }
     match dtype {
@@ -170,4 +200,17 @@ unsafe fn write<T: Value>(dtype: DType, dst: *mut u8, first: usize, values: &[T]
         DType::U4 => each!(|at, x| set_nibble(dst, at, x.saturate(0, 15) as u8)),
         _ => unreachable!("planning checks that {dtype} converts"),
     }
+}
+
+#[inline(always)]
+unsafe fn nibble(bytes: *const u8, offset: usize) -> u8 {
+    // SAFETY: the caller vouches for the byte.
+    (unsafe { *bytes.add(offset / 2) }) >> (offset % 2 * 4) & 0xf
+}
+
+#[inline(always)]
+pub unsafe fn set_nibble(bytes: *mut u8, offset: usize, value: u8) {
+    // SAFETY: the caller vouches for the whole byte.
+    let (byte, place) = (unsafe { &mut *bytes.add(offset / 2) }, offset % 2 * 4);
+    *byte = *byte & !(0xf << place) | (value & 0xf) << place;
 }

@@ -1,14 +1,14 @@
 //! Casts of single values, written without branches so that loops of them vectorise.
 
+use std::ops::{Add, Mul};
+
 /// What an element is held in between reading and writing it.
-pub trait Value: Copy {
+pub trait Value: Copy + Add<Output = Self> + Mul<Output = Self> {
     fn from_f32(value: f32) -> Self;
     fn from_f64(value: f64) -> Self;
     fn from_integer(value: impl Into<i128>) -> Self;
     fn to_f32(self) -> f32;
     fn to_f64(self) -> f64;
-    fn times(self, scale: f32) -> Self;
-    fn plus(self, shift: f32) -> Self;
 
     /// The neighbour in `f32` with an odd last bit, unless the value is exact there. Rounding that
     /// to a narrower float gives what rounding the value itself does.
@@ -57,16 +57,6 @@ macro_rules! values {
             }
 
             #[inline(always)]
-            fn times(self, scale: f32) -> Self {
-                self * Self::from_f32(scale)
-            }
-
-            #[inline(always)]
-            fn plus(self, shift: f32) -> Self {
-                self + Self::from_f32(shift)
-            }
-
-            #[inline(always)]
             fn saturate(self, $least: i128, $most: i128) -> u64 {
                 let $value = self;
                 $saturate
@@ -97,10 +87,10 @@ fn nearest_integer(value: f64, least: i128, most: i128) -> u64 {
 
 /// A float of 16 bits or fewer.
 pub struct SmallFloat {
-    bits: u32,
+    pub bits: u32,
     fraction_bits: u32,
     /// What follows the largest finite number: infinity, or else the only NaN.
-    overflow: u32,
+    pub overflow: u32,
 }
 
 pub const BF16: SmallFloat = SmallFloat::new(16, 7, 0x7f80);
@@ -110,8 +100,9 @@ pub const E4M3: SmallFloat = SmallFloat::new(8, 3, 0x7f);
 
 const FRACTION_BITS: u32 = f32::MANTISSA_DIGITS - 1;
 const ONE: u32 = 1 << FRACTION_BITS;
-const QUIET: u32 = ONE / 2;
-const INFINITY: u32 = f32::INFINITY.to_bits();
+pub const QUIET: u32 = ONE / 2;
+pub const INFINITY: u32 = f32::INFINITY.to_bits();
+pub const SIGN: u32 = 1 << 31;
 
 impl SmallFloat {
     const fn new(bits: u32, fraction_bits: u32, overflow: u32) -> Self {
@@ -124,14 +115,32 @@ impl SmallFloat {
 
     /// The low bits of an `f32` that it lacks.
     #[inline(always)]
-    fn dropped(&self) -> u32 {
+    pub fn dropped(&self) -> u32 {
         FRACTION_BITS - self.fraction_bits
     }
 
     /// By how much an `f32`'s bits exceed its own, once they are lined up.
     #[inline(always)]
-    fn rebias(&self) -> u32 {
+    pub fn rebias(&self) -> u32 {
         (128 - (1 << (self.bits - 2 - self.fraction_bits))) * ONE
+    }
+
+    /// The bits of the `f32` that equals the normal number with these bits.
+    #[inline(always)]
+    pub fn as_f32(&self, magnitude: u32) -> u32 {
+        (magnitude << self.dropped()) + self.rebias()
+    }
+
+    /// The bits of the `f32` that equals its smallest normal number.
+    #[inline(always)]
+    pub fn least_normal(&self) -> u32 {
+        self.rebias() + ONE
+    }
+
+    /// What too large a value becomes: infinity, or in a type without one, the largest number.
+    #[inline(always)]
+    pub fn largest(&self) -> u32 {
+        self.overflow - self.overflow % 2
     }
 
     /// The `f32` whose last bit is worth the smallest subnormal.
@@ -161,13 +170,11 @@ impl SmallFloat {
     pub fn narrow(&self, value: f32) -> u32 {
         let sign = value.to_bits() >> 31 << (self.bits - 1);
         let (magnitude, base) = (value.abs().to_bits(), self.subnormal_base());
-        let narrow = if magnitude < self.rebias() + ONE {
+        let narrow = if magnitude < self.least_normal() {
             (value.abs() + base).to_bits() - base.to_bits()
         } else if magnitude <= INFINITY {
             let half = (1 << (self.dropped() - 1)) - 1 + (magnitude >> self.dropped() & 1);
-            // A type without an infinity saturates.
-            let largest = self.overflow - self.overflow % 2;
-            ((magnitude - self.rebias() + half) >> self.dropped()).min(largest)
+            ((magnitude - self.rebias() + half) >> self.dropped()).min(self.largest())
         } else {
             self.overflow | ((magnitude | QUIET) % ONE) >> self.dropped()
         };

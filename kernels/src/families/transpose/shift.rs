@@ -1,0 +1,329 @@
+//! Fits the grid of tiles to the cache lines of the buffers that a call is given.
+//!
+//! `malloc` starts a buffer 16 bytes into a line. Tiles that start with it split every store, and
+//! cannot stream. So the grid starts at the destination's first whole line, here 3 elements in:
+//!
+//! ```text
+//! row 0   h h h|a a a a|b         h, t: moved one by one
+//! row 1   b b b|c c c c|d         b, d: a tile at the seam. Its last source rows are the
+//! row 2   d d d|e e e e|t               plane's first, one column further
+//! ```
+//!
+//! If rows do not follow each other, each has a tile at either end that overlaps its neighbour.
+
+use std::ops::Range;
+
+use super::blocks::{Fill, Plane};
+use super::grid::{Blocks, Tiles};
+use super::shape::{Shape, Tiling};
+use super::sweep::{Start, Sweep, sweep_for};
+use super::tiles::{Place, RAGGED, TABLED};
+use crate::Isa;
+use crate::kernel::ZEROS;
+use crate::machine::{LANE, LINE};
+use crate::pieces::{DST, Loop, PADDING, length, stepped_unless_padding};
+
+/// A row of this many tiles is worth one more at its ends; if it is streamed, it takes the second
+/// number, as those two tiles read their lines from memory.
+const TILES_WORTH_ENDS: [usize; 2] = [3, 12];
+
+/// A source row of this many tiles is worth one more, which aligns the loads of the others.
+const TILES_WORTH_ALIGNED_LOADS: usize = 6;
+
+/// The ways in which a grid can be shifted.
+#[derive(Debug)]
+pub struct Shifts {
+    /// What stores should be aligned to; `None` if rows lie so that they cannot all be.
+    store_bytes: Option<usize>,
+    seam: Option<Seam>,
+    /// Whether tiles at the ends of rows pay: with ordinary stores, and with streamed ones.
+    has_ends: [bool; 2],
+    /// What loads should be aligned to, if that pays and all rows allow it.
+    load_bytes: Option<usize>,
+}
+
+#[derive(Debug)]
+struct Seam {
+    sweep: Sweep,
+    /// The source rows from the last tile's first on, and then those of the next columns.
+    rows: Vec<isize>,
+    /// The last columns have no seam, for it would leave the plane.
+    columns: usize,
+    /// The columns from a row to the one that follows it in the destination.
+    period: usize,
+}
+
+impl Tiling {
+    /// See [`Seam::columns`]; 0 if x's last loop does not go on where a row ends.
+    pub fn seam_columns(&self) -> usize {
+        let bytes = self.row_bytes(DST);
+        match &self.x[..] {
+            [_] if self.rows_follow() => LINE.div_ceil(bytes),
+            [inner @ .., last] if last.dst == bytes as isize && bytes >= LINE => length(inner),
+            _ => 0,
+        }
+    }
+}
+
+/// The indices by which one call's grid is shifted.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Shift {
+    x: usize,
+    y: usize,
+    /// Every tile but those at the ends then stores to aligned addresses.
+    pub is_aligned: bool,
+}
+
+impl Shifts {
+    /// A source that `is_converted` lies in scratch, one block at a time.
+    pub fn new(
+        tiling: &Tiling,
+        tiles: &Tiles,
+        blocks: &Blocks,
+        is_converted: bool,
+        isa: Isa,
+    ) -> Self {
+        let ((across, down), width) = (tiling.tile(), tiling.width);
+        let (x_len, y_len) = (tiles.x.len, tiles.y.len);
+        let store_bytes = tiling.store_bytes();
+        let is_tiled = store_bytes.is_some() && !tiling.is_scalar();
+        let columns = tiling.seam_columns();
+        let period = length(&tiling.x[..tiling.x.len().saturating_sub(1)]);
+        // The elements that are moved one by one must be few among a plane's.
+        let has_seam = is_tiled
+            && columns > 0
+            && x_len >= across + columns
+            && x_len * y_len * width >= 2 * period * LINE * LINE / width
+            && !matches!(tiling.shape, Shape::Deinterleave(_))
+            && (!is_converted || blocks.longest()[1] == y_len);
+        let seam = has_seam.then(|| {
+            let row = |y: usize| {
+                let offset = tiles.y.offsets(y % y_len);
+                stepped_unless_padding(offset, [(period * tiles.nest.x_step) as isize], y / y_len)
+                    [0]
+            };
+            let is_padded = tiling.y.iter().any(Loop::is_padded);
+            Seam {
+                sweep: sweep_for(
+                    isa,
+                    tiling.shape,
+                    width,
+                    if is_padded { RAGGED } else { TABLED },
+                ),
+                rows: (y_len - down..y_len + LINE / width).map(row).collect(),
+                columns,
+                period,
+            }
+        });
+        let aligns_loads = !is_converted
+            && matches!(
+                tiling.shape,
+                Shape::Lines(_) | Shape::Halves(_) | Shape::Scatter
+            )
+            && (y_len * width >= LINE || tiling.shape == Shape::Scatter)
+            && x_len >= TILES_WORTH_ALIGNED_LOADS * across
+            && (tiling.y.iter().chain(&tiling.outer))
+                .all(|each| each.src % (across * width) as isize == 0);
+        Self {
+            store_bytes,
+            seam,
+            has_ends: TILES_WORTH_ENDS.map(|tiles| is_tiled && y_len >= tiles * down),
+            load_bytes: aligns_loads.then_some(across * width),
+        }
+    }
+
+    /// How it can be shifted along y.
+    pub fn name(&self) -> Option<&'static str> {
+        match (&self.seam, self.has_ends[0]) {
+            (Some(_), _) => Some("a seam"),
+            (None, has_ends) => has_ends.then_some("ends"),
+        }
+    }
+
+    /// For a piece that starts at these addresses.
+    #[inline(always)]
+    pub fn fit(&self, (src, dst): (*const u8, *mut u8), width: usize, stream: bool) -> Shift {
+        // A power of two, wherever there is a shift.
+        let to_next = |address: usize, bytes: usize| {
+            let head = address.wrapping_neg() & (bytes - 1);
+            (head & (width - 1) == 0).then_some(head >> width.trailing_zeros())
+        };
+        let y = self
+            .store_bytes
+            .and_then(|bytes| match dst.addr() & (bytes - 1) {
+                0 => Some(0),
+                _ if self.seam.is_some() || self.has_ends[usize::from(stream)] => {
+                    to_next(dst.addr(), bytes)
+                }
+                _ => None,
+            });
+        // Its extra tile would stream some lines twice.
+        let x = (self.load_bytes.filter(|_| !stream)).and_then(|bytes| to_next(src.addr(), bytes));
+        Shift {
+            x: x.unwrap_or(0),
+            y: y.unwrap_or(0),
+            is_aligned: y.is_some(),
+        }
+    }
+}
+
+impl Shift {
+    pub fn is_none(&self) -> bool {
+        self.x + self.y == 0
+    }
+
+    /// The ranges of x and y whose source a block reads, but for a seam's first rows.
+    #[inline(always)]
+    pub fn reach(&self, shifts: &Shifts, tiles: &Tiles, fill: &Fill) -> [Range<usize>; 2] {
+        let seam = shifts.seam.as_ref().filter(|_| self.y > 0);
+        let columns = seam.map_or(0, |seam| seam.columns);
+        let first = if fill.y.start == 0 {
+            0
+        } else {
+            fill.y.start + self.y
+        };
+        let last_tile = tiles.y.len - tiles.nest.slides[1].tile;
+        [
+            fill.x.start..tiles.x.len.min(fill.x.end + columns),
+            first.min(last_tile)..tiles.y.len.min(fill.y.end + self.y),
+        ]
+    }
+
+    /// Runs a block of the shifted grid.
+    ///
+    /// # Safety
+    /// As for [`Tiles::fill`], and the shift must have been fitted to the piece's own addresses.
+    #[inline(always)]
+    pub unsafe fn run(&self, shifts: &Shifts, tiles: &Tiles, plane: Plane, mut fill: Fill) {
+        // SAFETY: the caller's promise. The last block along x has room for the shift.
+        unsafe {
+            if self.is_none() {
+                return tiles.fill(plane, &fill);
+            }
+            let is_first = fill.x.start == 0;
+            let across = tiles.nest.slides[0].tile;
+            let x = fill.x.start + self.x..tiles.x.len.min(fill.x.end + self.x);
+            if is_first && self.x > 0 {
+                fill.x = 0..across;
+                self.run_rows(shifts, tiles, plane, &fill);
+            }
+            self.run_rows(shifts, tiles, plane, &Fill { x, ..fill });
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn run_rows(&self, shifts: &Shifts, tiles: &Tiles, plane: Plane, fill: &Fill) {
+        let (len, down) = (tiles.y.len, tiles.nest.slides[1].tile);
+        let (is_first, is_last) = (fill.y.start == 0, fill.y.end == len);
+        let part = |y: Range<usize>, stream: bool| Fill {
+            y,
+            stream,
+            ..fill.clone()
+        };
+        // SAFETY: the caller's promise. Rows are whole tiles long, so all ranges hold whole tiles.
+        unsafe {
+            if self.y == 0 {
+                return tiles.fill(plane, fill);
+            }
+            // The ends come first: they overlap lines that nothing may touch once they are streamed.
+            for (is_end, y) in [(is_first, 0..down), (is_last, len - down..len)] {
+                if is_end && shifts.seam.is_none() {
+                    tiles.fill(plane, &part(y, false));
+                }
+            }
+            let inner = fill.y.start + self.y..fill.y.end.min(len - down) + self.y;
+            if !inner.is_empty() {
+                tiles.fill(plane, &part(inner, fill.stream));
+            }
+            let Some(seam) = &shifts.seam else { return };
+            if is_first && fill.x.start == 0 {
+                let next = &seam.rows[down..down + self.y];
+                let back = (seam.period * tiles.nest.x_step).wrapping_neg();
+                move_elements(tiles, plane, fill, 0..seam.period, [back, 0], next);
+            }
+            if is_last {
+                seam.run(tiles, plane, fill, len - down + self.y, self.y);
+            }
+        }
+    }
+}
+
+impl Seam {
+    /// Runs the tiles that start at index `y`, which is `shift` more than the last tile's.
+    unsafe fn run(&self, tiles: &Tiles, plane: Plane, fill: &Fill, y: usize, shift: usize) {
+        let (x_len, y_len, nest) = (tiles.x.len, tiles.y.len, &tiles.nest);
+        let end = fill.x.end.min(x_len - self.columns);
+        let place = tiles.place(plane, [fill.x.start, 0, fill.z.start]);
+        let start = Start {
+            place: Place {
+                src_rows: self.rows[shift..].as_ptr(),
+                dst: place.dst.wrapping_add(y * nest.width),
+                ..place
+            },
+            lens: [end - fill.x.start, nest.slides[1].tile, fill.z.len()],
+            stream: fill.stream,
+            ahead: fill.ahead,
+        };
+        // SAFETY: the caller's promise. Columns that have a seam are followed by all that it reads
+        // and writes, and the last block has a tile of them.
+        unsafe {
+            (self.sweep)(nest, &start);
+            if fill.x.end == x_len {
+                let rows = &self.rows[shift..][..self.columns / self.period * y_len - y];
+                move_elements(
+                    tiles,
+                    plane,
+                    fill,
+                    end..end + self.period,
+                    [0, y * nest.width],
+                    rows,
+                );
+            }
+        }
+    }
+}
+
+/// In each of these columns, moves a few elements from the source's `rows` to places side by side.
+/// `bytes` are added to each column's addresses.
+unsafe fn move_elements(
+    tiles: &Tiles,
+    plane: Plane,
+    fill: &Fill,
+    columns: Range<usize>,
+    bytes: [usize; 2],
+    rows: &[isize],
+) {
+    #[inline(always)]
+    unsafe fn each<const WIDTH: usize>(src: *const u8, dst: *mut u8, rows: &[isize]) {
+        for (index, &row) in rows.iter().enumerate() {
+            let from = if row == PADDING {
+                ZEROS.as_ptr()
+            } else {
+                src.wrapping_offset(row)
+            };
+            // SAFETY: the caller gives elements of the planes.
+            unsafe { dst.add(index * WIDTH).copy_from_nonoverlapping(from, WIDTH) };
+        }
+    }
+    for z in fill.z.clone() {
+        let (src, dst) = tiles.z.step((plane.src, plane.dst), z);
+        for x in columns.clone() {
+            let src = src
+                .wrapping_add(x * tiles.nest.x_step)
+                .wrapping_add(bytes[0]);
+            let dst = dst
+                .wrapping_offset(tiles.x.offset(x))
+                .wrapping_add(bytes[1]);
+            // SAFETY: the same; tiles that have a seam have one of these widths.
+            unsafe {
+                match tiles.nest.width {
+                    1 => each::<1>(src, dst, rows),
+                    2 => each::<2>(src, dst, rows),
+                    4 => each::<4>(src, dst, rows),
+                    8 => each::<8>(src, dst, rows),
+                    _ => each::<LANE>(src, dst, rows),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What a conversion does to each element besides moving it.
+
+use std::sync::Arc;
+
+use layoutbench_layouts::DType;
+
+#[derive(Debug)]
+pub struct Cast {
+    pub from: DType,
+    pub to: DType,
+    pub has_arithmetic: bool,
+    /// Every element is known to fit the destination's type.
+    pub is_in_range: bool,
+    /// The scale and the shift. One without values changes nothing.
+    pub values: Arc<[Values; 2]>,
+}
+
+/// Numbers in the precision that a conversion computes in.
+#[derive(Debug)]
+pub enum Values {
+    F32(Vec<f32>),
+    F64(Vec<f64>),
+}
+
+impl Cast {
+    pub fn new<T: Copy + Into<f64>>(
+        [from, to]: [DType; 2],
+        has_arithmetic: bool,
+        values: [&[T]; 2],
+    ) -> Self {
+        let keep = |values: &[T]| {
+            // Kernels count on a NaN among them having no payload.
+            let all = (values.iter().map(|&value| value.into()))
+                .map(|value: f64| if value.is_nan() { f64::NAN } else { value });
+            match from.bits().max(to.bits()) {
+                64 => Values::F64(all.collect()),
+                _ => Values::F32(all.map(|value| value as f32).collect()),
+            }
+        };
+        Self {
+            from,
+            to,
+            has_arithmetic,
+            is_in_range: false,
+            values: Arc::new(values.map(keep)),
+        }
+    }
+
+    /// For a 4-bit source: the cast that gives each element a byte, and the one that does the rest.
+    pub fn by_way_of_bytes(&self) -> [Self; 2] {
+        let byte = [DType::U8, DType::S8][usize::from(self.from == DType::S4)];
+        let rest = Self {
+            from: byte,
+            is_in_range: self.moves_bits(),
+            values: self.values.clone(),
+            ..*self
+        };
+        [Self::new::<f32>([self.from, byte], false, [&[], &[]]), rest]
+    }
+
+    pub fn moves_bits(&self) -> bool {
+        self.from == self.to && !self.has_arithmetic
+    }
+}
+
+impl Values {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::F32(values) => values.len(),
+            Self::F64(values) => values.len(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Option<f64> {
+        match self {
+            Self::F32(values) => values.get(index).map(|&value| value.into()),
+            Self::F64(values) => values.get(index).copied(),
+        }
+    }
+}

@@ -1,0 +1,340 @@
+//! Widens elements to vectors of `f32` and narrows them again, by the rules of
+//! [`Conversion`](layoutbench_layouts::Conversion).
+//!
+//! The usual pairs of types have loops of their own. All others share one, which branches on its
+//! types once for every few vectors.
+
+// These are vector operations and nothing else; their safety is the traits' contract.
+#![allow(unsafe_op_in_unsafe_fn)]
+
+use layoutbench_layouts::DType;
+
+use super::RowKernel;
+use super::value::{self, INFINITY, QUIET, SIGN, SmallFloat};
+use crate::kernel::put;
+use crate::simd::{Words, inlined, unrolled};
+
+/// A [`DType`] as a const parameter.
+pub type Type = u8;
+
+/// In place of a type: the kernel's, whatever that is.
+pub const ANY: Type = Type::MAX;
+pub const F64: Type = DType::F64 as Type;
+pub const F32: Type = DType::F32 as Type;
+pub const BF16: Type = DType::Bf16 as Type;
+pub const F16: Type = DType::F16 as Type;
+pub const E5M2: Type = DType::F8E5M2 as Type;
+pub const E4M3: Type = DType::F8E4M3 as Type;
+pub const S32: Type = DType::S32 as Type;
+pub const S16: Type = DType::S16 as Type;
+pub const U16: Type = DType::U16 as Type;
+pub const S8: Type = DType::S8 as Type;
+pub const U8: Type = DType::U8 as Type;
+pub const S4: Type = DType::S4 as Type;
+pub const U4: Type = DType::U4 as Type;
+
+#[inline(always)]
+const fn bits(dtype: Type) -> usize {
+    match dtype {
+        S4 | U4 => 4,
+        S8 | U8 | E5M2 | E4M3 => 8,
+        BF16 | F16 | S16 | U16 => 16,
+        F64 => 64,
+        _ => 32,
+    }
+}
+
+/// Calls a function with a type as its second parameter: `$known`, or if that is [`ANY`], whichever
+/// of those listed `$dtype` is.
+macro_rules! with_type {
+    ($known:ident or $dtype:expr, [$last:ident $($listed:ident)*], $function:ident<$($more:ident),*> $arguments:tt) => {
+        with_type!(@ $known, $dtype, $last [$($listed)*], $function [$($more),*] $arguments)
+    };
+    (@ $known:ident, $dtype:expr, $last:ident [$($listed:ident)*], $function:ident $more:tt $arguments:tt) => {
+        if const { $known != ANY } {
+            with_type!(@call $function $known $more $arguments)
+        } else {
+            match $dtype as Type {
+                $($listed => with_type!(@call $function $listed $more $arguments),)*
+                _ => with_type!(@call $function $last $more $arguments),
+            }
+        }
+    };
+    (@call $function:ident $dtype:ident [$($more:ident),*] $arguments:tt) => {
+        $function::<V, $dtype, $($more),*> $arguments
+    };
+}
+
+/// The two types of a kernel.
+#[derive(Clone, Copy)]
+pub struct Casts<const FROM: Type, const TO: Type> {
+    from: DType,
+    to: DType,
+    pub bits: [usize; 2],
+}
+
+impl<const FROM: Type, const TO: Type> Casts<FROM, TO> {
+    /// Whether narrowing must look out for NaN. To `bf16` it need not if the NaN is quiet and its
+    /// low bits are zero, as are those that arithmetic makes and those of a plan's scales and shifts.
+    const CHECKS_NAN: bool = TO != BF16 || !matches!(FROM, S4 | U4 | S8 | U8 | E4M3);
+
+    #[inline(always)]
+    pub fn of(&RowKernel { from, to, .. }: &RowKernel) -> Self {
+        let bits = |known, dtype: DType| match known {
+            ANY => dtype.bits(),
+            _ => bits(known),
+        };
+        Self {
+            from,
+            to,
+            bits: [bits(FROM, from), bits(TO, to)],
+        }
+    }
+
+    /// Loads a vector's worth of elements from each address, and no more.
+    #[inline(always)]
+    pub unsafe fn load<V: Words, const N: usize>(self, from: [*const u8; N]) -> [V; N] {
+        with_type!(FROM or self.from, [F32 F64 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8 S4 U4], load<N>(from))
+    }
+
+    /// Widens words that each hold an element, followed by zeros.
+    #[inline(always)]
+    pub unsafe fn widen<V: Words, const N: usize>(self, words: [V; N]) -> [V; N] {
+        with_type!(FROM or self.from, [F32 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8], widen_all<N>(words))
+    }
+
+    /// Makes each NaN quiet, where neither arithmetic nor a cast has.
+    #[inline(always)]
+    pub unsafe fn quiet<V: Words, const N: usize>(self, mut floats: [V; N]) -> [V; N] {
+        let may_signal = const { matches!(FROM, BF16 | E5M2 | ANY) && matches!(TO, F32 | ANY) };
+        if may_signal && self.bits[1] == 32 {
+            unrolled!(N <= 4, |i| floats[i] =
+                if_nan(floats[i], floats[i].or(V::splat(QUIET)), floats[i]));
+        }
+        floats
+    }
+
+    /// Writes four vectors. To `stream`, `to` must be aligned to a vector.
+    #[inline(always)]
+    pub unsafe fn store_four<V: Words>(self, floats: [V; 4], to: *mut u8, stream: bool) {
+        with_type!(
+            TO or self.to, [F32 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8 S4 U4],
+            store_four<>(floats, Self::CHECKS_NAN, to, stream)
+        )
+    }
+
+    /// The elements of one vector, in its first bytes.
+    #[inline(always)]
+    pub unsafe fn narrow<V: Words>(self, floats: V) -> V {
+        with_type!(
+            TO or self.to, [F32 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8 S4 U4],
+            narrow_one<>(floats, Self::CHECKS_NAN)
+        )
+    }
+
+    /// Makes each word of the elements at its place: in two vectors for a 16-bit type, or in four.
+    #[inline(always)]
+    pub unsafe fn narrow_to_words<V: Words, const ROWS: usize>(self, floats: [V; 4]) -> V {
+        if const { ROWS == 2 } {
+            with_type!(TO or self.to, [BF16 F16 S16 U16], to_words<>(floats, Self::CHECKS_NAN))
+        } else {
+            with_type!(TO or self.to, [E5M2 E4M3 S8 U8], to_words<>(floats, Self::CHECKS_NAN))
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn if_nan<V: Words>(floats: V, then: V, otherwise: V) -> V {
+    floats.if_at_most(floats, otherwise, then)
+}
+
+#[inline(always)]
+unsafe fn float<V: Words>(value: f32) -> V {
+    V::splat(value.to_bits())
+}
+
+#[inline(always)]
+unsafe fn load<V: Words, const T: Type, const N: usize>(from: [*const u8; N]) -> [V; N] {
+    let mut floats = [V::splat(0); N];
+    unrolled!(N <= 4, |i| {
+        floats[i] = match T {
+            F64 => V::load_f64(from[i]),
+            F16 => V::load_f16(from[i]),
+            F32 | S32 => widen::<V, T>(V::load(from[i])),
+            S16 | S8 | S4 => V::load_integers(from[i], bits(T), true).to_floats(),
+            _ => widen::<V, T>(V::load_integers(from[i], bits(T), false)),
+        };
+    });
+    floats
+}
+
+#[inline(always)]
+unsafe fn widen_all<V: Words, const T: Type, const N: usize>(mut words: [V; N]) -> [V; N] {
+    unrolled!(N <= 4, |i| words[i] = widen::<V, T>(words[i]));
+    words
+}
+
+#[inline(always)]
+unsafe fn widen<V: Words, const T: Type>(words: V) -> V {
+    match T {
+        F32 => words,
+        BF16 => words.shift_left(16),
+        F16 => widen_float(words, &value::F16),
+        E5M2 => widen_float(words, &value::E5M2),
+        E4M3 => widen_float(words, &value::E4M3),
+        S16 | S8 => {
+            let unused = 32 - bits(T) as u32;
+            (words.shift_left(unused).to_floats()).mul(float(1.0 / (1 << unused) as f32))
+        }
+        _ => words.to_floats(),
+    }
+}
+
+#[inline(always)]
+unsafe fn widen_float<V: Words>(words: V, format: &SmallFloat) -> V {
+    let sign = words.shift_left(32 - format.bits).and(V::splat(SIGN));
+    let magnitude = V::splat((1 << (format.bits - 1)) - 1);
+    let lined_up = words.and(magnitude).shift_left(format.dropped());
+    let normal = lined_up.add_integers(V::splat(format.rebias()));
+    // A subnormal was given a leading one above. Only for those is this the smaller value.
+    let subnormal = (normal.add(normal)).add(V::splat(SIGN | format.least_normal()));
+    let largest = V::splat(format.as_f32(format.overflow - 1));
+    let special = lined_up.or(V::splat(INFINITY));
+    (normal.if_at_most(largest, normal.at_most(subnormal), special)).or(sign)
+}
+
+/// Each element rounded, in a word that a saturating pack finishes; a `bf16` in its upper half.
+#[inline(always)]
+unsafe fn round<V: Words, const T: Type>(floats: V, may_be_nan: bool) -> V {
+    let integers = inlined!(|most: f32| floats.at_most(float(most)).to_integers());
+    let (number, nan) = match T {
+        BF16 => (floats.round_to_bf16(), floats.or(V::splat(QUIET))),
+        E5M2 => round_float(floats, &value::E5M2),
+        E4M3 => round_float(floats, &value::E4M3),
+        S32 => {
+            let largest = float(2_147_483_520.0);
+            let most = V::splat(i32::MAX as u32);
+            (
+                floats.if_at_most(largest, floats.to_integers(), most),
+                V::splat(0),
+            )
+        }
+        S16 => (integers(32767.0), V::splat(0)),
+        S8 => (integers(127.0), V::splat(0)),
+        S4 => {
+            let clamped = floats.at_most(float(7.0)).at_least(float(-8.0));
+            (clamped.to_integers().and(V::splat(0xf)), V::splat(0))
+        }
+        U16 => return integers(65535.0),
+        U8 => return integers(255.0),
+        U4 => return integers(15.0),
+        _ => return floats,
+    };
+    if may_be_nan {
+        if_nan(floats, nan, number)
+    } else {
+        number
+    }
+}
+
+/// The bits of the nearest small float, and those that a NaN gives.
+#[inline(always)]
+unsafe fn round_float<V: Words>(floats: V, format: &SmallFloat) -> (V, V) {
+    let (dropped, least) = (format.dropped(), format.least_normal());
+    let sign = floats.and(V::splat(SIGN)).shift_right(32 - format.bits);
+    let largest = V::splat(format.as_f32(format.largest()));
+    let magnitude = floats.and(V::splat(!SIGN)).at_most(largest);
+    let power = (magnitude.at_least(V::splat(least))).and(V::splat(INFINITY));
+    // The last bit of this sum is worth the small float's, so adding rounds to it.
+    let sum = magnitude.add(power.add_integers(V::splat(dropped << 23)));
+    let field = (power.add_integers(V::splat(least.wrapping_neg()))).shift_right(dropped);
+    let number = sum.and(V::splat(0xff)).add_integers(field);
+    let payload = (floats.or(V::splat(QUIET))).and(V::splat(2 * QUIET - 1));
+    let nan = payload.shift_right(dropped).or(V::splat(format.overflow));
+    (number.or(sign), nan.or(sign))
+}
+
+/// Rounds four vectors. Looking for a NaN among them takes far less than allowing for one.
+#[inline(always)]
+unsafe fn round_four<V: Words, const T: Type>(floats: [V; 4], checks_nan: bool) -> [V; 4] {
+    let mut words = floats;
+    let is_special = const { !matches!(T, F32 | F16 | U16 | U8 | U4) };
+    if is_special && checks_nan && V::has_nan(floats) {
+        unrolled!(4, |i| words[i] = round::<V, T>(floats[i], true));
+    } else {
+        unrolled!(4, |i| words[i] = round::<V, T>(floats[i], false));
+    }
+    words
+}
+
+/// Packs rounded words within lanes: two vectors of a 16-bit type, or four of a smaller one.
+#[inline(always)]
+unsafe fn pack_lanes<V: Words, const T: Type>([a, b, c, d]: [V; 4]) -> V {
+    match bits(T) {
+        16 => a.pack::<4>(b, T == S16),
+        _ => (a.pack::<4>(b, true)).pack::<2>(c.pack::<4>(d, true), T == S8),
+    }
+}
+
+/// Pairs of bytes that each hold a nibble become bytes: those of `low`, then those of `high`.
+#[inline(always)]
+pub unsafe fn join_nibbles<V: Words>(low: V, high: V) -> V {
+    let pairs = inlined!(|bytes: V| bytes.or(bytes.shift_right(4)).and(V::splat(0x00ff_00ff)));
+    (pairs(low).pack::<2>(pairs(high), false)).sort_packed::<2, false>()
+}
+
+/// As many of the rounded vectors as fill one, in order. Nibbles fill only its lower half.
+#[inline(always)]
+unsafe fn pack<V: Words, const T: Type>(words: [V; 4]) -> V {
+    match (T, bits(T)) {
+        (F16, _) => words[0].pack_f16(words[1]),
+        (BF16, _) => words[0].upper_halves(words[1]),
+        (_, 32) => words[0],
+        (_, 16) => pack_lanes::<V, T>(words).sort_packed::<2, false>(),
+        (_, 8) => pack_lanes::<V, T>(words).sort_packed::<4, false>(),
+        _ => {
+            let bytes = pack_lanes::<V, T>(words).sort_packed::<4, false>();
+            join_nibbles(bytes, bytes)
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn narrow_one<V: Words, const T: Type>(floats: V, checks_nan: bool) -> V {
+    pack::<V, T>([round::<V, T>(floats, checks_nan); 4])
+}
+
+#[inline(always)]
+unsafe fn to_words<V: Words, const T: Type>(floats: [V; 4], checks_nan: bool) -> V {
+    static HALVES: [[u8; 16]; 4] = [[0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15]; 4];
+    static BYTES: [[u8; 16]; 4] = [[0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15]; 4];
+    let words @ [a, b, ..] = round_four::<V, T>(floats, checks_nan);
+    let packed = match T {
+        BF16 => return a.shift_right(16).or(b.and(V::splat(0xffff_0000))),
+        F16 => a.pack_f16(b).sort_packed::<2, true>(),
+        _ => pack_lanes::<V, T>(words),
+    };
+    let picks = if bits(T) == 16 { &HALVES } else { &BYTES };
+    packed.shuffle_lanes(V::load(picks.as_ptr().cast()))
+}
+
+#[inline(always)]
+unsafe fn store_four<V: Words, const T: Type>(
+    floats: [V; 4],
+    checks_nan: bool,
+    to: *mut u8,
+    stream: bool,
+) {
+    let mut packed @ [_, _, c, d] = round_four::<V, T>(floats, checks_nan);
+    if bits(T) < 32 {
+        [packed[0], packed[1]] = [pack::<V, T>(packed), pack::<V, T>([c, d, c, d])];
+    }
+    if bits(T) == 4 {
+        return to.copy_from_nonoverlapping(packed.as_ptr().cast(), V::BYTES / 2);
+    }
+    // One branch for all the stores.
+    let store = inlined!(|stream: bool| unrolled!(bits(T) / 8, |i| {
+        put(packed[i % 4], to.add(i * V::BYTES), stream);
+    }));
+    if stream { store(true) } else { store(false) }
+}

@@ -1,0 +1,295 @@
+//! Converts rows of elements in registers: load and widen, scale and shift, narrow and store.
+//!
+//! Every conversion runs through a [`RowKernel`]. The family `convert` gives it the rows of both
+//! buffers. The other families give it the rows of one buffer and of a [`Scratch`] block, which
+//! their tiles fill or empty.
+//!
+//! # Safety
+//! Every `unsafe fn` here needs the instruction set that it was chosen for, and [`Rows`] that lie
+//! inside their buffers and the kernel's tables. Nobody else may be writing their destination.
+
+#![allow(unsafe_code)]
+
+mod bounds;
+mod casts;
+mod interleave;
+mod nibbles;
+mod scalar;
+mod terms;
+mod value;
+mod vectors;
+
+use std::fmt;
+use std::ops::Range;
+
+use layoutbench_layouts::DType;
+
+pub use bounds::{Scratch, SourceEnd};
+pub use scalar::set_nibble;
+
+use crate::Isa;
+use crate::machine::{LANE, LINE, Machine};
+use crate::pieces::{Cast, DST, Loop, Offsets, PADDING, SRC, byte_offset, stepped};
+use crate::simd::{inlined, with_vector};
+use terms::Term;
+
+/// The words of the widest vector. Only in a shorter row do loads reach past its end.
+pub const MOST_WORDS: usize = LINE / 4;
+
+/// For each step of `repeat`, a row at each offset of `table`.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub src: *const u8,
+    pub dst: *mut u8,
+    pub source_end: &'a SourceEnd,
+    /// In elements, as are all offsets here.
+    pub start: Offsets,
+    /// A row whose offsets are [`PADDING`] is left out.
+    pub table: &'a [Offsets],
+    pub repeat: Loop,
+    /// The index of each row's first element, which says where its scales and shifts start.
+    pub first: usize,
+    pub len: usize,
+    /// Whether whole lines bypass the caches.
+    pub stream: bool,
+    /// Unless it is 0, each load prefetches what lies this many bytes further.
+    pub ahead: isize,
+}
+
+impl Rows<'_> {
+    pub const ONE: &'static [Offsets] = &[[0; 4]];
+
+    /// The one row at these offsets.
+    #[inline(always)]
+    fn only(&self, start: Offsets) -> Self {
+        Self {
+            start,
+            table: Self::ONE,
+            repeat: Loop::ONCE,
+            ..*self
+        }
+    }
+
+    /// Some elements of the contiguous row at these offsets.
+    #[inline(always)]
+    pub fn part(&self, at: Offsets, elements: Range<usize>) -> Self {
+        Self {
+            first: self.first + elements.start,
+            len: elements.len(),
+            ..self.only(stepped(at, [1, 1, 0, 0], elements.start))
+        }
+    }
+
+    /// The source offset of the first row, unless that is padding.
+    #[inline(always)]
+    pub fn first_source(&self) -> isize {
+        self.start[SRC].wrapping_add(self.table[0][SRC])
+    }
+
+    #[inline(always)]
+    pub fn for_each(&self, mut visit: impl FnMut(Offsets)) {
+        // The caller has only just stored these one by one. A wider load would wait for those stores
+        // and all before them, streamed ones too, to reach the cache.
+        // SAFETY: a reference can be read.
+        let read = inlined!(|offset: &isize| unsafe { std::ptr::read_volatile(offset) });
+        let (
+            Loop {
+                src, dst, values, ..
+            },
+            [a, b, c, d],
+        ) = (&self.repeat, &self.start);
+        let by = [read(src), read(dst), read(&values[0]), read(&values[1])];
+        let mut start = [read(a), read(b), read(c), read(d)];
+        let (mut rows, mut left) = (self.table.iter(), self.repeat.count);
+        // One loop, so that the compiler keeps less on the stack.
+        loop {
+            match rows.next() {
+                Some(row) if row[SRC] == PADDING => {}
+                Some(&row) => visit(stepped(start, row, 1)),
+                None if left > 1 => {
+                    (rows, left, start) = (self.table.iter(), left - 1, stepped(start, by, 1))
+                }
+                None => return,
+            }
+        }
+    }
+
+    /// The bytes that hold a row's first elements, which have these many bits.
+    #[inline(always)]
+    fn bytes_at(&self, at: Offsets, [from, to]: [usize; 2]) -> (*const u8, *mut u8) {
+        (
+            self.src.wrapping_offset(byte_offset(at[SRC], from)),
+            self.dst.wrapping_offset(byte_offset(at[DST], to)),
+        )
+    }
+}
+
+/// How the elements of a row lie.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    /// Side by side in both buffers, and in whole bytes in the destination.
+    Contiguous,
+    /// The same, but this far apart in the source, where one load holds a vector's worth. Rows are
+    /// [`MOST_WORDS`] long at least.
+    Strided(isize),
+    /// Side by side in the source. The steps of this loop are further rows, whose elements
+    /// alternate in the destination.
+    Interleaved(Loop),
+    /// These strides apart in the source and the destination, and taken one at a time.
+    Scalar([isize; 2]),
+    /// They are 4-bit padding, this far apart.
+    Zeros(isize),
+}
+
+/// What is done to each row, and the code that does it.
+#[derive(Debug)]
+pub struct RowKernel {
+    pub from: DType,
+    pub to: DType,
+    has_arithmetic: bool,
+    /// The scale and the shift.
+    terms: [Term; 2],
+    access: Access,
+    /// For [`Access::Strided`]: how the elements of a load become words.
+    picks: [u8; LINE],
+    code: Code,
+}
+
+type Code = unsafe fn(&RowKernel, &Rows);
+
+/// A conversion's loops as a kernel sees them.
+pub struct RowLoops<'a> {
+    /// Where they start.
+    pub start: &'a mut Offsets,
+    /// Those that make a row, of which up to `longest` elements are taken at a time.
+    pub along: &'a [Loop],
+    pub longest: usize,
+    /// All others.
+    pub across: Vec<&'a mut Loop>,
+}
+
+impl RowKernel {
+    /// `None` if there is no code for `access`. The kernel lays the scale and the shift out for
+    /// its rows, so their offsets and strides in `loops` change.
+    pub fn new(cast: &Cast, mut access: Access, isa: Isa, mut loops: RowLoops) -> Option<Self> {
+        let mut across = Vec::from_iter(loops.across.iter_mut().map(|each| &mut **each));
+        if let Access::Interleaved(bundle) = &mut access {
+            across.push(bundle);
+        }
+        let terms = [0, 1].map(|term| {
+            let along = (loops.along, loops.longest);
+            Term::new(&cast.values[term], term, loops.start, along, &mut across)
+        });
+        let mode = terms::mode(cast.has_arithmetic, &terms);
+        let code = match access {
+            Access::Scalar(_) => scalar::code(isa),
+            Access::Zeros(_) => scalar::clear_nibbles,
+            _ if !has_vector_code(cast, access, isa) => return None,
+            Access::Interleaved(bundle) => {
+                use interleave::code;
+                with_vector!(isa, code(cast, bundle.count, mode), portable: return None)
+            }
+            _ => {
+                use vectors::code;
+                let span = terms::span(&terms);
+                with_vector!(isa, code(cast, access, mode, span), portable: return None)
+            }
+        };
+        Some(Self {
+            from: cast.from,
+            to: cast.to,
+            has_arithmetic: cast.has_arithmetic,
+            terms,
+            picks: vectors::picks(cast.from, access, isa),
+            access,
+            code,
+        })
+    }
+
+    /// For rows that are contiguous on both sides: by vectors, if the types have such code.
+    pub fn contiguous(cast: &Cast, machine: &Machine, loops: RowLoops) -> Option<Self> {
+        let (access, isa) = contiguous_access(cast, machine, loops.longest);
+        Self::new(cast, access, isa, loops)
+    }
+
+    #[inline(always)]
+    pub unsafe fn run(&self, rows: &Rows) {
+        // SAFETY: the module's conditions.
+        unsafe { (self.code)(self, rows) }
+    }
+}
+
+impl fmt::Display for RowKernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "convert {} to {}", self.from, self.to)
+    }
+}
+
+/// For [`Access::Strided`], AVX-512 must have VBMI.
+pub fn has_vector_code(cast: &Cast, access: Access, isa: Isa) -> bool {
+    use DType::{F32, F64, S32, S64, U32, U64};
+    let Cast { from, to, .. } = *cast;
+    let has_types = match (from, to) {
+        // Any more would have to be computed in `f64`.
+        (F64, F32) => !cast.has_arithmetic && access == Access::Contiguous,
+        (F64 | S64 | U64 | U32, _) | (_, F64 | S64 | U64 | U32) => false,
+        (S32, S32) => cast.has_arithmetic,
+        _ => from.is_convertible() && (!cast.moves_bits() || from.is_integer()),
+    };
+    let lies_well = match access {
+        Access::Contiguous => true,
+        Access::Strided(stride) => {
+            let window = vectors::window_bytes(isa);
+            let span = stride.unsigned_abs().saturating_mul(window / 4 - 1);
+            from.bits() > 4 && span < window / from.size()
+        }
+        Access::Interleaved(bundle) => {
+            from.bits() > 4 && matches!((to.bits(), bundle.count), (16, 2) | (8, 3 | 4))
+        }
+        Access::Scalar(_) | Access::Zeros(_) => false,
+    };
+    has_types && lies_well && isa != Isa::Portable
+}
+
+fn contiguous_access(cast: &Cast, machine: &Machine, len: usize) -> (Access, Isa) {
+    let isa = isa_for_rows_of(len, machine.isa);
+    match has_vector_code(cast, Access::Contiguous, isa) {
+        true => (Access::Contiguous, isa),
+        false => (Access::Scalar([1, 1]), isa),
+    }
+}
+
+/// Half a line wastes less of a short row than AVX-512 does.
+pub fn isa_for_rows_of(len: usize, isa: Isa) -> Isa {
+    match isa {
+        Isa::Avx512 if len <= 2 * LANE / 4 => Isa::Avx2,
+        _ => isa,
+    }
+}
+
+/// Rough cycles for each line written, by rows of `len` elements.
+pub fn estimate(cast: &Cast, access: Access, isa: Isa, len: usize) -> f32 {
+    let words = match isa {
+        Isa::Avx512 => MOST_WORDS,
+        Isa::Avx2 => MOST_WORDS / 2,
+        _ => MOST_WORDS / 4,
+    };
+    let (groups, singles) = (len / (4 * words), (len % (4 * words)).div_ceil(words));
+    // A vector of nibbles may start within a byte.
+    let single = if cast.from.bits() == 4 { 8.0 } else { 2.0 };
+    let (per_row, elements) = match access {
+        Access::Scalar([1, 1]) => (30.0 + 0.5 * len as f32, len),
+        Access::Scalar(_) => (30.0 + 2.0 * len as f32, len),
+        Access::Interleaved(Loop { count, .. }) => {
+            (20.0 + (len.div_ceil(words) * count) as f32, len * count)
+        }
+        _ => (6.0 + 4.0 * groups as f32 + single * singles as f32, len),
+    };
+    per_row * (8 * LINE) as f32 / (elements * cast.to.bits()) as f32
+}
+
+/// [`estimate`] for a [contiguous](RowKernel::contiguous) kernel.
+pub fn estimate_contiguous(cast: &Cast, machine: &Machine, len: usize) -> f32 {
+    let (access, isa) = contiguous_access(cast, machine, len);
+    estimate(cast, access, isa, len)
+}

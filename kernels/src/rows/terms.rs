@@ -1,0 +1,260 @@
+//! The scale and the shift, laid out for the rows that are converted.
+//!
+//! Along a row, a term then has one value for each group of elements, and the values lie in order.
+//! A group may be one element, or the whole row. The three channels of a pixel are no such groups,
+//! so their values are repeated for as many elements as are converted at a time.
+
+use super::casts::{Casts, Type};
+use super::{MOST_WORDS, RowKernel};
+use crate::pieces::{Loop, Offsets, PADDING, SCALE, Values, gcd, length, offsets, stepped};
+use crate::simd::{Words, inlined, opaque, unrolled};
+
+/// No scale or shift.
+pub const PLAIN: u8 = 0;
+/// One of each for a row.
+pub const UNIFORM: u8 = 1;
+/// Either changes along a row.
+pub const VARYING: u8 = 2;
+/// Any of those, as the kernel says.
+pub const EITHER: u8 = 3;
+
+pub fn mode(has_arithmetic: bool, terms: &[Term; 2]) -> u8 {
+    match has_arithmetic {
+        false => PLAIN,
+        true if terms.iter().all(Term::is_uniform) => UNIFORM,
+        true => VARYING,
+    }
+}
+
+/// The elements of a row that share both values; 0 for all of them.
+pub fn span(terms: &[Term; 2]) -> usize {
+    gcd(terms[0].group, terms[1].group)
+}
+
+/// The bits after the point in [`Term::rate`]. It is exact while an index times a group has no more.
+const POINT: u32 = 40;
+
+#[derive(Debug)]
+pub struct Term {
+    /// A vector can be loaded from any of those that are used.
+    pub values: Values,
+    /// The elements that share a value; 0 for a whole row.
+    group: usize,
+    /// The elements after which a row's values repeat.
+    period: usize,
+    /// Values per element, as a fixed-point number, which spares a division.
+    rate: u64,
+    /// For each element of a group and of a vector after it, the values that lie before its own.
+    steps: Vec<u32>,
+}
+
+impl Term {
+    /// Gathers the `values` of the scale (`which` is 0) or the shift that these loops reach, and
+    /// points `start` and the strides of `across` at the copy. Up to `longest` elements of a row are
+    /// taken at a time. Where a row has padding, the values are 0, so that zeros stay zeros.
+    pub fn new(
+        values: &Values,
+        which: usize,
+        start: &mut Offsets,
+        (along, longest): (&[Loop], usize),
+        across: &mut [&mut Loop],
+    ) -> Self {
+        let is_absent = values.len() == 0;
+        let stride = |each: &Loop| if is_absent { 0 } else { each.values[which] };
+        let varies = |each: &Loop| stride(each) != 0 || each.is_padded() && !is_absent;
+        let first = along.iter().position(varies).unwrap_or(0);
+        let end = along.iter().rposition(varies).map_or(0, |last| last + 1);
+        let group = if end > 0 { length(&along[..first]) } else { 0 };
+
+        let mut row = offsets(&along[first..end], |each| [stride(each)]).into_flattened();
+        let (period, group_size) = (row.len(), group.max(1));
+        if end > 0 {
+            let used = (period + longest / group + 1).min(length(along) / group);
+            while row.len() < used {
+                row.extend_from_within(..row.len().min(used - row.len()));
+            }
+        }
+        let (mut moving, mut len) = (Vec::new(), row.len());
+        for each in across {
+            let old = Loop::new(each.valid, stride(each), 0);
+            each.values[which] = if old.src == 0 { 0 } else { len as isize };
+            if old.src != 0 {
+                moving.push(old);
+                len *= old.count;
+            }
+        }
+        let origin = std::mem::take(&mut start[SCALE + which]);
+        // Adding 0.0 would change -0.0.
+        let neutral = [1.0, -0.0][which];
+        let rows = if is_absent { [0] } else { [origin] };
+        let values = match values {
+            Values::F32(all) => Values::F32(gather(all, neutral as f32, rows, &row, &moving)),
+            Values::F64(all) => Values::F64(gather(all, neutral, rows, &row, &moving)),
+        };
+        let counted = (0..).flat_map(|value| std::iter::repeat_n(value, group_size));
+        Self {
+            values,
+            group,
+            period: period * group,
+            rate: (1_u64 << POINT).div_ceil(group_size as u64) * u64::from(group > 0),
+            steps: Vec::from_iter(counted.take(if group > 1 { group + MOST_WORDS } else { 0 })),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_uniform(&self) -> bool {
+        self.group == 0
+    }
+
+    /// For the element of a row with this index: its value's offset, and its place in its group.
+    #[inline(always)]
+    pub fn locate(&self, index: usize) -> (usize, usize) {
+        if index == 0 || self.is_uniform() {
+            return (0, 0);
+        }
+        let index = index % self.period;
+        (index / self.group, index % self.group)
+    }
+
+    /// The values that are passed in this many elements from the start of a group.
+    #[inline(always)]
+    pub fn passed(&self, elements: usize) -> usize {
+        ((elements as u64 * self.rate) >> POINT) as usize
+    }
+}
+
+/// The values at each offset of `row`, from each step of `across` on.
+fn gather<T: Copy + Default>(
+    values: &[T],
+    neutral: T,
+    start: [isize; 1],
+    row: &[isize],
+    across: &[Loop],
+) -> Vec<T> {
+    let mut gathered = Vec::with_capacity(row.len() * length(across) + MOST_WORDS);
+    let values = if values.is_empty() {
+        &[neutral]
+    } else {
+        values
+    };
+    for offset in offsets(across, |each| [each.src]) {
+        let [first] = stepped(start, offset, 1);
+        gathered.extend(row.iter().map(|&offset| match offset {
+            PADDING => T::default(),
+            _ => values[(first + offset) as usize],
+        }));
+    }
+    gathered.resize(gathered.len() + MOST_WORDS, T::default());
+    gathered
+}
+
+/// Both terms, for vectors of the rows that start at one index.
+#[derive(Clone, Copy)]
+pub struct Cursor<'a, const MODE: u8> {
+    terms: &'a [Term; 2],
+    has_arithmetic: bool,
+    /// The value of the first element, and that element's place in its group.
+    places: [(*const f32, usize); 2],
+}
+
+impl<'a, const MODE: u8> Cursor<'a, MODE> {
+    #[inline(always)]
+    pub fn new(kernel: &'a RowKernel, first: usize) -> Self {
+        let terms = &kernel.terms;
+        let place = inlined!(|term: &Term| {
+            let (offset, within) = term.locate(if MODE >= VARYING { first } else { 0 });
+            match &term.values {
+                Values::F32(values) => (values.as_ptr().wrapping_add(offset), within),
+                Values::F64(_) => (std::ptr::null(), 0),
+            }
+        });
+        Self {
+            terms,
+            has_arithmetic: MODE != PLAIN && (MODE != EITHER || kernel.has_arithmetic),
+            places: [place(&terms[0]), place(&terms[1])],
+        }
+    }
+
+    /// Such rows are best taken from their start, where vectors tend to lie within a group.
+    #[inline(always)]
+    pub fn has_groups(&self) -> bool {
+        MODE >= VARYING && self.terms.iter().any(|term| term.group > 1)
+    }
+
+    /// For the row at these offsets.
+    #[inline(always)]
+    pub unsafe fn row<V: Words>(&self, at: Offsets) -> RowTerms<'a, V, MODE> {
+        let mut cursor = *self;
+        // SAFETY: the module's conditions. Vectors compute in `f32` only.
+        unsafe {
+            let mut uniform = [V::splat(0); 2];
+            unrolled!(2, |term| if self.has_arithmetic {
+                let values = &mut cursor.places[term].0;
+                *values = values.offset(at[SCALE + term]);
+                uniform[term] = V::splat((**values).to_bits());
+            });
+            RowTerms { cursor, uniform }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct RowTerms<'a, V, const MODE: u8> {
+    cursor: Cursor<'a, MODE>,
+    /// The first values, repeated.
+    uniform: [V; 2],
+}
+
+impl<V: Words, const MODE: u8> RowTerms<'_, V, MODE> {
+    /// Scales and shifts `N` vectors, which start this many elements into the row.
+    #[inline(always)]
+    pub unsafe fn apply<const N: usize, const FROM: Type, const TO: Type>(
+        &self,
+        casts: Casts<FROM, TO>,
+        mut vectors: [V; N],
+        index: usize,
+    ) -> [V; N] {
+        // SAFETY: the module's conditions; the tables go on for a vector past their last value.
+        unsafe {
+            if !self.cursor.has_arithmetic {
+                return casts.quiet(vectors);
+            }
+            // Opaque, or the compiler would keep what each branch derives from it on the stack.
+            let index = match MODE {
+                PLAIN | UNIFORM => index,
+                _ => opaque(std::ptr::without_provenance(index)).addr(),
+            };
+            unrolled!(2, |which| if const { MODE != PLAIN } {
+                let (term, (values, within)) =
+                    (&self.cursor.terms[which], self.cursor.places[which]);
+                let element = inlined!(|i: usize| within + index + i * V::WORDS);
+                let repeated =
+                    inlined!(|i: usize| V::splat((*values.add(term.passed(element(i)))).to_bits()));
+                let mut factors = [self.uniform[which]; N];
+                if const { MODE == UNIFORM } || term.is_uniform() {
+                } else if term.group == 1 {
+                    unrolled!(N <= 4, |i| factors[i] =
+                        V::load(values.add(element(i)).cast()));
+                } else if term.passed(element(0)) == term.passed(element(N) - 1) {
+                    factors = [repeated(0); N];
+                } else if (term.group | element(0)).is_multiple_of(V::WORDS) {
+                    unrolled!(N <= 4, |i| factors[i] = repeated(i));
+                } else {
+                    unrolled!(N <= 4, |i| {
+                        let passed = term.passed(element(i));
+                        let steps = term.steps.as_ptr().add(element(i) - passed * term.group);
+                        let loaded = V::load(values.add(passed).cast());
+                        factors[i] = loaded.permute_words(V::load(steps.cast()));
+                    });
+                }
+                unrolled!(N <= 4, |i| {
+                    vectors[i] = match which {
+                        0 => vectors[i].mul(factors[i]),
+                        _ => vectors[i].add(factors[i]),
+                    };
+                });
+            });
+        }
+        vectors
+    }
+}
