@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 use crate::engines::{self, OnExit};
 use crate::memory::Memory;
 use crate::stack::on_large_stack;
+use crate::terms::values;
 use crate::{copy, value_error};
 
 /// A copy to be timed. The buffers that it is timed on live as long as it does.
@@ -47,7 +48,8 @@ impl Benchmark {
                 conversion = with_shape(conversion, &at_rank(&term.view.dims, dims.len()));
             }
         }
-        let values = terms.map(|term| term.map_or(Vec::new(), |term| term.values()));
+        let values =
+            terms.map(|term| term.map_or(Vec::new(), |term| values(term.view.dtype, &term.bytes)));
         let given = embed::Given::new(values, tolerance).map_err(value_error)?;
         let benchmark = on_large_stack(|| {
             embed::Benchmark::new(dst, src, conversion, given, threads, time).map_err(value_error)

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use crate::memory::Memory;
 use crate::plans::{self, Job, Shape};
 use crate::strided::{self, Operands};
-use crate::terms::Term;
+use crate::terms::{self, Term};
 use crate::view::View;
 use crate::{torch, value_error};
 
@@ -20,9 +20,9 @@ const FEWEST_ELEMENTS_WITHOUT_GIL: usize = 1024;
 /// As in `numpy.copyto`, `src` broadcasts to `dst`, and the two may overlap. Both are arrays on
 /// the CPU with the buffer protocol or DLPack, and with any strides.
 ///
-/// `scale` and `shift` are numbers, or arrays that broadcast to `dst`; they are rounded to
-/// float32. Arithmetic is in float32, or in float64 if either type has 64 bits. Casts round to
-/// nearest even; to an integer they saturate, and NaN gives 0.
+/// `scale` and `shift` are numbers, or arrays that broadcast to `dst`. They and the arithmetic are
+/// in float32, or in float64 if either type has 64 bits. Casts round to nearest even; to an integer
+/// they saturate, and NaN gives 0.
 ///
 /// `threads` is the most that may work on it. The GIL is released.
 ///
@@ -64,8 +64,9 @@ pub(crate) fn check(
 ) -> PyResult<[Option<Term>; 2]> {
     src.check_broadcast("src", &dst.dims)?;
     strided::check_types(src.dtype, dst.dtype, scale.or(shift).is_some())?;
+    let dtype = terms::arithmetic_type(dst.dtype, src.dtype);
     let read = |term: Option<_>, name| {
-        term.map(|term| Term::read(term, name, &dst.dims))
+        term.map(|term| Term::read(term, name, &dst.dims, dtype))
             .transpose()
     };
     Ok([read(scale, "scale")?, read(shift, "shift")?])

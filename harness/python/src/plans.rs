@@ -13,11 +13,11 @@ use rustc_hash::FxHashMap;
 
 use crate::memory::{Destination, Source};
 use crate::stack::on_large_stack;
-use crate::value_error;
+use crate::{terms, value_error};
 
 /// The cache is emptied when it would pass either bound.
 const MOST_PLANS: usize = 256;
-const MOST_VALUES: usize = 1 << 22;
+const MOST_TERM_BYTES: usize = 16 << 20;
 
 /// With the bytes that its source and its destination take.
 pub(crate) struct SizedPlan {
@@ -30,8 +30,8 @@ pub(crate) struct SizedPlan {
 #[derive(PartialEq, Eq)]
 pub(crate) struct Job {
     pub shape: Shape,
-    /// The bits of the scale and the shift; empty if there is none.
-    pub terms: [Vec<u32>; 2],
+    /// The scale and the shift in the type of the arithmetic; empty if there is none.
+    pub terms: [Vec<u8>; 2],
     pub threads: usize,
 }
 
@@ -60,7 +60,7 @@ impl Hash for Job {
         (&self.shape, self.threads).hash(state);
         // Comparing many values is far quicker than hashing them.
         for values in &self.terms {
-            u32::hash_slice(&values[..values.len().min(16)], state);
+            state.write(&values[..values.len().min(64)]);
         }
     }
 }
@@ -82,9 +82,9 @@ impl Job {
         let options = Options::default()
             .with_threads(threads)
             .with_read_next(true);
-        let floats = |bits: &Vec<u32>| Vec::from_iter(bits.iter().copied().map(f32::from_bits));
-        let [scale, shift] = self.terms.each_ref().map(floats);
-        let plan = Plan::convert(&src, &dst, &conversion, &scale, &shift, &options);
+        let dtype = terms::arithmetic_type(dst.dtype(), src.dtype());
+        let [scale, shift] = (self.terms.each_ref()).map(|bytes| terms::values(dtype, bytes));
+        let plan = Plan::convert_f64(&src, &dst, &conversion, &scale, &shift, &options);
         Ok(SizedPlan {
             plan: plan.map_err(value_error)?,
             src_len: src.byte_size(),
@@ -143,7 +143,7 @@ pub(crate) fn overlapping_destination() -> PyErr {
 struct Cache {
     plans: FxHashMap<Job, Rc<SizedPlan>>,
     /// Of the scales and shifts in `plans`.
-    values: usize,
+    term_bytes: usize,
     /// With the process that started it.
     pool: Option<(u32, ThreadPool)>,
 }
@@ -176,13 +176,13 @@ impl Cache {
             return Ok(plan.clone());
         }
         let plan = Rc::new(job.plan()?);
-        let values: usize = job.terms.iter().map(Vec::len).sum();
-        if values <= MOST_VALUES {
-            if self.plans.len() == MOST_PLANS || self.values + values > MOST_VALUES {
+        let bytes: usize = job.terms.iter().map(Vec::len).sum();
+        if bytes <= MOST_TERM_BYTES {
+            if self.plans.len() == MOST_PLANS || self.term_bytes + bytes > MOST_TERM_BYTES {
                 self.plans.clear();
-                self.values = 0;
+                self.term_bytes = 0;
             }
-            self.values += values;
+            self.term_bytes += bytes;
             self.plans.insert(job, plan.clone());
         }
         Ok(plan)

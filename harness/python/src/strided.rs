@@ -152,8 +152,9 @@ impl<'a> Operands<'a> {
         let mut terms = [Vec::new(), Vec::new()];
         for ((values, term), side) in terms.iter_mut().zip(self.terms).zip(TERMS) {
             if let Some(term) = term {
-                values.reserve_exact(term.bytes.len() / size_of::<f32>());
-                gather(loops, side, &term.bytes[starts[side]..], values);
+                values.reserve_exact(term.bytes.len());
+                let size = term.view.dtype.size();
+                gather(loops, side, size, &term.bytes[starts[side]..], values);
             }
         }
         let shape = Shape::Strided {
@@ -183,24 +184,24 @@ impl Loop {
     }
 }
 
-/// Appends the bits of a term's values in the order that the loops first meet them.
-fn gather(loops: &[Loop], side: usize, bytes: &[u8], values: &mut Vec<u32>) {
+/// Appends a term's values, of `size` bytes each, in the order that the loops first meet them.
+fn gather(loops: &[Loop], side: usize, size: usize, bytes: &[u8], values: &mut Vec<u8>) {
     let varies = |each: &Loop| each.strides[side] != 0;
-    let value = |offset: usize| u32::from_ne_bytes(bytes[offset..].as_chunks().0[0]);
-    match loops
-        .iter()
-        .position(varies)
-        .map(|at| (loops[at], &loops[at + 1..]))
-    {
-        None => values.push(value(0)),
-        Some((each, inner)) => {
-            let offsets = (0..each.extent).map(|index| each.offset(side, index));
-            if inner.iter().any(varies) {
-                offsets.for_each(|offset| gather(inner, side, &bytes[offset..], values));
-            } else {
-                values.extend(offsets.map(value));
-            }
-        }
+    let Some(at) = loops.iter().position(varies) else {
+        return values.extend_from_slice(&bytes[..size]);
+    };
+    let (each, inner) = (loops[at], &loops[at + 1..]);
+    if each.strides[side] == size as isize && !inner.iter().any(varies) {
+        return values.extend_from_slice(&bytes[..each.extent * size]);
+    }
+    for index in 0..each.extent {
+        gather(
+            inner,
+            side,
+            size,
+            &bytes[each.offset(side, index)..],
+            values,
+        );
     }
 }
 

@@ -61,9 +61,9 @@ def converted(src: np.ndarray, dtype: np.dtype, scale: Any = None, shift: Any = 
     with np.errstate(all="ignore"):
         values = src.astype("f8" if 8 in (src.itemsize, dtype.itemsize) else "f4")
         if scale is not None:
-            values = values * np.asarray(scale, "f4").astype(values.dtype)
+            values = values * np.asarray(scale, values.dtype)
         if shift is not None:
-            values = values + np.asarray(shift, "f4").astype(values.dtype)
+            values = values + np.asarray(shift, values.dtype)
         values = np.asarray(values)
         if dtype in INTEGERS:
             whole = np.rint(np.nan_to_num(values.astype("f8"), nan=0))

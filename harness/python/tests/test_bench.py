@@ -166,6 +166,12 @@ def test_a_function_gets_the_callers_scale_and_shift() -> None:
     assert set(outcomes(run).values()) == {"ok: "} and seen[0] == [5, 7]
 
 
+def test_a_64_bit_type_keeps_the_callers_scale_whole() -> None:
+    functions = {"own": lambda dst, src: src * 0.1, "given": lambda dst, src, scale: src * scale}
+    run = lb.bench(np.zeros(9), np.zeros(9, "u1"), functions, scale=0.1, time=BRIEFLY)
+    assert [row["status"] for row in run.rows] == ["ok"] * 3
+
+
 def test_no_tolerance_forgives_a_write_to_a_gap() -> None:
     def spills(dst: np.ndarray, src: np.ndarray) -> None:
         dst[...] = src

@@ -187,6 +187,14 @@ def test_overflow_to_float8_e4m3_saturates() -> None:
     assert lb.contiguous(values, "float8_e4m3fn").tolist() == [448] * 4 + [-448] * 2
 
 
+@pytest.mark.parametrize("form", [int, np.int64, np.float64, lambda number: [number] * 2])
+def test_a_64_bit_type_keeps_the_scale_and_the_shift_whole(form: Any) -> None:
+    big = 1_700_000_001
+    assert lb.contiguous(np.arange(2), shift=form(big)).tolist() == [big, big + 1]
+    assert lb.contiguous(np.arange(2, dtype="u1"), "f8", scale=form(big)).tolist() == [0, big]
+    assert lb.contiguous(np.array([big, big + 1.0]), "f4", shift=form(-big)).tolist() == [0, 1]
+
+
 def swapped(array: np.ndarray) -> np.ndarray:
     return array.byteswap().view(array.dtype.newbyteorder())
 

@@ -56,7 +56,12 @@ pub(crate) fn kernel_plan(case: &Case, setup: &Setup) -> Result<Plan, layoutbenc
         Op::Bias => Plan::bias(src, scale, shift, &options),
         Op::Conv | Op::Depthwise | Op::Pool => unreachable!("it has no windows"),
         Op::Mean => Plan::mean(src, &options),
-        Op::Convert => Plan::convert(src, dst, &case.conversion, scale, shift, &options),
+        Op::Convert => match case.given.as_ref().map(|given| &given.scale_and_shift) {
+            Some([scale, shift]) => {
+                Plan::convert_f64(src, dst, &case.conversion, scale, shift, &options)
+            }
+            None => Plan::convert(src, dst, &case.conversion, scale, shift, &options),
+        },
     }
 }
 

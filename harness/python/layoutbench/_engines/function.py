@@ -26,7 +26,8 @@ class Arguments:
         self.dst, self.src = View.of(dst, "dst"), View.of(src, "src")
         self.are_tensors = is_tensor(dst), is_tensor(src)
         given = {"scale": scale, "shift": shift}
-        self.terms = {name: _values(name, term) for name, term in given.items() if term is not None}
+        dtype = "f8" if 8 in (self.dst.itemsize, self.src.itemsize) else "f4"
+        self.terms = {n: _values(n, term, dtype) for n, term in given.items() if term is not None}
         self.tensor_terms = {n for n in self.terms if is_tensor(given[n]) or all(self.are_tensors)}
         # It keeps the buffers mapped, for as long as a function keeps one of its arguments.
         self.owner: object = None
@@ -64,10 +65,10 @@ class Arguments:
         return keywords
 
 
-def _values(name: str, term: Any) -> Any:
+def _values(name: str, term: Any, dtype: str) -> Any:
     """A scale or a shift as `copy` reads it."""
-    values = np.empty(np.shape(term), np.float32)
-    copy(values, np.array(1.0 if name == "scale" else -0.0, values.dtype), **{name: term})
+    values = np.empty(np.shape(term), dtype)
+    copy(values, np.array(1.0 if name == "scale" else -0.0, dtype), **{name: term})
     return values
 
 
