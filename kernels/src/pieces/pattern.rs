@@ -193,7 +193,7 @@ impl Pattern {
         let adjacent = repeat.steps * self.along.dst as usize <= MAX_LINES * LINE;
         let patterns = match (adjacent, stream) {
             _ if self.rereads_source() => (128 / repeat.steps).max(16),
-            (true, true) => 1024,
+            (true, true) => 512,
             (true, false) => (256 / passes / passes).max(16),
             (false, _) => 16,
         };
