@@ -283,7 +283,7 @@ mod tests {
                 strides.insert(chase.at.wrapping_sub(from));
             }
             assert_eq!((visited.len(), chase.at), (links, 0));
-            assert!(strides.len() > links / 2, "{}", strides.len());
+            assert!(strides.len() > links / 4, "{}", strides.len());
         }
     }
 

@@ -22,7 +22,8 @@ pub fn section(data: &Data) -> Option<Section> {
     let mut section = Section::new("numa", "NUMA placement", Role::Asked.when(data.ran("numa")));
     section.findings = findings(data, &placed);
     // Next to the cost of remote memory, since the first screen has room for only a few sentences.
-    section.findings.splice(1..1, memory::findings(data));
+    let place = section.findings.len().min(1);
+    (section.findings).splice(place..place, memory::findings(data));
     section.remarks.push(
         "The penalty is the extra time over the same CPUs working on their own node's memory."
             .into(),
