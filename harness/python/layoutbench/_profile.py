@@ -86,7 +86,7 @@ def _replay(folder: Path) -> tuple[str, str]:
     # A terminal is read from the bottom, so the command prints doubts first and its answer last.
     blocks = done.stdout.strip().split("\n\n")
     answer = next(block for block in blocks if "Moving data takes" in block)
-    tables = blocks[: blocks.index(answer)]
+    tables = [block for block in blocks if block != answer]
     first = next((at for at, table in enumerate(tables) if table.startswith("Moves by")), 0)
     alerts, headline, rest = answer.partition("Moving data takes")
     return f"{headline}{rest}\n{alerts}".strip(), "\n\n".join(tables[first:] + tables[:first])
