@@ -29,6 +29,7 @@ pub enum Isa {
 /// Of those that one CPU can have, the slowest first.
 const ALL: [Isa; 4] = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon];
 
+#[cfg(target_arch = "x86_64")]
 pub(crate) const BUILDS_AVX512: bool = !cfg!(feature = "without-avx512");
 
 impl Isa {
