@@ -133,7 +133,7 @@ fn work_is_placed_on_three_nodes_and_proves_it() {
         step.finished.exits(2)
     };
     skipped_for(excluded, &["no memory on node 1", "0 CPUs on node 1"]);
-    skipped_for(too_small, &["available on node 2"]).complains("needs 522 MiB");
+    skipped_for(too_small, &["available on node 2"]).complains("needs 524 MiB");
     skipped_for(limited, &["under the cgroup's limit"]).complains("CPU quota is 0.5");
 
     // One allocation serves both rows, so its pages must move as the threads change.

@@ -60,7 +60,7 @@ function checkTable(box, checked) {
   const filter = box.querySelector("input");
   if (!filter) return;
   const word = all.at(-1).cells[0].textContent.split(" ").at(-1);
-  const holding = all.filter((row) => [...row.cells].some((cell) => cell.textContent.toLowerCase().includes(word.toLowerCase())));
+  const holding = all.filter((row) => [...row.cells].some((cell) => `${cell.textContent} ${cell.title}`.toLowerCase().includes(word.toLowerCase())));
   for (const [typed, expected] of [[word.toUpperCase(), holding.length], [`-${word}`, all.length - holding.length], ["absent-word", 0], ["", all.length]]) {
     filter.value = typed;
     filter.dispatchEvent(new Event("input"));
