@@ -83,7 +83,6 @@ impl<'a> Comparison<'a> {
             plan.samples = std::mem::take(&mut self.samples[side]);
             if is_first {
                 fixture.verify(&mut plan)?;
-                fixture.probe(&mut plan);
                 fixture.calibrate(&mut plan, turn);
                 fixture.take_turns(std::slice::from_mut(&mut plan), FIRST_TURNS, &mut rng);
             }
@@ -91,6 +90,10 @@ impl<'a> Comparison<'a> {
         });
         if let [Ok(base), Ok(head)] = plans {
             let mut pair = [base, head];
+            // What base makes of the probes matters only if head fails one.
+            if is_first && fixture.probe(&mut pair[1]).note().is_some() {
+                fixture.probe(&mut pair[0]);
+            }
             let new = || Rounds::new(&pair, has_workers, turn, time_per_case);
             let rounds = self.rounds.get_or_insert_with(new);
             trial.add_rounds(&Monotonic, |round| {

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::trial::{Measured, Round};
+use super::trial::{LEAST_TOTAL_PERCENT, Measured, Round};
 use crate::measure::{Fixture, Order, Pace, TimedPlan};
+use crate::record::median;
 
 /// A short round has as many samples as fit this much timed work on each side, and at least one.
 const ROUND: Duration = Duration::from_millis(2);
@@ -23,6 +24,12 @@ const LONG_TURN_SHARE: f64 = 1.0 / 60.0;
 /// A short round runs below up to this many unused frames of the stack, each about this large.
 const MOST_FRAMES: usize = 1024;
 const FRAME_BYTES: usize = 256;
+
+/// Most cases are clear within this many rounds, so these have half as many samples.
+const BRIEF_ROUNDS: usize = 24;
+
+/// The median of fewer samples would not ignore an interruption.
+const LEAST_SAMPLES: usize = 3;
 
 /// Head's output is checked after this many calls in a row on one plan.
 const CHECKED_CALLS: usize = 32;
@@ -42,6 +49,8 @@ pub(super) struct Rounds {
     pace: Pace,
     order: Order,
     long_turn_calls: u64,
+    /// A single call outlasts [`ROUND`].
+    is_long_call: bool,
     count: usize,
 }
 
@@ -76,6 +85,7 @@ impl Rounds {
             pace: Pace { warm_ups, calls },
             order,
             long_turn_calls: long_turn_calls.ceil() as u64,
+            is_long_call: fitting == 0,
             count: 0,
         }
     }
@@ -117,19 +127,39 @@ impl Rounds {
             })
         };
         measured.first_call = time(FIRST_CALL, Order::ONCE, false).map(|ns| ns.iter().sum());
-        let calls = self.long_turn_calls;
+        let (calls, mut order) = (self.long_turn_calls, self.order);
+        if self.count < BRIEF_ROUNDS {
+            let least = LEAST_SAMPLES.div_ceil(order.samples_per_turn);
+            order.turns = (order.turns / 2).max(least).min(order.turns);
+        }
         measured.samples = match round {
-            Round::Short => time(self.pace, self.order, true),
+            Round::Short => time(self.pace, order, true),
             Round::Long => time(Pace { calls, ..self.pace }, Order::ONCE, false),
         };
-        // Checks follow rounds 1, 2, 4, 8 and so on, or 1, 8 and 64 where calls are long. A case has
-        // more than eight rounds, so a fault in one call of 20 escapes at most 3 times in 100.
         self.count += 1;
-        let doublings = if self.order.is_mirrored { 3 } else { 1 };
-        if self.count.is_power_of_two() && self.count.ilog2().is_multiple_of(doublings) {
-            fixture.recheck(&mut pair[1], CHECKED_CALLS);
-        }
+        measured.shows_no_stall = self.check(fixture, pair);
         (pair.iter().all(|side| side.failure.is_none())).then_some(measured)
+    }
+
+    /// Checks follow rounds 1, 3, 9 and so on. A case has more than three rounds, and so at least 64
+    /// checked calls, which a fault in one call of 20 escapes under 4 times in 100.
+    ///
+    /// Long calls are checked in one turn after round 1, and again after rounds 81, 6561 and so on.
+    /// The result tells that head's mean call in such a turn was within the allowance of base's median
+    /// one. The opposite proves nothing, since base makes too few calls to show a stall of its own.
+    fn check(&self, fixture: &mut Fixture, [base, head]: &mut Pair) -> bool {
+        let factor: usize = if self.is_long_call { 81 } else { 3 };
+        if factor.pow(self.count.ilog(factor)) != self.count {
+            return false;
+        }
+        if !self.is_long_call {
+            fixture.recheck(head, CHECKED_CALLS, None);
+            return false;
+        }
+        let calls = (2 * CHECKED_CALLS).max(self.long_turn_calls as usize);
+        let [base, head] = fixture.recheck(head, calls, Some(base));
+        let mean = head.iter().sum::<f64>() / head.len() as f64;
+        median(&base).is_some_and(|base| mean <= base * (1.0 + LEAST_TOTAL_PERCENT / 100.0))
     }
 }
 

@@ -63,6 +63,8 @@ pub(super) struct Measured {
     pub first_call: [f64; 2],
     /// Of a call, in each sample.
     pub samples: [Vec<f64>; 2],
+    /// The calls that were checked after the round make long rounds needless.
+    pub shows_no_stall: bool,
 }
 
 #[derive(Debug)]
@@ -103,7 +105,8 @@ impl Trial {
     ) {
         Limits::of(self.time).run_rounds(clock, |_| {
             let (start, wanted) = (clock.now(), self.next_round());
-            let spell = start.as_nanos() / SPELL.as_nanos();
+            let spell_now = || clock.now().as_nanos() / SPELL.as_nanos();
+            let spell = spell_now();
             let is_new_spell = self.spells.len() < SPELLS && !self.spells.contains(&spell);
             let round = (wanted.filter(|_| !is_new_spell)).map_or(Round::Short, |next| next.0);
             let Some(measured) = run(round) else {
@@ -113,7 +116,14 @@ impl Trial {
             if round == Round::Long {
                 self.long_time += clock.now() - start;
             }
+            if measured.shows_no_stall {
+                self.long_time = LONG_TIME;
+            }
             self.push(round, measured);
+            // A later visit would have to set the case up again for this spell.
+            if self.lacks_spells() && self.spells.last() != Some(&spell_now()) {
+                return Need::Owed;
+            }
             self.next_round().map_or(Need::Nothing, |next| next.1)
         });
     }
@@ -174,7 +184,7 @@ impl Trial {
             Some((Round::Long, Need::Owed))
         } else {
             // One interruption of base can hide a stall of head in the total, but not in the count.
-            let keeps_losing = 3 * long.losses() >= 2 * long.len();
+            let keeps_losing = 3 * long.losses() >= 2 * long.len().max(1);
             let doubted = self.total(Verdict::Undecided);
             let of_total = doubted.or(keeps_losing.then_some(LONG)).map(of_total);
             // Of equal needs, the last is met first.
