@@ -1,5 +1,8 @@
 //! Fitting other people's text into a page, a plot or a sentence.
 
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
 use unicode_width::UnicodeWidthChar;
 
 /// One line, without the characters that XML forbids or that reverse the text around them.
@@ -11,6 +14,22 @@ pub fn plain(text: &str) -> String {
         _ => c,
     };
     text.chars().map(replace).collect()
+}
+
+/// Escapes whatever a CI service would take for a command in its log, as JSON would.
+pub fn without_ci_commands(text: &str) -> String {
+    // GitHub reads `::name::` at the start of a line and `##[name]` anywhere, Azure `##vso[`, and
+    // TeamCity `##teamcity[`.
+    static COMMAND: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?mR)^(\s*:):|##(\w*\[)").expect("the pattern is valid"));
+    let escaped = |found: &Captures| match found.get(1) {
+        Some(start) => format!("{}\\u003a", start.as_str()),
+        None => format!("#\\u0023{}", &found[2]),
+    };
+    match text.contains("::") || text.contains("##") {
+        true => COMMAND.replace_all(text, escaped).into_owned(),
+        false => text.to_owned(),
+    }
 }
 
 /// An upper bound on the columns that `text` takes in a fixed-width font.
@@ -68,16 +87,22 @@ pub fn wrapped(text: &str, most: usize) -> Vec<String> {
     lines
 }
 
-/// `a, b and c`; past `most` items, `a, b and 5 more`. One more is named, which takes no longer.
-pub fn listed(items: impl IntoIterator<Item = String>, most: usize) -> String {
-    let mut items: Vec<String> = items.into_iter().collect();
-    if items.len() > most.saturating_add(1) {
-        let more = format!("{} more", items.len() - most);
-        items.splice(most.., [more]);
-    }
+/// `a, b and c`.
+pub fn listed(items: impl IntoIterator<Item = String>) -> String {
+    let items = Vec::from_iter(items);
     match items.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
         _ => items.concat(),
+    }
+}
+
+/// All of a few cases, or how many there are and the first two. Only for cases that a table names.
+pub fn some_cases(cases: impl IntoIterator<Item = String>) -> String {
+    match &Vec::from_iter(cases)[..] {
+        all @ [first, second, _, _, ..] => {
+            format!("{} cases, such as {first} and {second}", all.len())
+        }
+        few => listed(few.to_vec()),
     }
 }
 
@@ -117,10 +142,10 @@ mod tests {
 
     #[test]
     fn lists_read_as_prose() {
-        let list = |count: usize| listed((1..=count).map(|n| n.to_string()), 3);
+        let list = |count: usize| listed((1..=count).map(|n| n.to_string()));
         assert_eq!(
-            [0, 1, 3, 4, 5].map(list),
-            ["", "1", "1, 2 and 3", "1, 2, 3 and 4", "1, 2, 3 and 2 more"]
+            [0, 1, 3, 5].map(list),
+            ["", "1", "1, 2 and 3", "1, 2, 3, 4 and 5"]
         );
     }
 }

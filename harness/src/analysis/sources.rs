@@ -126,12 +126,12 @@ fn merge(mut pieces: Vec<Source>) -> Source {
     }
     run.notes = distinct(run.notes.drain(..));
     run.warnings = distinct(run.warnings.drain(..));
-    let hosts = text::listed(hosts, 8);
+    let hosts = text::listed(hosts);
     run.notes
         .push(format!("Joined from {count} runs on {hosts}."));
     if let Some(expected) = expected.first().filter(|&&all| present.len() < all) {
         run.complete = false;
-        let present = text::listed(present.iter().map(usize::to_string), 16);
+        let present = text::listed(present.iter().map(usize::to_string));
         run.notes
             .push(format!("Of {expected} shards, only {present} are here."));
     }

@@ -80,7 +80,7 @@ fn run(package: &Path, functions: Vec<Function>) -> Result<Outcome> {
         // After a crash the run goes on in a new process. Our row comes with those of the others.
         if !session.is_recorded(&alike[0].case, &alike[0].condition, ours) {
             let rows = measure(&mut session, &mut criterion, &alike, ours);
-            rows.into_iter().try_for_each(|row| session.record(row))?;
+            session.record(rows)?;
         }
     }
     // Under `cargo test` or --test, criterion makes a single call of each.

@@ -9,9 +9,9 @@ use std::sync::LazyLock;
 
 use anyhow::Context;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use regex::{Captures, Regex};
 
 use super::Outcome;
+use crate::text;
 
 /// Draws on stderr, and only if that is a terminal.
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -104,18 +104,7 @@ fn printable(text: &str) -> String {
             shown.push(c);
         }
     }
-    // GitHub reads `::name::` at the start of a line and `##[name]` anywhere, Azure `##vso[`, and
-    // TeamCity `##teamcity[`.
-    static COMMAND: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?m)^(\s*:):|##(\w*\[)").expect("the pattern is valid"));
-    let escaped = |found: &Captures| match found.get(1) {
-        Some(start) => format!("{}\\u003a", start.as_str()),
-        None => format!("#\\u0023{}", &found[2]),
-    };
-    match shown.contains("::") || shown.contains("##") {
-        true => COMMAND.replace_all(&shown, escaped).into_owned(),
-        false => shown,
-    }
+    text::without_ci_commands(&shown)
 }
 
 #[cfg(test)]

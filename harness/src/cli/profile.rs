@@ -89,7 +89,7 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
         session.with_fixture(case, condition, |fixture| repeat(fixture, seconds, perf))?
     });
     let row = looped.unwrap_or_else(|failure| session.untimed(case, condition, 0, failure));
-    session.record(row)?;
+    session.record([row])?;
     let outcome = session::finish(session)?;
     if is_recorded {
         let data = data.to_string_lossy();

@@ -159,7 +159,7 @@ impl<'a> Builder<'a> {
             let names = files
                 .iter()
                 .filter_map(|file| Some(file.file_name()?.display().to_string()));
-            log::info!("{commit:.10} gets today's {}", text::listed(names, 5));
+            log::info!("{commit:.10} gets today's {}", text::listed(names));
         }
         Ok(files)
     }

@@ -132,7 +132,7 @@ impl<'a> Gate<'a> {
         let found = |session: &mut Session, index: usize, judged, rows: [Row; 2]| {
             let allowed = is_allowed(self.comparisons[index].case);
             verdicts.cases[index] = Judged { allowed, ..judged };
-            rows.into_iter().try_for_each(|row| session.record(row))?;
+            session.record(rows)?;
             store(session, &verdicts)
         };
         self.judge(session, |index| settled[index], found)?;

@@ -187,8 +187,11 @@ impl Workload {
             .iter()
             .take(SHOWN)
             .for_each(|warning| log::warn!("{warning}"));
-        if let Some(more @ 1..) = self.warnings.len().checked_sub(SHOWN) {
-            log::warn!("and {more} more like these");
+        if self.warnings.len() > SHOWN {
+            log::warn!(
+                "those are the first {SHOWN} of {} warnings",
+                self.warnings.len()
+            );
         }
         for summary in [self.lower_bound_summary(), self.assumed_summary()]
             .into_iter()

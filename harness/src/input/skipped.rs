@@ -85,7 +85,7 @@ impl Skipped {
 }
 
 impl Reason {
-    /// `line 6`, or `lines 6, 9, 12, 15, 18 and 40 more`.
+    /// `line 6`, or `45 times, first on lines 6, 9, 12, 15, 18`.
     pub(crate) fn place(&self) -> String {
         // One line of a batch file may hold several groups of problems.
         let lines = self.first_lines.chunk_by(u64::eq);
@@ -93,7 +93,7 @@ impl Reason {
         match self.count - self.first_lines.len() as u64 {
             0 if lines.len() == 1 => format!("line {}", lines[0]),
             0 => format!("lines {}", lines.join(", ")),
-            more => format!("lines {} and {more} more", lines.join(", ")),
+            _ => format!("{} times, first on lines {}", self.count, lines.join(", ")),
         }
     }
 }

@@ -21,6 +21,6 @@ pub(crate) use node_memory::MemoryProbe;
 pub(crate) use rounds::Trial;
 pub(crate) use runner::Runner;
 pub(crate) use session::Session;
-pub(crate) use supervisor::{Ended, announce_exit, supervise};
+pub(crate) use supervisor::{Ended, Relay, announce_exit, supervise};
 pub(crate) use timing::{Budget, Clock, Failure, Limits, Monotonic, Need, Order, Pace};
 pub(crate) use tune::{Tuned, Tuner};

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::cases::Case;
 use crate::engines::limit::PlainLoop;
+use crate::record::{Flag, Row};
 
 /// So that the interval of a median ignores two disturbed rounds at each end.
 const LEAST_ROUNDS: u32 = 12;
@@ -21,6 +22,9 @@ const PREPARATION: f64 = 0.25;
 /// oneDNN's reference loop takes tens of nanoseconds for each input of a window, so with more than
 /// these it would hold up every round.
 const MOST_FALLBACK_INPUTS: f64 = 1e5;
+
+/// The rows so far are stored after the first round and then this often, in case the run is stopped.
+const STORING_INTERVAL: Duration = Duration::from_secs(1);
 
 /// One case in one condition.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +41,8 @@ struct Prepared<'a> {
     trial: &'a Trial,
     plans: Vec<TimedPlan>,
     limit: Vec<Series<PlainLoop>>,
+    /// Waiting to be stored.
+    rows: Vec<Row>,
 }
 
 impl Session {
@@ -68,7 +74,12 @@ impl Session {
                 Ok((ready, declined)) => {
                     prepared.push(ready);
                     for (engine, failure) in declined {
-                        self.record(self.untimed(&trial.case, &trial.condition, engine, failure))?;
+                        self.record([self.untimed(
+                            &trial.case,
+                            &trial.condition,
+                            engine,
+                            failure,
+                        )])?;
                     }
                 }
                 Err(failure) => self.record_failure(trial, &failure)?,
@@ -82,24 +93,33 @@ impl Session {
             deadline: deadline.saturating_sub(2 * start.elapsed()),
         };
         let mut random = fastrand::Rng::with_seed(0);
+        let (mut stored, mut storing_is_due) = (Ok(()), Instant::now());
         limits.run_rounds(&Monotonic, |done| {
             progress(done);
+            let is_stored = Instant::now() >= storing_is_due;
             let mut order = Vec::from_iter(prepared.iter_mut().filter(|ready| ready.is_running()));
             let need = order.first().map_or(Need::Nothing, |_| Need::Time);
             random.shuffle(&mut order);
             for ready in order {
                 let visited = self.visit(ready, &mut threads, |fixture, plans| {
                     fixture.take_turns(plans, Order::ONCE, &mut random);
+                    let running = plans.iter().filter(|it| is_stored && it.failure.is_none());
+                    Vec::from_iter(running.map(|plan| unfinished_row(fixture, plan)))
                 });
-                if let Err(failure) = visited {
-                    for plan in &mut ready.plans {
-                        plan.failure.get_or_insert_with(|| failure.clone());
-                    }
+                match visited {
+                    Ok(rows) => ready.rows = rows,
+                    Err(failure) => ready.fail(&failure),
                 }
             }
-            need
+            if is_stored {
+                stored = self.record(prepared.iter_mut().flat_map(|ready| ready.rows.drain(..)));
+                storing_is_due = Instant::now() + STORING_INTERVAL;
+            }
+            if stored.is_ok() { need } else { Need::Nothing }
         });
+        stored?;
 
+        let mut last_rows = Vec::new();
         for mut ready in prepared {
             let rows = self.visit(&mut ready, &mut threads, |fixture, plans| {
                 // Dropped here, on the thread that planned them.
@@ -109,12 +129,16 @@ impl Session {
                         .map(|mut plan| fixture.verified_row(&mut plan)),
                 )
             });
-            match rows {
-                Ok(rows) => rows.into_iter().try_for_each(|row| self.record(row))?,
-                Err(failure) => self.record_failure(ready.trial, &failure)?,
-            }
+            let Trial {
+                case, condition, ..
+            } = ready.trial;
+            last_rows.extend(rows.unwrap_or_else(|failure| {
+                let engines = ready.plans.iter().map(|plan| plan.contender.index);
+                let untimed = |engine| self.untimed(case, condition, engine, failure.clone());
+                engines.map(untimed).collect()
+            }));
         }
-        Ok(())
+        self.record(last_rows)
     }
 
     /// Sets the trial up again for `work`. `threads` are those of the last visit.
@@ -124,6 +148,7 @@ impl Session {
             trial,
             plans,
             limit,
+            ..
         }: &mut Prepared,
         threads: &mut usize,
         work: impl FnOnce(&mut Fixture, &mut Vec<TimedPlan>) -> T + Send,
@@ -150,12 +175,11 @@ impl Session {
     }
 
     fn record_failure(&mut self, trial: &Trial, failure: &Failure) -> Result<()> {
-        for &engine in &trial.engines {
-            if !self.is_recorded(&trial.case, &trial.condition, engine) {
-                self.record(self.untimed(&trial.case, &trial.condition, engine, failure.clone()))?;
-            }
-        }
-        Ok(())
+        let (case, condition) = (&trial.case, &trial.condition);
+        let engines = trial.engines.iter().copied();
+        let open = engines.filter(|&engine| !self.is_recorded(case, condition, engine));
+        let rows = open.map(|engine| self.untimed(case, condition, engine, failure.clone()));
+        self.record(Vec::from_iter(rows))
     }
 }
 
@@ -163,6 +187,18 @@ impl Prepared<'_> {
     fn is_running(&self) -> bool {
         self.plans.iter().any(|plan| plan.failure.is_none())
     }
+
+    fn fail(&mut self, failure: &Failure) {
+        for plan in &mut self.plans {
+            plan.failure.get_or_insert_with(|| failure.clone());
+        }
+    }
+}
+
+fn unfinished_row(fixture: &mut Fixture, plan: &TimedPlan) -> Row {
+    let (mut row, rounds) = (fixture.row(plan), plan.samples.len());
+    row.flags.push(Flag::Unfinished { rounds });
+    row
 }
 
 /// Plans, verifies and calibrates. Beside the result are the engines that made no plan.
@@ -197,6 +233,7 @@ fn prepare<'a>(
         trial,
         plans,
         limit,
+        rows: Vec::new(),
     };
     (ready, declined)
 }

@@ -14,7 +14,7 @@ use super::{Budget, Condition, Failure, Fixture, Runner, supervisor};
 use crate::cases::Case;
 use crate::engines::{BUILT_IN, Engine, Planning, limit};
 use crate::machine::{self, HardwareCounters, Host};
-use crate::record::{Invocation, Key, Offsets, Row, Run, RunFolder, Status};
+use crate::record::{Flag, Invocation, Key, Offsets, Row, Run, RunFolder, Status};
 use crate::units;
 
 pub(crate) struct Session {
@@ -74,7 +74,14 @@ impl Session {
         let mut runner = Runner::new(load()?, isa);
         let threads = BTreeSet::from_iter(conditions.iter().map(Condition::all_threads));
         let folder = match unfinished {
-            Some(path) => RunFolder::reopen(&path)?,
+            Some(path) => {
+                let mut folder = RunFolder::reopen(&path)?;
+                // Rounds that a crash cut short are measured again.
+                let is_unfinished = |flag: &Flag| matches!(flag, Flag::Unfinished { .. });
+                (folder.run_mut().rows).retain(|row| !row.flags.iter().any(is_unfinished));
+                folder.save()?;
+                folder
+            }
             None => {
                 let engines = || runner.engines.iter();
                 invocation.limit_version = limit::VERSION;
@@ -238,7 +245,7 @@ impl Session {
         let rows = self.supervised(case, condition, |runner| {
             runner.measure(case, condition, budget)
         });
-        rows.into_iter().try_for_each(|row| self.record(row))
+        self.record(rows)
     }
 
     pub fn is_recorded(&self, case: &Case, condition: &Condition, engine: usize) -> bool {
@@ -288,22 +295,22 @@ impl Session {
         failure.row(self.runner.key(case, condition, engine), case.bytes())
     }
 
-    /// Writes the row to disk, in place of any earlier one for the same measurement.
-    pub fn record(&mut self, row: Row) -> Result<()> {
-        if row.status == Status::Wrong {
-            let Key { engine, case, .. } = &row.key;
-            log::error!("{engine} is wrong on `{case}`: {}", row.note);
-        }
-        let next = self.run().rows.len();
-        let index = *self.recorded.entry(row.key.without_isa()).or_insert(next);
-        match self.run_mut().rows.get_mut(index) {
-            None => self.folder.push(row),
-            Some(earlier) if *earlier == row => Ok(()),
-            Some(earlier) => {
-                *earlier = row;
-                self.folder.save()
+    /// Writes the rows to disk, each in place of any earlier one for the same measurement.
+    pub fn record(&mut self, rows: impl IntoIterator<Item = Row>) -> Result<()> {
+        let mut is_changed = false;
+        for row in rows {
+            if row.status == Status::Wrong {
+                let Key { engine, case, .. } = &row.key;
+                log::error!("{engine} is wrong on `{case}`: {}", row.note);
+            }
+            let next = self.run().rows.len();
+            let index = *self.recorded.entry(row.key.without_isa()).or_insert(next);
+            match self.run_mut().rows.get_mut(index) {
+                None => self.folder.push(row)?,
+                Some(earlier) => is_changed |= std::mem::replace(earlier, row) != *earlier,
             }
         }
+        if is_changed { self.save() } else { Ok(()) }
     }
 
     /// Marks the run as complete, and frees its memory and threads.

@@ -38,6 +38,10 @@ pub enum Flag {
     WideInterval {
         share: f64,
     },
+    /// The row was stored between rounds, and the run never came to replace it.
+    Unfinished {
+        rounds: usize,
+    },
     /// As formats 1 and 2 stored every flag.
     #[serde(untagged)]
     Sentence(String),
@@ -113,6 +117,10 @@ impl fmt::Display for Flag {
             Self::WideInterval { share } => format!(
                 "The median's interval is {} wide: raise --time, or use a quieter machine.",
                 percent(share)
+            ),
+            Self::Unfinished { rounds } => format!(
+                "The run was stopped after {}, and before the last check of the output: run it again.",
+                units::count(rounds, "round")
             ),
             Self::Sentence(ref stored) => stored.clone(),
         })

@@ -2,6 +2,7 @@
 //!
 //! A run's folder is claimed before anything is measured. A report may be written to one folder
 //! many times, so the folder keeps a list of its files' checksums: one that differs is the user's.
+//! A file that looks like ours but is not listed may have been edited, so it is moved aside.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -38,12 +39,12 @@ pub(super) fn check_folder(folder: &Path, kind: &str) -> Result<()> {
     let may_take = |name: &String| REPORT_FILE.is_match(name) && (may_judge || name != "junit.xml");
     let names = folder.read_dir().into_iter().flatten().flatten();
     let names = names.filter_map(|entry| entry.file_name().into_string().ok());
-    our_files(folder, names.filter(may_take)).map(drop)
+    claim(folder, names.filter(may_take)).map(drop)
 }
 
 /// Writes all of a report's files, or none if one would replace a file of the user's.
 pub fn write_files(folder: &Path, files: &[(String, String)]) -> Result<()> {
-    let mut list = our_files(folder, files.iter().map(|(name, _)| name.clone()))?;
+    let mut list = claim(folder, files.iter().map(|(name, _)| name.clone()))?;
     for (name, text) in files {
         debug_assert!(REPORT_FILE.is_match(name), "{name} must be claimed");
         list.insert(name.clone(), checksum(text));
@@ -56,10 +57,11 @@ pub fn write_files(folder: &Path, files: &[(String, String)]) -> Result<()> {
     Ok(())
 }
 
-/// The folder's list, with those of `names` that exist. Each of them must be as we wrote it.
-fn our_files(folder: &Path, names: impl Iterator<Item = String>) -> Result<Checksums> {
+/// Makes sure that nothing is lost if `names` are written, and gives the folder's list.
+fn claim(folder: &Path, names: impl Iterator<Item = String>) -> Result<Checksums> {
     let list = fs::read(folder.join(LIST)).unwrap_or_default();
-    let mut list: Checksums = serde_json::from_slice(&list).unwrap_or_default();
+    let list: Checksums = serde_json::from_slice(&list).unwrap_or_default();
+    let mut unlisted = Vec::new();
     for name in names {
         let path = folder.join(&name);
         let Ok(found) = path.symlink_metadata() else {
@@ -76,7 +78,18 @@ fn our_files(folder: &Path, names: impl Iterator<Item = String>) -> Result<Check
              folder with --out",
             path.display()
         );
-        list.extend(text.map(|text| (name, checksum(&text))));
+        unlisted.extend((!list.contains_key(&name)).then_some(name));
+    }
+    if !unlisted.is_empty() {
+        let kept = super::folder::new_folder(folder, "earlier-report")?;
+        for name in unlisted {
+            fs::rename(folder.join(&name), kept.join(&name))
+                .with_context(|| format!("cannot move {name} to {}", kept.display()))?;
+        }
+        log::info!(
+            "The earlier report may have been edited, so it is kept in {}",
+            kept.display()
+        );
     }
     Ok(list)
 }

@@ -182,7 +182,7 @@ fn title(data: &Data) -> String {
     let kinds = distinct(data.sources.iter().map(|source| &source.run.settings.kind));
     let subject = match data.sources {
         [only] => only.run.settings.label.clone().unwrap_or_default(),
-        all => text::listed(all.iter().map(|source| source.name.clone()), 3),
+        all => text::listed(all.iter().map(|source| source.name.clone())),
     };
     let parts = match kinds[..] {
         _ if data.comparison.is_some() => return "layoutbench compare".into(),
@@ -198,7 +198,7 @@ fn byline(data: &Data) -> String {
     }
     let of_all = |fact: fn(&Run) -> &str| {
         let facts = data.sources.iter().map(|source| fact(&source.run));
-        text::listed(distinct(facts.map(|fact| text::shortened(fact, 60))), 2)
+        text::listed(distinct(facts.map(|fact| text::shortened(fact, 60))))
     };
     let cpus = of_all(|run| &run.host.cpu);
     let days = of_all(|run| run.started.split('T').next().unwrap_or_default());

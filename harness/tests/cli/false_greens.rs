@@ -228,6 +228,37 @@ fn an_output_that_is_wrong_in_one_call_of_twenty_is_wrong() {
 }
 
 #[test]
+fn the_checked_turn_of_a_long_call_hides_neither_a_race_nor_a_stall() {
+    let long = "-DMICROSECONDS=3000";
+    for (head, verdict) in [
+        (
+            "-DMICROSECONDS=3000 '-DON_RUN=if (p->calls == 60) *(char *)dst = before'",
+            "wrong",
+        ),
+        ("'-DMICROSECONDS=p->calls % 40 ? 2500 : 300000'", "slower"),
+    ] {
+        let (sandbox, finished) = gate(long, head, "--filter 3x8 --time 0.2");
+        assert_eq!(verdicts(&sandbox), [verdict], "{finished:?}");
+    }
+}
+
+#[test]
+fn what_engines_and_builds_print_is_no_command_to_a_ci_service() {
+    let prints =
+        r#"'-DON_LOAD=puts("::error::a"), fflush(stdout), fputs("b\r::group::##[c]", stderr)'"#;
+    let (sandbox, finished) = gate("", prints, "--filter 3x8");
+    let finished = finished.exits(0).prints(":\\u003aerror::a\n");
+    finished.complains("b\r:\\u003agroup::#\\u0023[c]");
+
+    sandbox.shell(&format!("git init -q; git add a.so; {COMMIT}"));
+    let build = r#"--build "printf :; sleep 0.1; echo :error::a; printf '##[b]' >&2; false""#;
+    let finished = sandbox.run(&format!(
+        "gate --base HEAD --build-dir cache --lib x.so {build} --suite ci"
+    ));
+    finished.exits(2).complains(":\\u003aerror::a\n#\\u0023[b]");
+}
+
+#[test]
 fn a_probe_fails_a_head_whose_base_passed_it() {
     let sandbox = Sandbox::new();
     let aligned_only = "'-DON_RUN=if ((uintptr_t)dst % 16) *(char *)dst ^= 1'";

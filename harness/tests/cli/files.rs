@@ -62,8 +62,17 @@ fn a_report_replaces_its_own_files_until_the_user_edits_one() {
         again().exits(0);
         again().exits(0);
         // As an earlier release left it.
-        sandbox.shell(&format!("rm {out}/.layoutbench-written"));
+        for edit in ["First edit", "Second edit"] {
+            sandbox.shell(&format!(
+                "cd {out}; rm .layoutbench-written; echo '{edit}' | tee -a summary.md >>report.html"
+            ));
+            again().exits(0).complains("-earlier-report");
+        }
         again().exits(0);
+        let kept = sandbox.shell(&format!(
+            "cat {out}/*-earlier-report*/* | grep ' edit$' | sort"
+        ));
+        assert_eq!(kept, "First edit\nFirst edit\nSecond edit\nSecond edit\n");
         sandbox.shell(&format!("echo 'My conclusion' >> {out}/summary.md"));
         again().exits(2).complains("summary.md");
         assert!(

@@ -140,3 +140,23 @@ fn what_cannot_be_timed_gets_no_advice() {
         assert_eq!(answer["causes"], Value::Array(Vec::new()));
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn rounds_outlast_an_interruption_and_are_measured_anew_after_a_crash() {
+    for (end, status) in [("kill(getppid(), SIGINT), pause()", 130), ("abort()", 1)] {
+        let sandbox = Sandbox::new();
+        // It ends the run once, when rows have been stored.
+        let ends = format!(
+            r#"'-DON_RUN=if (p->calls % 64 == 0 && !system("grep -qs ,ok, run/results.csv && mkdir once 2>&-")) {end}'"#
+        );
+        sandbox.shell(&crate::false_greens::cc_gated("a.so", &ends));
+        let why = sandbox.run("why 'copy u8 3x8 ab' --engine ./a.so --time 0.1 --out run");
+        why.exits(status);
+        let mut rows = sandbox.rows("run");
+        rows.retain(|row| row["status"] == "ok");
+        let is_unfinished = |row: &crate::support::CsvRow| row["flags"].contains("was stopped");
+        assert!(rows.len() > 1 && rows.iter().all(|row| is_unfinished(row) == (status == 130)));
+        assert!(sandbox.path("run/report.html").exists());
+    }
+}

@@ -44,7 +44,7 @@ pub(super) fn differences(
         format!(
             "oneDNN has no tuned path here for {}, though the log's machine had, so what another \
              kernel would save there is unknown.",
-            text::listed(untuned.iter().map(|item| item.entry.case.name()), 2)
+            text::listed(untuned.iter().map(|item| item.entry.case.name()))
         )
     });
     untuned.into_iter().chain(unlike).collect()

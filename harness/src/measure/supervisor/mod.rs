@@ -7,6 +7,7 @@
 
 #[cfg_attr(not(unix), path = "no_fork.rs")]
 mod process;
+mod relay;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -15,10 +16,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::process::set_readable;
+pub(crate) use self::relay::Relay;
 use crate::engines::activity::{Activity, Running, SharedText};
 use crate::record::{Key, Probe, Probes, Row, RunFolder, Status};
 use crate::units;
@@ -107,7 +109,7 @@ pub(crate) fn supervise(timeout: Duration) -> Result<(Option<PathBuf>, HashMap<K
     loop {
         let mut watchdog = Watchdog::new(timeout);
         let forked = process::fork_and_wait(|shared| watchdog.has_expired(shared));
-        let Some(exit) = forked.context("cannot start a process to measure in")? else {
+        let Some(exit) = forked? else {
             return Ok((unfinished, crashed_probes));
         };
         let shared = process::shared_state().expect("there was a fork");

@@ -6,7 +6,7 @@ pub(super) fn shared_state() -> Option<&'static SharedState> {
     None
 }
 
-pub(super) fn fork_and_wait(_: impl FnMut(&SharedState) -> bool) -> std::io::Result<Option<Exit>> {
+pub(super) fn fork_and_wait(_: impl FnMut(&SharedState) -> bool) -> anyhow::Result<Option<Exit>> {
     Ok(None)
 }
 

@@ -1,17 +1,19 @@
 //! Forking, waiting, passing on a request to stop, and memory that it is a crash to read.
 #![allow(unsafe_code)]
 
-use std::io::{self, PipeReader};
+use std::io::{self, IsTerminal, PipeReader, PipeWriter};
 use std::os::fd::AsRawFd;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use libc::c_int;
+use rustix::fs::{OFlags, fcntl_setfl, fstat};
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect};
 
-use super::{Exit, SharedState, TICK};
+use super::{Exit, Relay, SharedState, TICK};
 use crate::machine::system;
 
 const STOP_SIGNALS: [c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
@@ -30,8 +32,8 @@ pub(super) fn shared_state() -> Option<&'static SharedState> {
 ///
 /// A process that may have other threads cannot be forked soundly, and goes on as its own child.
 pub(super) fn fork_and_wait(
-    has_hung: impl FnMut(&SharedState) -> bool,
-) -> io::Result<Option<Exit>> {
+    mut has_hung: impl FnMut(&SharedState) -> bool,
+) -> Result<Option<Exit>> {
     if system::threads().is_none_or(|threads| threads.len() != 1) {
         return Ok(None);
     }
@@ -43,10 +45,17 @@ pub(super) fn fork_and_wait(
     let (hangup, held) = io::pipe()?;
     // Where the caller ignores this signal, children vanish without a status.
     handle(libc::SIGCHLD, libc::SIG_DFL);
+    let mut outputs = Output::all()?;
     // SAFETY: there is no other thread, so the child inherits no held lock.
     let child = match unsafe { libc::fork() } {
-        ..0 => return Err(io::Error::last_os_error()),
+        ..0 => {
+            return Err(io::Error::last_os_error()).context("cannot start a process to measure in");
+        }
         0 => {
+            for (stream, writer) in outputs.iter().flat_map(Output::redirections) {
+                // SAFETY: a standard stream stays open, and only leads elsewhere.
+                unsafe { libc::dup2(writer.as_raw_fd(), stream) };
+            }
             system::end_with_parent();
             std::mem::forget(held);
             return Ok(None);
@@ -62,11 +71,62 @@ pub(super) fn fork_and_wait(
     if before[2] == libc::SIG_IGN {
         handle(libc::SIGHUP, libc::SIG_IGN);
     }
-    let exit = wait(child, &hangup, shared, has_hung);
+    let exit = wait(child, &hangup, &mut outputs, || has_hung(shared));
     for (signal, handler) in STOP_SIGNALS.into_iter().zip(before) {
         handle(signal, handler);
     }
     exit.map(Some)
+}
+
+/// A pipe that stands in for one of the child's standard streams, or for both.
+struct Output {
+    streams: &'static [c_int],
+    writer: PipeWriter,
+    /// The relay's end of the pipe.
+    reader: c_int,
+    relay: Relay<PipeReader>,
+}
+
+impl Output {
+    /// A terminal is left to the child, for its progress bars. Streams that go to one file share a
+    /// pipe, which keeps their order.
+    fn all() -> io::Result<Vec<Self>> {
+        let files = [fstat(io::stdout())?, fstat(io::stderr())?];
+        let is_shared = (files[0].st_dev, files[0].st_ino) == (files[1].st_dev, files[1].st_ino);
+        let mut all = Vec::new();
+        if !io::stdout().is_terminal() {
+            all.push(Self::new(
+                if is_shared { &[1, 2] } else { &[1] },
+                io::stdout(),
+            )?);
+        }
+        if !io::stderr().is_terminal() && !is_shared {
+            all.push(Self::new(&[2], io::stderr())?);
+        }
+        Ok(all)
+    }
+
+    fn new(streams: &'static [c_int], target: impl io::Write + 'static) -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        fcntl_setfl(&reader, OFlags::NONBLOCK)?;
+        Ok(Self {
+            streams,
+            writer,
+            reader: reader.as_raw_fd(),
+            relay: Relay::new(reader, target),
+        })
+    }
+
+    fn redirections(&self) -> impl Iterator<Item = (c_int, &PipeWriter)> {
+        self.streams.iter().map(|&stream| (stream, &self.writer))
+    }
+
+    /// If stderr is gone, there is nowhere left to say so.
+    fn pass_on(&mut self, is_last: bool) -> Result<()> {
+        let passed = self.relay.pass_on(is_last);
+        let passed = if self.streams == [2] { Ok(()) } else { passed };
+        passed.context("cannot write to standard output")
+    }
 }
 
 /// Kills rather than asks, since the child may be stuck in an engine. Its rows are on disk.
@@ -85,33 +145,49 @@ fn handle(signal: c_int, handler: libc::sighandler_t) -> libc::sighandler_t {
 fn wait(
     child: libc::pid_t,
     hangup: &PipeReader,
-    shared: &SharedState,
-    mut has_hung: impl FnMut(&SharedState) -> bool,
-) -> io::Result<Exit> {
-    let (mut status, mut is_killed) = (0, false);
+    outputs: &mut [Output],
+    mut has_hung: impl FnMut() -> bool,
+) -> Result<Exit> {
+    let (mut status, mut is_killed, mut passed) = (0, false, Ok(()));
     loop {
         // SAFETY: the pointer is to a live integer.
-        match unsafe { libc::waitpid(child, &raw mut status, libc::WNOHANG) } {
-            ..0 => return Err(io::Error::last_os_error()),
-            0 => {}
-            _ => break,
+        let ended = unsafe { libc::waitpid(child, &raw mut status, libc::WNOHANG) };
+        if ended < 0 {
+            return Err(io::Error::last_os_error().into());
         }
-        if !is_killed && has_hung(shared) {
+        for output in &mut *outputs {
+            passed = passed.and(output.pass_on(ended > 0));
+        }
+        if ended > 0 {
+            break;
+        }
+        if !is_killed && has_hung() {
             // SAFETY: the id is that of our own child, which has not been waited for.
             unsafe { libc::kill(child, libc::SIGKILL) };
             is_killed = true;
         }
-        let mut pipe = libc::pollfd {
-            fd: hangup.as_raw_fd(),
-            events: libc::POLLIN,
-            revents: 0,
+        let readers = outputs.iter().map(|output| output.reader);
+        let mut pipes = Vec::from_iter([hangup.as_raw_fd()].into_iter().chain(readers).map(|fd| {
+            libc::pollfd {
+                fd,
+                events: libc::POLLIN,
+                revents: 0,
+            }
+        }));
+        // SAFETY: the pointer is to that many live `pollfd`s.
+        unsafe {
+            libc::poll(
+                pipes.as_mut_ptr(),
+                pipes.len() as _,
+                TICK.as_millis() as c_int,
+            )
         };
-        // SAFETY: the pointer is to one live `pollfd`.
-        if unsafe { libc::poll(&raw mut pipe, 1, TICK.as_millis() as c_int) } > 0 {
+        if pipes[0].revents != 0 {
             // The pipe closes a moment before the status is ready.
             std::thread::sleep(Duration::from_millis(1));
         }
     }
+    passed?;
     Ok(match exit(status) {
         Exit::Killed { .. } if is_killed => Exit::TimedOut,
         exit => exit,

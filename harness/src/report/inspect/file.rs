@@ -200,7 +200,7 @@ fn largest<'a>(
     let mut text = buffers(title, shown);
     if !others.is_empty() {
         let rest = exact_bytes(others.iter().map(|life| bytes(life)).sum());
-        text += &format!("\nand {} more, with {rest}", others.len());
+        text += &format!("\nThe {} smaller ones have {rest} in all.", others.len());
     }
     text
 }

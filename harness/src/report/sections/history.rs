@@ -74,7 +74,7 @@ fn section(data: &Data, history: &History) -> Section {
         let hashes = passed_over.iter().map(|(commit, _)| commit.hash.clone());
         section
             .findings
-            .push(format!("Passed over: {}.", text::listed(hashes, 8)));
+            .push(format!("Passed over: {}.", text::listed(hashes)));
     }
     section.remarks.push(format!(
         "Tried {tried}, each in turns with the first that runs the case. A step is a change beyond {threshold}% at one \
@@ -123,7 +123,7 @@ fn sentence(alike: &[&Finding]) -> String {
             units::change(found.change.ratio.value)
         )
     };
-    let cases = text::listed(alike.iter().map(described), 2);
+    let cases = text::some_cases(alike.iter().map(described));
     let way = if change.ratio.value > 1.0 {
         "Slower"
     } else {
@@ -159,7 +159,6 @@ fn fault(data: &Data, commit: &Commit) -> Option<String> {
         .filter(|case| case.verdict <= Verdict::Declined);
     let faults = text::listed(
         faulty.map(|case| format!("{}: {}", case.verdict, data.case_name(&case.key.case))),
-        2,
     );
     commit
         .error

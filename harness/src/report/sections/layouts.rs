@@ -76,7 +76,7 @@ fn use_names<'c>(study: &Study, choices: impl IntoIterator<Item = &'c Choice<'c>
         1 => choice.of.op.to_string(),
         _ => choice.of.to_string(),
     };
-    text::listed(choices.into_iter().map(name), usize::MAX)
+    text::listed(choices.into_iter().map(name))
 }
 
 fn subtitle(study: &Study) -> String {

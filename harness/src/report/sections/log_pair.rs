@@ -141,7 +141,7 @@ fn largest(pair: &LogPair, names: &[String; 2]) -> Option<String> {
         let way = if kind.ms() < 0.0 { "less" } else { "more" };
         format!("{} {way} in {}", milliseconds(kind.ms().abs()), kind.name)
     });
-    let changes = text::listed(changes, 3);
+    let changes = text::listed(changes);
     let own = pair
         .kinds
         .iter()

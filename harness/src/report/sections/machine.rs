@@ -85,7 +85,7 @@ fn copy_finding(machine: &Machine) -> String {
             let gbps = units::gbps(Machine::gbps_in(copies, level)?);
             Some(format!("{gbps} in {}", sweeps::level_name(level)))
         });
-        (count(*threads, "thread"), text::listed(rates, usize::MAX))
+        (count(*threads, "thread"), text::listed(rates))
     };
     let (threads, rates) = on(&machine.copies[0]);
     let most = machine.copies[1..].last().map(on);
@@ -161,7 +161,7 @@ fn thread_finding(machine: &Machine) -> String {
             [from, to] => format!("{} from {from} to {to}{gain}", choice.threads),
         }
     };
-    let advice = text::listed(machine.thread_choices().iter().map(advice), usize::MAX);
+    let advice = text::listed(machine.thread_choices().iter().map(advice));
     format!("Threads to use for a copy: {advice}.")
 }
 
@@ -191,7 +191,7 @@ fn remote_finding(machine: &Machine) -> String {
         count(local.conditions.threads, "thread"),
         node(local),
         units::gbps(own),
-        text::listed(others, usize::MAX)
+        text::listed(others)
     )
 }
 

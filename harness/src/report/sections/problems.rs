@@ -32,7 +32,7 @@ pub fn alerts(data: &Data) -> Vec<String> {
                 _ => "crashed",
             };
             let cases = distinct(rows.iter().map(|row| run.case_name(&row.key.case)));
-            let (engine, cases) = (text::shortened(engine, 40), some_of(cases));
+            let (engine, cases) = (text::shortened(engine, 40), text::some_cases(cases));
             alerts.push(format!("{engine}{name} {did} on {cases}."));
         }
         alerts.extend(run.warnings.iter().map(|w| format!("Warning{name}: {w}.")));
@@ -55,12 +55,12 @@ pub fn alerts(data: &Data) -> Vec<String> {
                 units::percent(p.share().unwrap_or_default())
             )
         };
-        let cases = some_of(points.iter().map(share).collect());
+        let cases = text::some_cases(points.iter().map(share));
         alerts.push(format!("{engine} is too far over the limit to be believed on {cases}. Such rows stay out of every mean."));
     }
     // On a busy machine, stalls say nothing of an engine.
     for (engine, points) in judged(Doubt::Stalls).into_iter().filter(|_| busy.is_none()) {
-        let cases = some_of(points.iter().map(|point| data.describe(point)).collect());
+        let cases = text::some_cases(points.iter().map(|point| data.describe(point)));
         alerts.push(format!("Some calls of {engine} stall on {cases}: its mean time is far above the median that is shown."));
     }
     if data.points.is_empty() && !data.only_logs() {
@@ -76,7 +76,7 @@ fn busy_machine(data: &Data) -> Option<String> {
     let busy = Vec::from_iter(points.iter().filter(is_busy));
     let which = match busy.len() {
         0 => return None,
-        1..=3 => text::listed(busy.iter().map(|point| data.describe(point)), 3),
+        1..=3 => text::listed(busy.iter().map(|point| data.describe(point))),
         _ => {
             let by_threads = grouped(points.iter().copied(), |point| point.conditions.threads);
             let counts = by_threads.iter().filter_map(|(threads, all)| {
@@ -86,7 +86,7 @@ fn busy_machine(data: &Data) -> Option<String> {
                 );
                 (busy > 0).then(|| format!("{busy} of the {} on {threads}", all.len()))
             });
-            text::listed(counts, usize::MAX)
+            text::listed(counts)
         }
     };
     Some(format!(
@@ -131,10 +131,7 @@ pub fn section(data: &Data) -> Section {
 
     let decisive = doubts::decisive(data);
     if !decisive.is_empty() {
-        let operations = text::listed(
-            distinct(decisive.iter().map(|p| p.case.op.to_string())),
-            usize::MAX,
-        );
+        let operations = text::listed(distinct(decisive.iter().map(|p| p.case.op.to_string())));
         let rows = units::count(decisive.len(), "disturbed row");
         section.findings.push(format!(
             "The figures on {operations} could change on a rerun: they rest on {rows}."
@@ -192,10 +189,7 @@ fn add_probes(data: &Data, section: &mut Section) {
     let mut by_engine = grouped(alike.iter().map(|(key, _)| key), |(engine, _)| *engine);
     by_engine.retain(|(engine, _)| engines::is_users(engine) || *engine == engines::BUILT_IN);
     for (engine, failed) in by_engine {
-        let probes = text::listed(
-            failed.iter().map(|(_, probe)| probe.to_string()),
-            usize::MAX,
-        );
+        let probes = text::listed(failed.iter().map(|(_, probe)| probe.to_string()));
         section.findings.push(format!(
             "{engine} is right on ordinary data, but fails {} of {probes}.",
             if failed.len() == 1 {
@@ -218,14 +212,6 @@ fn add_notes(data: &Data, section: &mut Section) {
     for ((engine, note), all) in grouped(noted, |(note, row)| (&row.key.engine, *note)) {
         let rows = such_as(data, all.len(), all[0].1);
         section.findings.push(format!("{rows}, {engine}: {note}."));
-    }
-}
-
-/// All of a few cases, or how many there are and the first two. The tables name the rest.
-fn some_of(cases: Vec<String>) -> String {
-    match &cases[..] {
-        [first, second, _, _, ..] => format!("{} cases, such as {first} and {second}", cases.len()),
-        _ => text::listed(cases, usize::MAX),
     }
 }
 

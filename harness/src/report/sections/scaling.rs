@@ -27,11 +27,7 @@ pub fn section(data: &Data) -> Option<Section> {
     let gains = gains.map(|step| format!("{} on {}", units::speed(step.mean), class(step)));
 
     let mut section = Section::new("threads", "Thread scaling", Role::General);
-    let (fewest, engine, gains) = (
-        first.conditions.threads,
-        &first.engine,
-        text::listed(gains, usize::MAX),
-    );
+    let (fewest, engine, gains) = (first.conditions.threads, &first.engine, text::listed(gains));
     section.findings = vec![format!(
         "On {most} threads against {fewest}, {engine} is {gains}."
     )];

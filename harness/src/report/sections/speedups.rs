@@ -80,7 +80,7 @@ fn between_runs(data: &Data, speedups: &[Ratio]) -> Vec<String> {
     findings.truncate(MOST_FINDINGS);
     for ((theirs, drifted), runs) in grouped(level, |(_, alike)| *alike) {
         let verb = if runs.len() == 1 { "is" } else { "are" };
-        let names = text::listed(runs.into_iter().map(|(name, _)| name), usize::MAX);
+        let names = text::listed(runs.into_iter().map(|(name, _)| name));
         let why = match drifted {
             true => {
                 " against the limit: times differ, but the limit's differ as much, so the cause is the machine"
@@ -111,7 +111,7 @@ fn all_peers(data: &Data, within: &[Ratio], by_operation: &[Summary]) -> Option<
         .map(|peer| units::speed_against(peer.mean, &peer.lowest.base.engine));
     let aside = text::aside(&data.variation.varied(first.conditions()));
     let apart = text::when(within.iter().any(Ratio::is_fallback), ", fallbacks apart");
-    let (op, engine, means) = (first.op(), data.name(0), text::listed(means, usize::MAX));
+    let (op, engine, means) = (first.op(), data.name(0), text::listed(means));
     Some(format!("On {op}{aside}, {engine} is {means}{apart}."))
 }
 

@@ -24,7 +24,7 @@ pub fn per_operation<'a>(
         };
         format!("{mean} on {}", summary.op())
     });
-    text::listed(clauses, usize::MAX)
+    text::listed(clauses)
 }
 
 /// The operation, with its fallbacks under a name of their own.

@@ -57,7 +57,7 @@ fn cliff_finding(data: &Data, cliffs: &[Cliff]) -> String {
         let case = text::joined([&data.describe(point), by], " with ");
         format!("{case} at {}", units::percent(*depth))
     });
-    match (cliffs.len(), text::listed(named.take(2), 2)) {
+    match (cliffs.len(), text::listed(named.take(2))) {
         (0, _) => "No point of a sweep is far below its neighbours.".into(),
         (1, named) => format!("1 point is far below its neighbours: {named} of their throughput."),
         (n, named) => {
@@ -81,7 +81,7 @@ fn level_finding(data: &Data, sweep: &Sweep) -> Option<String> {
     let first = sweep.points[0];
     first.run.host.caches.first()?;
     let rate = |(level, gbps)| format!("{} in {}", units::gbps(gbps), level_name(level));
-    let rates = text::listed(sweep.median_gbps().into_iter().map(rate), usize::MAX);
+    let rates = text::listed(sweep.median_gbps().into_iter().map(rate));
     let who = text::when(data.contenders.len() > 1, &first.engine);
     let aside = text::aside(&data.variation.label(who, first.conditions));
     Some(format!("{}{aside} moves {rates}.", sweep.name()))

@@ -64,7 +64,7 @@ fn section(data: &Data, verdicts: &Verdicts) -> Section {
         };
         section
             .findings
-            .push(format!("{start} {}.", text::listed(described, 2)));
+            .push(format!("{start} {}.", text::some_cases(described)));
     }
     section.remarks.push(format!(
         "Base is {}; head is {}. {}",
@@ -124,7 +124,7 @@ fn conclusion(verdicts: &Verdicts, cases: &[&Judged]) -> String {
     let counts = if cases.is_empty() {
         "no cases".into()
     } else {
-        text::listed(counts, 12)
+        text::listed(counts)
     };
     format!(
         "{start}: {counts}, at a threshold of {}%.",

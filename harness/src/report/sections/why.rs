@@ -128,7 +128,7 @@ fn gap_finding(why: &Diagnosis) -> String {
         why_not_found(it)
     });
     let unknown = open.into_iter().map(|(reason, suspects)| {
-        let causes = text::listed(suspects.iter().map(|it| it.cause.to_string()), usize::MAX);
+        let causes = text::listed(suspects.iter().map(|it| it.cause.to_string()));
         format!("Unknown: {causes} ({reason}).")
     });
     let none = text::when(!has_cause, "No variant is clearly faster.").to_owned();

@@ -73,7 +73,7 @@ fn findings(data: &Data, placed: &[Placed]) -> Vec<String> {
                 means.first.point.case.op
             ))
         };
-        let list = text::listed(all.iter().filter_map(clause), usize::MAX);
+        let list = text::listed(all.iter().filter_map(clause));
         let threads = units::count(all.first()?.first.point.conditions.threads, "thread");
         (!list.is_empty()).then(|| format!("{start} {list}, on {threads}."))
     };

@@ -259,11 +259,9 @@ fn skipped(replay: &Replay) -> Table {
     )
     .column("reason", |(reason, _)| reason.as_str())
     .column("count", |(_, lines)| lines.len())
-    .column("lines", |(_, lines)| {
-        text::listed(
-            lines.iter().map(|skipped| skipped.line.to_string()),
-            FIRST_LINES,
-        )
+    .column("first lines", |(_, lines)| {
+        let first = lines.iter().take(FIRST_LINES);
+        text::listed(first.map(|skipped| skipped.line.to_string()))
     })
     .done()
 }

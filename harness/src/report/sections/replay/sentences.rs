@@ -126,7 +126,7 @@ fn costliest_line(data: &Data, totals: &Totals, lines: &[Line]) -> String {
     let ours = (totals.our_ms(&line.sites)).map(|ms| format!("{} with {name}", milliseconds(ms)));
     let limit =
         (totals.limit_ms(&line.sites)).map(|ms| format!("{} at the limit", milliseconds(ms)));
-    let alone = text::listed(ours.into_iter().chain(limit), 2);
+    let alone = text::listed(ours.into_iter().chain(limit));
     format!(
         "The costliest is {} ({}): {}.{}",
         line_name(data, line),
@@ -156,7 +156,7 @@ fn remedy(replay: &Replay) -> String {
     };
     let is_log = replay.recorder == Recorder::OneDnn && replay.logged_total_ms.is_some();
     let has_sources = replay.sites.iter().any(|site| site.source.is_some());
-    let places = text::listed(first.places.iter().filter(|_| has_sources).cloned(), 2);
+    let places = text::listed(first.places.iter().filter(|_| has_sources).cloned());
     let line = (first.lines.first()).map(|line| format!(" In {}: {}", line.tool, line.code));
     format!(
         "{}{}: that would save {saved}{}.{}",
@@ -212,7 +212,7 @@ fn measured(data: &Data, totals: &Totals) -> String {
         units::count(calls as usize, "layout change"),
         totals.measured(first).count(),
         text::when(calls == 1, "s"),
-        text::listed(times, 3)
+        text::listed(times)
     )
 }
 
