@@ -57,35 +57,24 @@ pub fn judge(
 /// Rows with the same parameters. The instruction set is the engine's own choice, and a commit
 /// may change it, so rows that differ in nothing else match too.
 fn pairs<'a>(base: &'a Run, head: &'a Run) -> Vec<(Option<&'a Row>, Option<&'a Row>)> {
-    let any_isa = |row: &Row| row.key.without_isa();
     let head_keys: HashSet<&Key> = head.rows.iter().map(|row| &row.key).collect();
-    let (exact, others): (Vec<&Row>, Vec<&Row>) = base
-        .rows
-        .iter()
-        .partition(|row| head_keys.contains(&row.key));
-    let exact: HashMap<&Key, &Row> = exact.into_iter().map(|row| (&row.key, row)).collect();
-    let mut loose: HashMap<Key, &Row> = others.iter().map(|row| (any_isa(row), *row)).collect();
-
-    let partner = |row: &'a Row| {
-        (
-            exact
-                .get(&row.key)
-                .copied()
-                .or_else(|| loose.remove(&any_isa(row))),
-            Some(row),
-        )
+    let key = |row: &Row| match head_keys.contains(&row.key) {
+        true => row.key.clone(),
+        false => row.key.without_isa(),
     };
-    let mut pairs: Vec<_> = head.rows.iter().map(partner).collect();
+    let mut unmatched: HashMap<Key, &Row> = base.rows.iter().map(|row| (key(row), row)).collect();
+    let mut take = |key: &Key| {
+        unmatched
+            .remove(key)
+            .or_else(|| unmatched.remove(&key.without_isa()))
+    };
+    let mut pairs = Vec::from_iter(head.rows.iter().map(|row| (take(&row.key), Some(row))));
     let matched: HashSet<&Key> = pairs
         .iter()
         .filter_map(|(base, _)| Some(&(*base)?.key))
         .collect();
-    pairs.extend(
-        others
-            .into_iter()
-            .filter(|row| !matched.contains(&row.key))
-            .map(|row| (Some(row), None)),
-    );
+    let missing = base.rows.iter().filter(|row| !matched.contains(&row.key));
+    pairs.extend(missing.map(|row| (Some(row), None)));
     pairs
 }
 

@@ -35,6 +35,11 @@ impl Conditions {
         self
     }
 
+    /// The same conditions on another thread count.
+    pub fn on(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
     pub fn in_full(self) -> String {
         text::joined(self.parts(), ", ")
     }

@@ -51,13 +51,7 @@ impl<'a> Machine<'a> {
         let is_sized = |point: &&Point| point.case.op == Op::Copy && point.case.src.rank() == 1;
         let sized = || points.iter().copied().filter(is_sized);
         let conditions = sized().map(|point| point.conditions).min()?;
-        let is_alike = |point: &&Point| {
-            let threads = conditions.threads;
-            Conditions {
-                threads,
-                ..point.conditions
-            } == conditions
-        };
+        let is_alike = |it: &&Point| it.conditions.on(conditions.threads) == conditions;
         let mut copies = grouped(sized().filter(is_alike), |point| point.conditions.threads);
         copies.sort_by_key(|&(threads, _)| threads);
         Some(Self {
@@ -170,28 +164,18 @@ impl<'a> Machine<'a> {
     /// The copy on a node's own memory, and those on other nodes' by the same CPUs.
     pub fn local_and_remote(&self) -> Option<(&'a Point<'a>, Vec<&'a Point<'a>>)> {
         let is_bound = |point: &&Point| {
-            let Conditions {
-                cpu,
-                src,
-                dst,
-                offsets,
-                ..
-            } = point.conditions;
-            matches!((cpu, src), (Some(Node::Id(_)), Some(Node::Id(_))))
-                && src == dst
-                && offsets.are_zero()
+            let on = point.conditions;
+            matches!((on.cpu, on.src), (Some(Node::Id(_)), Some(Node::Id(_))))
+                && on.src == on.dst
+                && on.offsets.are_zero()
         };
         let bound = || self.points.iter().copied().filter(is_bound);
         let local = bound().filter(|it| it.conditions.cpu == it.conditions.src);
         let local = greatest(local, |point| point.working_set() as f64)?;
         let is_remote = |point: &&Point| {
-            let (src, dst) = (local.conditions.src, local.conditions.dst);
-            let is_alike = Conditions {
-                src,
-                dst,
-                ..point.conditions
-            } == local.conditions;
-            is_alike && point.case == local.case && point.conditions.src != src
+            let (on, own) = (point.conditions, local.conditions);
+            let is_alike = (on.unplaced(), on.cpu) == (own.unplaced(), own.cpu);
+            is_alike && point.case == local.case && on.src != own.src
         };
         let remote = Vec::from_iter(bound().filter(is_remote));
         (!remote.is_empty()).then_some((local, remote))

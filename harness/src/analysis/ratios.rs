@@ -146,9 +146,7 @@ pub fn speedups<'a>(data: &'a Data) -> Vec<Ratio<'a>> {
 pub fn scaling<'a>(data: &'a Data) -> Vec<Summary<'a>> {
     let mut ratios = Vec::new();
     let series = grouped(data.credible(), |point| {
-        let mut conditions = point.conditions;
-        conditions.threads = 0;
-        (point.contender, point.text(), conditions)
+        (point.contender, point.text(), point.conditions.on(0))
     });
     for (_, points) in series {
         let fewest = least(points.iter().copied(), |point| {

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Conditions;
 use super::stats::distinct;
-use crate::record::{self, Invocation, Run, Verdicts};
+use crate::record::{self, Run, Verdicts};
 use crate::text;
 
 /// A run under the name that a report gives it.
@@ -51,29 +51,16 @@ pub fn join(runs: Vec<Source>) -> Vec<Source> {
 /// Pieces measure different cases or settings with the same code on the same machine. Shards may
 /// have run on several machines of one kind, as in a CI matrix.
 fn belong_together(a: &Run, b: &Run) -> bool {
-    let code = |run: &Run| {
-        (
-            run.host.cpu.clone(),
-            run.host.commit.clone(),
-            run.settings.limit_version,
-        )
-    };
-    let purpose = |run: &Run| {
-        let Invocation {
-            kind,
-            label,
-            user_commit,
-            ..
-        } = run.settings.clone();
-        (kind, label, user_commit)
-    };
+    let (here, there, asked, also_asked) = (&a.host, &b.host, &a.settings, &b.settings);
     let rules = |v: &Verdicts| (v.threshold_percent, v.strict, v.report_only);
     let same_place = match shard(a).zip(shard(b)) {
         Some(((index_a, count_a), (index_b, count_b))) => count_a == count_b && index_a != index_b,
-        None => a.host.name == b.host.name,
+        None => here.name == there.name,
     };
-    code(a) == code(b)
-        && purpose(a) == purpose(b)
+    (&here.cpu, &here.commit) == (&there.cpu, &there.commit)
+        && asked.limit_version == also_asked.limit_version
+        && (&asked.kind, &asked.label) == (&also_asked.kind, &also_asked.label)
+        && asked.user_commit == also_asked.user_commit
         && a.verdicts.as_ref().map(rules) == b.verdicts.as_ref().map(rules)
         && same_place
         // Remedies are worked out over a whole model.
@@ -107,11 +94,11 @@ fn merge(mut pieces: Vec<Source>) -> Source {
     }
     let run = &mut whole.run;
     run.settings.shard = None;
-    run.settings.command = without_shard(&run.settings.command);
+    run.settings = run.settings.clone().without_flag("--shard");
     for Source { run: piece, .. } in pieces {
         run.complete &= piece.complete;
-        if without_shard(&piece.settings.command) != run.settings.command {
-            let command = piece.settings.command_line();
+        let command = piece.settings.command_line();
+        if piece.settings.without_flag("--shard").command != run.settings.command {
             run.notes.push(format!("Some rows come from: {command}"));
         }
         run.notes.extend(piece.notes);
@@ -139,19 +126,6 @@ fn merge(mut pieces: Vec<Source>) -> Source {
         verdicts.unfinished |= !run.complete;
     }
     whole
-}
-
-fn without_shard(command: &[String]) -> Vec<String> {
-    let mut kept = Vec::new();
-    let mut words = command.iter();
-    while let Some(word) = words.next() {
-        if word == "--shard" {
-            words.next();
-        } else if !word.starts_with("--shard=") {
-            kept.push(word.clone());
-        }
-    }
-    kept
 }
 
 /// Adds one trait after another to the names, each only if it tells more sources apart.

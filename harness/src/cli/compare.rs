@@ -8,7 +8,6 @@ use regex::Regex;
 use super::Outcome;
 use super::report;
 use crate::analysis::{self, Source, compare, drift};
-use crate::cli::output;
 use crate::record::{self, Conclusion, Judged, Verdicts};
 
 const AFTER_HELP: &str = "\
@@ -94,10 +93,11 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
         *allowed =
             args.rules.allows(&key.case) || args.rules.allows(&sides[1].run.case_name(&key.case));
     }
-    verdicts.warnings.iter().for_each(output::warn);
+    verdicts.warnings.iter().for_each(|it| log::warn!("{it}"));
     let folder = record::folder_without_a_run(args.out.as_deref(), "compare")?;
     record::write_results(&folder, sides.iter().map(|side| &side.run))?;
-    report::present(&folder, &sides, Some(&verdicts))?;
+    let text = crate::report::write(&folder, &sides, Some(&verdicts))?;
+    report::show(text, &folder)?;
     Ok(Outcome::from(&verdicts))
 }
 

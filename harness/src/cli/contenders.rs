@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::args::{BuildArgs, CaseArgs, MeasureArgs};
 use super::project::Project;
-use super::{Outcome, exit_code, output};
+use super::{Outcome, exit_code};
 use crate::cases::Case;
 use crate::engines::{self, BUILT_IN, Engine};
 use crate::measure::{self, Ended};
@@ -27,9 +27,8 @@ impl Contenders {
     pub fn choose(args: &MeasureArgs, cases: &mut CaseArgs) -> Result<Self> {
         let mut build = BuildArgs::default();
         Project::find()?.fill(&mut build, cases, &mut None)?;
-        let (mut named, mut project) = (args.engines.clone(), None);
-        if named.is_empty() {
-            named.push(BUILT_IN.into());
+        let (named, mut project) = (args.engines_or_ours(), None);
+        if args.engines.is_empty() {
             let is_needed = !cases.selection.list || cases.are_default();
             if is_needed && (build.build.is_some() || build.bench.is_some()) {
                 let name = build.lib.clone().unwrap_or_default().display().to_string();
@@ -61,9 +60,9 @@ impl Contenders {
         let mut all = self.load()?;
         let engine = all.swap_remove(all.iter().position(|it| it.takes(case)).unwrap_or(0));
         if self.project.is_some() && engine.name() == BUILT_IN {
-            output::note(format_args!(
+            log::info!(
                 "no function of this project is written for `{case}`, so this is about {BUILT_IN}'s kernels"
-            ));
+            );
         }
         Ok(vec![engine])
     }

@@ -10,7 +10,6 @@ use layoutbench_layouts::{Conversion, Descriptor};
 
 use super::args::MeasureArgs;
 use super::invocation;
-use crate::analysis::Source;
 use crate::cases::Case;
 pub use crate::cases::Given;
 pub use crate::engines::python::{Call, Loader, Methods, PythonEngine, Task};
@@ -98,12 +97,7 @@ impl Benchmark {
             .expect("a push does not panic")
             .push(Box::new(buffers));
         measured?;
-        folder.save()?;
-        let source = Source {
-            name: String::new(),
-            run: folder.run().clone(),
-        };
-        report::write(folder.path(), &[source], None)
+        report::write_beside(&mut folder)
     }
 
     /// Makes [`Self::run`] return after the current turn.

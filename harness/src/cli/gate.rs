@@ -190,7 +190,7 @@ impl GateArgs {
     }
 
     fn start(&self, load: impl FnOnce() -> Result<Vec<Box<dyn Engine>>>) -> Result<Session> {
-        let mut session = session::start_with("gate", &self.measure, load)?;
+        let mut session = session::start("gate", &self.measure, load)?;
         let shard = self.cases.selection.shard;
         session.run_mut().settings.shard = shard.map(|shard| shard.to_string());
         Ok(session)

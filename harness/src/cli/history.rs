@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use anyhow::{Context, Result, anyhow};
 
 use super::gate::GateArgs;
-use super::{Outcome, contenders, output, report};
+use super::{Outcome, contenders, report};
 use crate::analysis::history::{late_starts, next_position};
 use crate::cases::Case;
 use crate::gate::{Build, Repository};
@@ -93,7 +93,7 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
             match compare(&first, position, &cases)? {
                 Ok(run) => commit.cases = cases_of(&run),
                 Err(error) => {
-                    output::warn(format_args!("passing over {}: {error:#}", commit.hash));
+                    log::warn!("passing over {}: {error:#}", commit.hash);
                     commit.error = Some(error.root_cause().to_string());
                 }
             }

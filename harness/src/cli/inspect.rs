@@ -48,7 +48,7 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
     } else {
         input::from_line(&subject)?
     };
-    workload.warnings.iter().for_each(output::warn);
+    workload.warnings.iter().for_each(|it| log::warn!("{it}"));
     let setup = Setup {
         threads: args.threads.get(),
         cpus: None,

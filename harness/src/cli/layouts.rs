@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use layoutbench_layouts::{DType, Descriptor, parse_dims};
 
 use super::args::{MeasureArgs, Selection};
-use super::{Outcome, output, session};
+use super::{Outcome, session};
 use crate::analysis::stats::distinct;
 use crate::cases::{self, Case, Op, Use};
 use crate::engines::{self, ONEDNN};
@@ -49,7 +49,7 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
     let all = cases_among(&layouts, &uses(&args.uses, &layouts[0])?)?;
     all.iter()
         .find_map(cases::dim_order_warning)
-        .inspect(|warning| output::warn(warning));
+        .inspect(|warning| log::warn!("{warning}"));
     let Some(mut cases) = args.selection.apply(all)? else {
         return Ok(Outcome::Success);
     };
@@ -92,17 +92,14 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
 
 /// Adds oneDNN to the engines if a case needs it. If it is not there, such cases are dropped.
 fn start(args: &Args, cases: &mut Vec<Case>) -> Result<Session> {
-    let mut named = args.measure.engines.clone();
-    if named.is_empty() {
-        named.push(engines::BUILT_IN.into());
-    }
+    let named = args.measure.engines_or_ours();
     let is_window = |case: &Case| case.window.is_some();
     let can_do_without = args.uses.is_empty()
         || cases
             .iter()
             .any(|case| matches!(case.op, Op::Bias | Op::Mean));
     let mut absence = None;
-    let mut session = session::start_with("layouts", &args.measure, || {
+    let mut session = session::start("layouts", &args.measure, || {
         if !cases.iter().any(is_window) || names_onednn(args) {
             return engines::load_all(&named);
         }
@@ -160,7 +157,7 @@ fn named_layouts(args: &Args) -> Result<Vec<(Descriptor, String)>> {
     for name in names {
         let layout = Descriptor::new(args.dtype, &dims, &name)?;
         match layouts.iter().find(|(known, _)| *known == layout) {
-            Some((_, first)) => output::warn(format_args!("{name} is the same layout as {first}")),
+            Some((_, first)) => log::warn!("{name} is the same layout as {first}"),
             None => layouts.push((layout, name)),
         }
     }

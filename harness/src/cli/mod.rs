@@ -14,7 +14,6 @@ mod inspect;
 mod invocation;
 mod layouts;
 mod numa;
-mod outcome;
 pub(crate) mod output;
 mod profile;
 mod project;
@@ -29,8 +28,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-pub(crate) use self::outcome::Outcome;
 use crate::measure::{self, Ended};
+use crate::record::RunFolder;
 
 const AFTER_HELP: &str = "\
 Example:
@@ -41,6 +40,18 @@ Exit status, the first that applies:
   2  bad input, a failed build, or nothing could be measured
   3  a comparison lacks evidence: a case looks slower or could not be set up, or with --strict is
      undecided or missing";
+
+/// How a command ended, and its exit status.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Outcome {
+    Success = 0,
+    /// A regression, a wrong output or a crashed engine.
+    Failed = 1,
+    /// Bad input, a failed build, or nothing could be measured. Any `Err` counts as this.
+    Unusable = 2,
+    /// A comparison lacks evidence on a case that needs it.
+    Undecided = 3,
+}
 
 /// Measures what tensor memory layouts cost to copy, convert and pad
 #[derive(Parser)]
@@ -103,16 +114,17 @@ fn status() -> u8 {
 /// Prints the error, if there is one, and gives the status to exit with.
 pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> u8 {
     let code = match result.map_err(anyhow::Error::downcast::<Ended>) {
-        Ok(outcome) => Ok(outcome.code()),
+        Ok(outcome) => Ok(outcome as u8),
         Err(Ok(Ended { status, stopped })) => {
-            let published = stopped.map_or(Ok(()), |run| session::finish_stopped(&run));
-            published.map(|()| status.unwrap_or(Outcome::Failed.code()))
+            let published =
+                stopped.map_or(Ok(()), |run| report::publish(&mut RunFolder::reopen(&run)?));
+            published.map(|()| status.unwrap_or(Outcome::Failed as u8))
         }
         Err(Err(error)) => Err(error),
     };
     let code = code.unwrap_or_else(|error| {
-        output::error(format_args!("{error:#}"));
-        Outcome::Unusable.code()
+        output::note(format_args!("error: {error:#}"));
+        Outcome::Unusable as u8
     });
     measure::announce_exit(code);
     code

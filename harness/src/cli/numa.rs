@@ -1,7 +1,6 @@
 //! `layoutbench numa`
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use super::Outcome;
 use crate::cases::Case;
@@ -11,7 +10,7 @@ use crate::cli::session;
 use crate::machine::{Node, Placement, Topology};
 use crate::measure::{Condition, MemoryProbe, Session};
 use crate::record::NodeMemory;
-use crate::units;
+use crate::{engines, units};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,17 +50,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Outcome> {
     let Some(cases) = args.cases.cases(|| main_memory_cases(topology))? else {
         return Ok(Outcome::Success);
     };
-    let (placements, is_subset) = args
-        .measure
-        .placement
-        .choice()
-        .survey(args.full, topology)?;
+    let (placements, is_subset) = args.measure.placement.survey(args.full, topology)?;
     let conditions = args.measure.conditions(&placements, topology);
     let survey = MemorySurvey::new(&conditions, is_subset, topology);
     let seconds = estimate(&cases, &args.measure) * conditions.len() as f64
         + survey.estimate(&args.measure, topology);
 
-    let mut session = session::start_on("numa", &args.measure, conditions)?;
+    let mut session = session::open("numa", &args.measure, conditions, || {
+        engines::load_all(&args.measure.engines_or_ours())
+    })?;
     session.run_mut().settings.shard = args.cases.selection.shard.map(|shard| shard.to_string());
     for remark in remarks(topology) {
         session.note(remark);
@@ -71,16 +68,16 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Outcome> {
             .note("these placements are a subset that covers every distance; --full has them all");
     }
     if session.run().rows.is_empty() {
-        output::note(format_args!(
+        log::info!(
             "{} in {}: this will take about {}",
             units::count(cases.len(), "case"),
             units::count(placements.len(), "placement"),
             duration(seconds)
-        ));
+        );
     }
     // After an engine's crash, the run goes on in a new process.
     if session.run().node_memory.is_none() {
-        let memory = survey.measure(&mut session, &args.measure);
+        let memory = survey.measure(&mut session);
         session.run_mut().node_memory = Some(memory);
     }
     session::measure_all(&mut session, &cases)?;
@@ -140,9 +137,11 @@ impl MemorySurvey {
     }
 
     /// What cannot be measured is left out, with a note that says why.
-    fn measure(&self, session: &mut Session, args: &MeasureArgs) -> NodeMemory {
+    fn measure(&self, session: &mut Session) -> NodeMemory {
         let progress = output::progress(self.latencies.len() + self.bandwidths.len());
-        let probe = MemoryProbe::new(Duration::from_secs_f64(args.seconds()));
+        let probe = MemoryProbe {
+            budget: session.budget(),
+        };
         let (mut found, mut failures) = (NodeMemory::default(), BTreeMap::new());
         let mut fail = |what: &'static str, cause: String| {
             *failures.entry((what, cause)).or_insert(0) += 1;
@@ -219,7 +218,7 @@ fn remarks(topology: &Topology) -> Vec<String> {
 
 /// The seconds that all cases take under one condition.
 fn estimate(cases: &[Case], args: &MeasureArgs) -> f64 {
-    let with_the_limit = args.engines.len().max(1) + 1;
+    let with_the_limit = args.engines_or_ours().len() + 1;
     let seconds = |case: &Case| {
         with_the_limit as f64 * args.seconds()
             + EXTRA_PASSES * case.bytes() as f64 / BYTES_PER_SECOND
@@ -251,7 +250,7 @@ mod tests {
                 assert!((32..36).contains(&mebibytes), "{case}");
             }
             let args = MeasureArgs::default();
-            let (placements, is_subset) = args.placement.choice().survey(false, &topology).unwrap();
+            let (placements, is_subset) = args.placement.survey(false, &topology).unwrap();
             let conditions = args.conditions(&placements, &topology);
             let memory = MemorySurvey::new(&conditions, is_subset, &topology);
             let seconds = estimate(&cases, &args) * conditions.len() as f64;

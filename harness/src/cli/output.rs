@@ -32,14 +32,6 @@ pub(crate) fn note(text: impl Display) {
     let _ = write_line(io::stderr(), text);
 }
 
-pub(crate) fn warn(text: impl Display) {
-    note(format_args!("warning: {text}"));
-}
-
-pub(crate) fn error(text: impl Display) {
-    note(format_args!("error: {text}"));
-}
-
 /// Prints the help, or what is wrong with the arguments, which quotes them.
 pub(super) fn usage(refusal: clap::Error) -> anyhow::Result<Outcome> {
     let text = refusal.to_string();
@@ -72,8 +64,8 @@ impl log::Log for Stderr {
     fn log(&self, record: &log::Record) {
         match record.level() {
             _ if !self.enabled(record.metadata()) => {}
-            log::Level::Error => error(record.args()),
-            log::Level::Warn => warn(record.args()),
+            log::Level::Error => note(format_args!("error: {}", record.args())),
+            log::Level::Warn => note(format_args!("warning: {}", record.args())),
             _ => note(record.args()),
         }
     }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Outcome;
 use super::contenders::Contenders;
 use crate::cli::args::{CaseArgs, MeasureArgs};
-use crate::cli::{output, session};
+use crate::cli::session;
 use crate::measure::{Failure, Fixture, Limits, Monotonic, Need, Order};
 use crate::record::Row;
 use crate::units;
@@ -82,10 +82,7 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
     };
     let is_recorded = perf.is_some();
     let looped = verified.and_then(|()| {
-        output::note(format_args!(
-            "looping `{case}` for {} s",
-            units::short_number(seconds)
-        ));
+        log::info!("looping `{case}` for {} s", units::short_number(seconds));
         session.with_fixture(case, condition, |fixture| repeat(fixture, seconds, perf))?
     });
     let row = looped.unwrap_or_else(|failure| session.untimed(case, condition, 0, failure));
@@ -93,10 +90,10 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
     let outcome = session::finish(session)?;
     if is_recorded {
         let data = data.to_string_lossy();
-        output::note(format_args!(
+        log::info!(
             "see the profile with: perf report -i {}",
             shlex::try_quote(&data)?
-        ));
+        );
     }
     Ok(outcome)
 }
@@ -133,7 +130,7 @@ impl Perf {
         ]);
         let mut perf = match perf.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn() {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                output::warn("perf is not installed (Debian's linux-perf), so nothing is recorded");
+                log::warn!("perf is not installed (Debian's linux-perf), so nothing is recorded");
                 return Ok(None);
             }
             started => Self(started.context("cannot start perf")?),

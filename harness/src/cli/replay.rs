@@ -7,12 +7,11 @@ use anyhow::{Result, ensure};
 use super::Outcome;
 use crate::analysis::replay;
 use crate::cli::args::{MeasureArgs, Selection};
-use crate::cli::output;
 use crate::cli::session;
 use crate::engines::{self, Engine};
 use crate::input;
 use crate::machine;
-use crate::record::{Cache, Host, Invocation, Recorder, Row, Run, RunFolder, Status};
+use crate::record::{Cache, Host, Recorder, Row, Run, RunFolder, Status};
 
 /// A trace holds hundreds of cases, and the costliest of them hold nearly all of its time.
 const MOST_TRACED_CASES: usize = 96;
@@ -51,10 +50,7 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
     }
     let workload = input::read(&args.file)?;
     workload.warn();
-    let recorder = workload
-        .log
-        .as_ref()
-        .map_or(Recorder::OneDnn, |log| log.recorder);
+    let recorder = workload.recorder();
     let is_trace = recorder != Recorder::OneDnn;
     if is_trace && workload.entries.is_empty() && !args.selection.list {
         return publish_unmeasured(&args, |run| {
@@ -76,18 +72,16 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
         let logged = workload.log.as_ref().and_then(|log| log.threads);
         let threads = logged.map_or(usable, |logged| logged.min(usable));
         if let Some(logged) = logged.filter(|&logged| logged > threads) {
-            output::warn(format_args!(
-                "the log ran on {logged} threads, but only {usable} can run here"
-            ));
+            log::warn!("the log ran on {logged} threads, but only {usable} can run here");
         }
         args.measure.threads = vec![threads];
     }
 
     let adds_python = recorder.is_pytorch() && args.measure.engines.is_empty();
-    let mut session = match adds_python {
-        true => session::start_with("replay", &args.measure, python_engines_and_ours)?,
-        false => session::start("replay", &args.measure)?,
-    };
+    let mut session = session::start("replay", &args.measure, || match adds_python {
+        true => python_engines_and_ours(),
+        false => engines::load_all(&args.measure.engines_or_ours()),
+    })?;
     session.run_mut().settings.shard = args.selection.shard.map(|shard| shard.to_string());
     if workload.skipped.count() > replay::MAX_SKIPPED as u64 {
         let (all, kept) = (workload.skipped.count(), replay::MAX_SKIPPED);
@@ -145,13 +139,7 @@ fn compare_logs([first, second]: [&PathBuf; 2], args: &Args) -> Result<Outcome> 
 
 /// Stores and reports a run that holds only what `fill` takes from files.
 fn publish_unmeasured(args: &Args, fill: impl FnOnce(&mut Run)) -> Result<Outcome> {
-    let invocation = Invocation {
-        kind: "replay".into(),
-        command: session::command_line(),
-        label: args.measure.label.clone(),
-        ..Invocation::default()
-    };
-    let mut run = Run::new(Host::detect(), invocation);
+    let mut run = Run::new(Host::detect(), session::invocation("replay", &args.measure));
     fill(&mut run);
     run.complete = true;
     super::report::publish(&mut RunFolder::create(args.measure.out.as_deref(), run)?)?;

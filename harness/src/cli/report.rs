@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Outcome, output};
 use crate::analysis::{self, Source};
-use crate::record::{self, RunFolder, Verdicts};
+use crate::record::{self, RunFolder};
 use crate::report;
 
 const AFTER_HELP: &str = "\
@@ -32,24 +32,19 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> Result<Outcome> {
     let sources = analysis::open(&args.runs)?;
     let folder = folder_for(&sources, args.out.as_deref())?;
-    present(&folder, &sources, None)?;
+    show(report::write(&folder, &sources, None)?, &folder)?;
     Ok(Outcome::Success)
 }
 
 /// Ends a run: saves it, writes its report beside it and prints its results.
 pub(crate) fn publish(folder: &mut RunFolder) -> Result<()> {
-    folder.save()?;
-    let (name, run) = (String::new(), folder.run().clone());
-    present(folder.path(), &[Source { name, run }], None)
+    let text = report::write_beside(folder)?;
+    show(text, folder.path())
 }
 
-/// Writes a report into `folder` and prints it.
-pub(crate) fn present(
-    folder: &Path,
-    sources: &[Source],
-    comparison: Option<&Verdicts>,
-) -> Result<()> {
-    output::print(report::write(folder, sources, comparison)?)?;
+/// Prints a report's text, and where its page is.
+pub(super) fn show(text: String, folder: &Path) -> Result<()> {
+    output::print(text)?;
     log::info!("report: {}", folder.join("report.html").display());
     Ok(())
 }

@@ -41,7 +41,7 @@ pub(crate) fn run(mut args: Args) -> anyhow::Result<Outcome> {
     };
     args.measure.also_misaligned = args.cases.also_misaligned(Suite::Quick);
     args.measure.time = (args.measure.time).or(is_first_run.then_some(first_run::SECONDS));
-    let mut session = session::start_with("run", &args.measure, || contenders.load())?;
+    let mut session = session::start("run", &args.measure, || contenders.load())?;
     session.run_mut().settings.shard = selection.shard.map(|shard| shard.to_string());
     match is_first_run {
         true => first_run::measure(&mut session, &cases, &args.measure)?,

@@ -1,26 +1,20 @@
 //! The start and the end of every measuring command.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::args::MeasureArgs;
 use super::{Outcome, output};
-use crate::analysis::Source;
 use crate::cases::Case;
-use crate::engines::{self, Engine};
+use crate::engines::Engine;
 use crate::measure::{Condition, Session, Trial};
-use crate::record::{Invocation, Run, RunFolder, Status};
+use crate::record::{Invocation, Run, Status};
 use crate::{report, units};
 
-/// Starts a run of the subcommand `kind`. See [`Session::start`] for what must come before.
-pub(super) fn start(kind: &str, args: &MeasureArgs) -> Result<Session> {
-    start_on(kind, args, args.own_conditions()?)
-}
-
-/// As [`start`], with other engines than those of `--engine`.
-pub(super) fn start_with(
+/// Starts a run of the subcommand `kind`, on the engines that `load` gives. See [`Session::start`] for
+/// what must come before.
+pub(super) fn start(
     kind: &str,
     args: &MeasureArgs,
     load: impl FnOnce() -> Result<Vec<Box<dyn Engine>>>,
@@ -29,18 +23,6 @@ pub(super) fn start_with(
 }
 
 /// As [`start`], with other conditions than the flags multiply out to.
-pub(super) fn start_on(
-    kind: &str,
-    args: &MeasureArgs,
-    conditions: Vec<Condition>,
-) -> Result<Session> {
-    open(kind, args, conditions, || match args.engines.as_slice() {
-        [] => engines::load_all(&[engines::BUILT_IN.into()]),
-        named => engines::load_all(named),
-    })
-}
-
-/// As [`start`], with other conditions and other engines.
 pub(super) fn open(
     kind: &str,
     args: &MeasureArgs,
@@ -48,11 +30,8 @@ pub(super) fn open(
     load: impl FnOnce() -> Result<Vec<Box<dyn Engine>>>,
 ) -> Result<Session> {
     let invocation = Invocation {
-        kind: kind.into(),
-        command: command_line(),
-        label: args.label.clone(),
         time_seconds: args.seconds(),
-        ..Invocation::default()
+        ..invocation(kind, args)
     };
     let mut session = Session::start(
         invocation,
@@ -125,9 +104,7 @@ pub(super) fn finish_as_json(
     json: fn(&Run) -> serde_json::Value,
 ) -> Result<Outcome> {
     let mut folder = session.close();
-    folder.save()?;
-    let (name, run) = (String::new(), folder.run().clone());
-    report::write(folder.path(), &[Source { name, run }], None)?;
+    report::write_beside(&mut folder)?;
     output::print(format_args!("{:#}", json(folder.run())))?;
     Ok(outcome(folder.run()))
 }
@@ -146,21 +123,15 @@ fn outcome(Run { rows, verdicts, .. }: &Run) -> Outcome {
     }
 }
 
-/// Writes the report of a run that was interrupted, and prints the results so far.
-pub(super) fn finish_stopped(path: &Path) -> Result<()> {
-    super::report::publish(&mut RunFolder::reopen(path)?)
-}
-
-/// This process's command, but for `--out`, with which it could not be repeated.
-pub(super) fn command_line() -> Vec<String> {
-    let mut command = vec!["layoutbench".to_owned()];
-    let mut words = super::invocation::arguments().iter();
-    while let Some(word) = words.next() {
-        match &*word.to_string_lossy() {
-            "--out" => drop(words.next()),
-            word if word.starts_with("--out=") => {}
-            word => command.push(word.into()),
-        }
-    }
-    command
+/// It has this process's command, but for `--out`, with which that could not be repeated.
+pub(super) fn invocation(kind: &str, args: &MeasureArgs) -> Invocation {
+    let words = super::invocation::arguments().iter();
+    let words = words.map(|word| word.to_string_lossy().into_owned());
+    let whole = Invocation {
+        kind: kind.into(),
+        command: ["layoutbench".into()].into_iter().chain(words).collect(),
+        label: args.label.clone(),
+        ..Invocation::default()
+    };
+    whole.without_flag("--out")
 }

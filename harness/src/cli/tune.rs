@@ -79,7 +79,7 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
     // Before the work, in case it cannot be written.
     save(&[], &out)?;
     if cfg!(debug_assertions) {
-        output::warn("this is a debug build, and its choices say little: build with --release");
+        log::warn!("this is a debug build, and its choices say little: build with --release");
     }
 
     let (mut tuner, budget) = (
@@ -95,11 +95,7 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
                 Ok(tuned) => choices.push((case, condition, tuned)),
                 Err(row) => {
                     failed |= row.status.is_failure();
-                    output::warn(format_args!(
-                        "no choice for `{}`: {}",
-                        case.name(),
-                        row.note
-                    ));
+                    log::warn!("no choice for `{}`: {}", case.name(), row.note);
                 }
             }
             if saved.elapsed() > SAVE_EVERY {

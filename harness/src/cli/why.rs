@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::args::{CaseArgs, MeasureArgs};
 use super::contenders::Contenders;
-use super::{Outcome, output, session};
+use super::{Outcome, session};
 use crate::cases::{self, Case, Change};
 use crate::measure::{Condition, Trial};
 use crate::record::{Cache, Key, Offsets, Pages, Variant};
@@ -41,7 +41,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(mut args: Args) -> Result<Outcome> {
     let case: Case = args.words.join(" ").parse()?;
-    cases::dim_order_warning(&case).inspect(|warning| output::warn(warning));
+    cases::dim_order_warning(&case).inspect(|warning| log::warn!("{warning}"));
     if let Some(reason) = case.skip_reason() {
         bail!("there is nothing to time in `{case}`: {reason}");
     }

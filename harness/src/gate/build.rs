@@ -83,12 +83,11 @@ impl BuildOptions {
                 folder: None,
             });
         }
-        let builder = Builder::new(self, || {
-            match spec {
+        let around = Repository::around(&self.folder).with_context(|| match spec {
             Some(spec) => format!("`{spec}` is not a file, and there is no repository here"),
             None => "there is no git repository here, whose files would be built: run `git init`, or name a library".into(),
-        }
         })?;
+        let builder = Builder::new(self, around)?;
         spec.map_or_else(|| builder.working_tree(), |spec| builder.revision(spec))
     }
 }
@@ -102,9 +101,7 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(options: &'a BuildOptions, no_repository: impl FnOnce() -> String) -> Result<Self> {
-        let (repository, folder) =
-            Repository::around(&options.folder).with_context(no_repository)?;
+    fn new(options: &'a BuildOptions, (repository, folder): (Repository, PathBuf)) -> Result<Self> {
         let product = match &options.recipe {
             Recipe::Own | Recipe::Bench(_) => {
                 format!("{DLL_PREFIX}layoutbench_engine{DLL_SUFFIX}").into()

@@ -18,10 +18,7 @@ const TURN: Duration = Duration::from_micros(50);
 const TURN_WITH_WORKERS: Duration = Duration::from_micros(500);
 
 /// The turns that set the pace, and that give a side a time if the other has failed.
-const FIRST_TURNS: Order = Order {
-    turns: 3,
-    ..Order::ONCE
-};
+const FIRST_TURNS: Order = Order::of(3, 1);
 
 /// One case under one condition on two of the session's engines, and what lasts between its visits.
 #[derive(Clone)]

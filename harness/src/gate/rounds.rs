@@ -34,12 +34,6 @@ const LEAST_SAMPLES: usize = 3;
 /// Head's output is checked after this many calls in a row on one plan.
 const CHECKED_CALLS: usize = 32;
 
-/// A plan's first call, which also warms it up.
-const FIRST_CALL: Pace = Pace {
-    warm_ups: 0,
-    calls: 1,
-};
-
 /// Base's plan and head's.
 type Pair = [TimedPlan; 2];
 
@@ -126,7 +120,8 @@ impl Rounds {
                 samples
             })
         };
-        measured.first_call = time(FIRST_CALL, Order::ONCE, false).map(|ns| ns.iter().sum());
+        // The first call also warms the plan up.
+        measured.first_call = time(Pace::ONE_CALL, Order::ONCE, false).map(|ns| ns.iter().sum());
         let (calls, mut order) = (self.long_turn_calls, self.order);
         if self.count < BRIEF_ROUNDS {
             let least = LEAST_SAMPLES.div_ceil(order.samples_per_turn);

@@ -100,6 +100,11 @@ impl Workload {
         self.entries.iter().map(|entry| &entry.case)
     }
 
+    /// A file without times counts as oneDNN's.
+    pub(crate) fn recorder(&self) -> Recorder {
+        (self.log.as_ref()).map_or(Recorder::OneDnn, |log| log.recorder)
+    }
+
     /// `None` unless it is a log or a trace that repeats.
     pub(crate) fn passes(&self) -> Option<Passes> {
         self.log.as_ref()?.passes
@@ -126,10 +131,10 @@ impl Workload {
             return None;
         }
         // One line of a batch file stands for many problems, which may be skipped for many reasons.
-        let noun = match self.log.as_ref().map(|log| log.recorder) {
-            None if self.format == benchdnn::FORMAT.name => "problem group",
-            None | Some(Recorder::OneDnn) => "line",
-            Some(_) => "call",
+        let noun = match self.recorder() {
+            _ if self.format == benchdnn::FORMAT.name => "problem group",
+            Recorder::OneDnn => "line",
+            _ => "call",
         };
         let mut summary = format!("skipped {}", units::count(count as usize, noun));
         let ms = self.skipped.logged_ms();

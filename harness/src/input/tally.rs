@@ -29,6 +29,14 @@ pub(super) struct Move {
 }
 
 impl Move {
+    pub(super) fn assuming_if(self, is_unknown: bool, what: &'static str) -> Self {
+        if is_unknown {
+            self.assuming(what)
+        } else {
+            self
+        }
+    }
+
     pub(super) fn assuming(self, what: &'static str) -> Self {
         let assumed = Some(what);
         Self { assumed, ..self }

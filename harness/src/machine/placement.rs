@@ -72,11 +72,18 @@ pub(crate) struct Placement {
     pub dst: Option<Node>,
 }
 
-/// The nodes asked for. An empty list leaves the choice open.
-#[derive(Clone, Debug, Default)]
+// The nodes asked for. An empty list leaves the choice open.
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Placement")]
 pub(crate) struct NodeChoice {
+    /// Nodes to run on; `all` runs on every node at once, each on its own memory
+    #[arg(long, value_name = "NODE,...", value_delimiter = ',')]
     pub cpu_node: Vec<Node>,
+    /// Nodes to bind the source to, or `interleaved`
+    #[arg(long, value_name = "NODE,...", value_delimiter = ',')]
     pub src_node: Vec<Node>,
+    /// Nodes to bind the destination to, or `interleaved`
+    #[arg(long, value_name = "NODE,...", value_delimiter = ',')]
     pub dst_node: Vec<Node>,
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::timing::{AnySeries, Buffers, Contender, Failure, Order, Series, Timer};
-use crate::engines::limit::{Job, PlainLoop};
+use crate::engines::limit::PlainLoop;
 use crate::record::{HIGHEST_CREDIBLE_SHARE, Limit, median};
 
 /// After each round of trials, the loops within this factor of the best go on.
@@ -30,16 +30,7 @@ impl Contender for PlainLoop {
     }
 }
 
-/// Tries every loop, and returns the fastest few, calibrated to `turn`.
-pub(super) fn shortlist(
-    job: Job,
-    timer: &mut Timer<impl Buffers>,
-    turn: Duration,
-) -> Vec<Series<PlainLoop>> {
-    fastest_few(PlainLoop::all_for(job), timer, turn)
-}
-
-/// As [`shortlist`], of any contenders.
+/// Tries every candidate, and returns the fastest few, calibrated to `turn`.
 pub(super) fn fastest_few<C: Contender>(
     candidates: Vec<C>,
     timer: &mut Timer<impl Buffers>,

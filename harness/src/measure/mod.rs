@@ -15,7 +15,7 @@ mod supervisor;
 mod timing;
 mod tune;
 
-pub(crate) use condition::{ALL_THREADS, Condition, ConditionGrid};
+pub(crate) use condition::{ALL_THREADS, Condition};
 pub(crate) use fixture::{Fixture, TimedPlan};
 pub(crate) use node_memory::MemoryProbe;
 pub(crate) use rounds::Trial;

@@ -7,7 +7,6 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use layoutbench_layouts::{PageSize, Storage};
 
@@ -30,16 +29,10 @@ const LINK_BYTES: usize = 2 * LINE;
 
 pub(crate) struct MemoryProbe {
     /// For each figure.
-    budget: Budget,
+    pub budget: Budget,
 }
 
 impl MemoryProbe {
-    pub fn new(time: Duration) -> Self {
-        Self {
-            budget: Budget(time),
-        }
-    }
-
     /// From the first CPU of one node to the memory of another. An error says why there is none.
     pub fn latency(&self, cpu_node: u32, memory_node: u32) -> Result<Latency, String> {
         let (pool, binding) = place(cpu_node, memory_node, 1)?;
@@ -158,10 +151,6 @@ impl Buffers for &mut Memory {
         let (src, dst) = self.storage.split_at_mut(self.src_len);
         (src, dst)
     }
-
-    fn reset(&mut self, _: Cache) {}
-
-    fn consume(&mut self, _: Option<usize>) {}
 }
 
 /// Follows a chain in which each link holds the index of the next, so no load can start early.
@@ -192,8 +181,6 @@ impl Chase {
 }
 
 impl Contender for Chase {
-    fn wake(&mut self) {}
-
     fn repeat(&mut self, calls: u64, src: &[u8], _: &mut [u8]) -> Result<(), Failure> {
         let (links, mut at) = (src.as_chunks::<LINK_BYTES>().0, self.at);
         for _ in 0..calls {
@@ -202,8 +189,6 @@ impl Contender for Chase {
         self.at = at;
         Ok(())
     }
-
-    fn park(&mut self) {}
 }
 
 /// One of the limit's loops, which moves on to the next stretch of the buffers with every call.

@@ -71,16 +71,9 @@ impl Session {
                 Err(Failure::skipped("there was no time for it: give --time"))
             };
             match fixture {
-                Ok((ready, declined)) => {
+                Ok(mut ready) => {
+                    self.record(ready.rows.drain(..))?;
                     prepared.push(ready);
-                    for (engine, failure) in declined {
-                        self.record([self.untimed(
-                            &trial.case,
-                            &trial.condition,
-                            engine,
-                            failure,
-                        )])?;
-                    }
                 }
                 Err(failure) => self.record_failure(trial, &failure)?,
             }
@@ -144,15 +137,11 @@ impl Session {
     /// Sets the trial up again for `work`. `threads` are those of the last visit.
     fn visit<T: Send>(
         &mut self,
-        Prepared {
-            trial,
-            plans,
-            limit,
-            ..
-        }: &mut Prepared,
+        ready: &mut Prepared,
         threads: &mut usize,
         work: impl FnOnce(&mut Fixture, &mut Vec<TimedPlan>) -> T + Send,
     ) -> Result<T, Failure> {
+        let (trial, plans, limit) = (ready.trial, &mut ready.plans, &mut ready.limit);
         let changes_pool = std::mem::replace(threads, trial.condition.threads) != *threads;
         self.with_fixture(&trial.case, &trial.condition, |fixture| {
             // The engines' workers end with a change of pool, and only planning pins new ones.
@@ -201,19 +190,15 @@ fn unfinished_row(fixture: &mut Fixture, plan: &TimedPlan) -> Row {
     row
 }
 
-/// Plans, verifies and calibrates. Beside the result are the engines that made no plan.
-fn prepare<'a>(
-    fixture: &mut Fixture,
-    trial: &'a Trial,
-    budget: Budget,
-) -> (Prepared<'a>, Vec<(usize, Failure)>) {
-    let (mut plans, mut limit, mut declined) = (Vec::new(), Vec::new(), Vec::new());
+/// Plans, verifies and calibrates. The rows are those of the engines that made no plan.
+fn prepare<'a>(fixture: &mut Fixture, trial: &'a Trial, budget: Budget) -> Prepared<'a> {
+    let (mut plans, mut limit, mut rows) = (Vec::new(), Vec::new(), Vec::new());
     let is_long = trial.case.window.is_some() && trial.case.work() > MOST_FALLBACK_INPUTS;
     for &engine in &trial.engines {
         match fixture.plan(engine) {
             Ok(plan) if is_long && plan.contender.is_fallback => {
                 let note = "the engine has only its reference loop for this layout on this CPU";
-                declined.push((engine, Failure::declined(note)));
+                rows.push(fixture.untimed(engine, Failure::declined(note)));
             }
             Ok(mut plan) => {
                 plan.failure = fixture.verify(&mut plan).err();
@@ -222,18 +207,17 @@ fn prepare<'a>(
                 }
                 plans.push(plan);
             }
-            Err(failure) => declined.push((engine, failure)),
+            Err(failure) => rows.push(fixture.untimed(engine, failure)),
         }
     }
     if trial.has_limit && plans.iter().any(|plan| plan.failure.is_none()) {
         fixture.pick_fastest_limit(budget.turn());
         fixture.swap_limit(&mut limit);
     }
-    let ready = Prepared {
+    Prepared {
         trial,
         plans,
         limit,
-        rows: Vec::new(),
-    };
-    (ready, declined)
+        rows,
+    }
 }

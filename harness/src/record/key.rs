@@ -135,20 +135,12 @@ pub enum Pages {
 
 impl fmt::Display for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Warm => "warm",
-            Self::Cold => "cold",
-            Self::Fresh => "fresh",
-            Self::Consumed => "consumed",
-        })
+        self.serialize(f)
     }
 }
 
 impl fmt::Display for Pages {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Small => "small",
-            Self::Huge => "huge",
-        })
+        self.serialize(f)
     }
 }

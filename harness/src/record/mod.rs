@@ -52,7 +52,7 @@ const RUN_FILE: &str = "run.json";
 const FORMAT: u32 = 3;
 
 /// One invocation of a command, and all it measured.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     /// A run is in the newest format once it has been read.
     pub format: u32,
@@ -98,20 +98,9 @@ impl Run {
         Self {
             format: FORMAT,
             started: format!("{:.0}", jiff::Timestamp::now()),
-            complete: false,
             host,
             settings,
-            notes: Vec::new(),
-            warnings: Vec::new(),
-            verdicts: None,
-            replay: None,
-            history: None,
-            log_pair: None,
-            node_memory: None,
-            layout_names: BTreeMap::new(),
-            variants: Vec::new(),
-            case_names: BTreeMap::new(),
-            rows: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -157,6 +146,16 @@ pub struct Invocation {
 }
 
 impl Invocation {
+    /// The same, with a flag and its value taken out of the command.
+    pub fn without_flag(mut self, flag: &str) -> Self {
+        let mut is_value = false;
+        self.command.retain(|word| {
+            let has_flag = word.split('=').next() == Some(flag);
+            !std::mem::replace(&mut is_value, word == flag) && !has_flag
+        });
+        self
+    }
+
     /// The command, quoted for a POSIX shell.
     pub fn command_line(&self) -> String {
         let words = self.command.iter().map(String::as_str);

@@ -109,6 +109,21 @@ pub struct Cost {
     pub ms: f64,
 }
 
+impl Cost {
+    pub fn of(calls: u64, ms_each: f64) -> Self {
+        let ms = calls as f64 * ms_each;
+        Self { calls, ms }
+    }
+}
+
+impl std::iter::Sum for Cost {
+    fn sum<I: Iterator<Item = Self>>(costs: I) -> Self {
+        let mut total = Self::default();
+        costs.for_each(|cost| total += cost);
+        total
+    }
+}
+
 impl AddAssign for Cost {
     fn add_assign(&mut self, other: Self) {
         self.calls = self.calls.saturating_add(other.calls);

@@ -11,7 +11,7 @@ use crate::machine::Counters;
 pub const HIGHEST_CREDIBLE_SHARE: f64 = 1.5;
 
 /// One engine on one case in one place.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     #[serde(flatten)]
     pub key: Key,
@@ -62,17 +62,8 @@ impl Row {
             key,
             status,
             note: note.into(),
-            is_not_set_up: false,
             bytes,
-            timing: None,
-            limit: None,
-            plan_ns: None,
-            evidence: Evidence::default(),
-            flags: Vec::new(),
-            probes: Probes::default(),
-            implementation: String::new(),
-            is_fallback: false,
-            empty_call_ns: None,
+            ..Self::default()
         }
     }
 
@@ -125,12 +116,13 @@ impl Row {
 }
 
 /// How a measurement ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
     Wrong,
     Crashed,
+    #[default]
     Skipped,
 }
 
@@ -143,12 +135,7 @@ impl Status {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Ok => "ok",
-            Self::Wrong => "wrong",
-            Self::Crashed => "crashed",
-            Self::Skipped => "skipped",
-        })
+        self.serialize(f)
     }
 }
 

@@ -62,29 +62,18 @@ impl Document {
                 &[Measurements, Problems, Leading, General],
             ),
         };
-        let mut answer = match has_own_answers(&data) {
-            true => {
-                let across = sections
-                    .iter()
-                    .filter(|it| it.id == "speedups" && it.role == Leading);
-                let own = sources.iter().flat_map(own_answer);
-                answer(&Vec::from_iter(across))
-                    .into_iter()
-                    .chain(own)
-                    .collect()
-            }
-            false => answer(&playing(answering)),
-        };
-        // Each run's own answer has named its doubts.
-        let doubting = if has_own_answers(&data) {
-            &[]
+        let answer = if has_own_answers(&data) {
+            let across = (sections.iter()).filter(|it| it.id == "speedups" && it.role == Leading);
+            let mut answer = answer(&Vec::from_iter(across));
+            // Each run's own answer names its doubts.
+            answer.extend(sources.iter().flat_map(own_answer));
+            answer
         } else {
-            doubting
+            let mut answer = answer(&playing(answering));
+            let doubts = playing(doubting).into_iter().flat_map(|it| &it.findings);
+            answer.extend(doubts.map(|doubt| text::shortened(doubt, 260)));
+            answer
         };
-        let doubts = playing(doubting)
-            .into_iter()
-            .flat_map(|section| &section.findings);
-        answer.extend(doubts.map(|doubt| text::shortened(doubt, 260)));
         let brief = playing(briefed)
             .into_iter()
             .flat_map(|section| &section.brief);

@@ -26,7 +26,14 @@ use anyhow::Result;
 
 use self::document::Document;
 use crate::analysis::{Data, Source};
-use crate::record::{self, Verdicts};
+use crate::record::{self, RunFolder, Verdicts};
+
+/// Saves the run, writes its report into its folder, and returns the text for the terminal.
+pub fn write_beside(folder: &mut RunFolder) -> Result<String> {
+    folder.save()?;
+    let (name, run) = (String::new(), folder.run().clone());
+    write(folder.path(), &[Source { name, run }], None)
+}
 
 /// Writes a report on `sources` into `folder`, and returns its text for the terminal.
 /// `comparison` judges the last source against the first.

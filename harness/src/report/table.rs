@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::analysis::{Conditions, Point};
+use crate::analysis::{Conditions, Data, Point};
 use crate::record::Estimate;
 use crate::text;
 use crate::units;
@@ -92,14 +92,6 @@ impl Cell {
             std::mem::swap(&mut self.text, &mut self.alias);
         }
         self
-    }
-
-    /// Sorts by its lower end.
-    pub fn interval(estimate: Option<Estimate>, format: impl Fn(f64) -> String) -> Self {
-        let cell = |Estimate { low, high, .. }| {
-            Self::number(low, |_| format!("{} to {}", format(low), format(high)))
-        };
-        estimate.map(cell).unwrap_or_default()
     }
 
     pub fn bytes(count: u64) -> Self {
@@ -212,8 +204,28 @@ impl<'a, T> Columns<'a, T> {
         self
     }
 
+    /// A canonical case, under the name that readers know.
+    pub fn case(self, data: &Data, of: impl Fn(&'a T) -> Option<&'a String>) -> Self {
+        self.column("case", |item| {
+            of(item).map(|case| Cell::case(data.case_name(case), case))
+        })
+    }
+
     pub fn number<Q: Quantity>(self, name: &str, value: impl Fn(&'a T) -> Q) -> Self {
         self.column(name, |item| Cell::number(value(item), units::number))
+    }
+
+    /// Sorts by the lower end.
+    pub fn interval(
+        self,
+        name: &str,
+        of: impl Fn(&'a T) -> Option<Estimate>,
+        format: fn(f64) -> String,
+    ) -> Self {
+        let cell = |Estimate { low, high, .. }| {
+            Cell::number(low, |_| format!("{} to {}", format(low), format(high)))
+        };
+        self.column(name, |item| of(item).map(cell))
     }
 
     pub fn time<Q: Quantity>(self, name: &str, ns: impl Fn(&'a T) -> Q) -> Self {

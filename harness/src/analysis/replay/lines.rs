@@ -57,8 +57,7 @@ pub(crate) fn sites(workload: &Workload) -> Vec<Site> {
 pub(crate) fn lines(sites: &[Site]) -> Vec<Line<'_>> {
     let mut lines = Vec::new();
     for (place, sites) in grouped(sites, |site| site.place()) {
-        let mut cost = Cost::default();
-        sites.iter().for_each(|site| cost += site.cost);
+        let cost = sites.iter().map(|site| site.cost).sum();
         lines.push(Line { place, sites, cost });
     }
     lines.sort_by(|a, b| b.cost.ms.total_cmp(&a.cost.ms));

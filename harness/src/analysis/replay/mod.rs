@@ -86,10 +86,7 @@ fn items<'a>(workload: &'a Workload, chosen: &HashSet<&Case>) -> Vec<Item<'a>> {
 /// The record of replaying `cases`, given the rows measured so far.
 pub(crate) fn record(workload: &Workload, cases: &[Case], rows: &[Row], host: &Host) -> Replay {
     let chosen: HashSet<_> = cases.iter().collect();
-    let recorder = workload
-        .log
-        .as_ref()
-        .map_or(Recorder::OneDnn, |log| log.recorder);
+    let recorder = workload.recorder();
     let (items, times) = (items(workload, &chosen), Times::of(rows, recorder));
     let case = |entry: &Entry| ReplayCase {
         case: entry.case.to_string(),
@@ -118,9 +115,11 @@ pub(crate) fn record(workload: &Workload, cases: &[Case], rows: &[Row], host: &H
     });
 
     let log = workload.log.as_ref();
-    let model = times
-        .as_ref()
-        .map(|times| Model::new(workload, &items, times));
+    let model = times.as_ref().map(|times| Model {
+        workload,
+        items: &items,
+        times,
+    });
     let mut caveats = (log.zip(times.as_ref())).map_or_else(Vec::new, |(log, times)| {
         caveats::differences(log, &items, times, host)
     });

@@ -39,12 +39,9 @@ enum Evidence {
 }
 
 pub(super) struct Model<'a> {
-    workload: &'a Workload,
-    items: &'a [Item<'a>],
-    times: &'a Times<'a>,
-    passes: Option<u64>,
-    /// `None` if the file has no times.
-    recorder: Option<Recorder>,
+    pub(super) workload: &'a Workload,
+    pub(super) items: &'a [Item<'a>],
+    pub(super) times: &'a Times<'a>,
 }
 
 /// A remedy before it is put into words.
@@ -73,16 +70,6 @@ impl Saving<'_> {
 }
 
 impl<'a> Model<'a> {
-    pub(super) fn new(workload: &'a Workload, items: &'a [Item<'a>], times: &'a Times<'a>) -> Self {
-        Self {
-            workload,
-            items,
-            times,
-            passes: workload.passes().map(|passes| passes.count),
-            recorder: workload.log.as_ref().map(|log| log.recorder),
-        }
-    }
-
     /// The firmest evidence first, and within it the largest saving.
     pub(super) fn remedies(&self) -> Vec<Remedy> {
         let kernel = self.faster_kernel().filter(|it| self.matters(&it.saving));
@@ -107,14 +94,15 @@ impl<'a> Model<'a> {
 
     /// A sentence for each remedy whose saving cannot be told.
     pub(super) fn unknowns(&self) -> Vec<String> {
-        let kernel = match self.recorder.filter(|_| !self.has_own_kernels()) {
-            Some(Recorder::OneDnn) => {
+        let kernel = match self.workload.recorder() {
+            _ if self.has_own_kernels() => None,
+            Recorder::OneDnn => {
                 Some("the log's own were not measured: add `--engine onednn --engine layoutbench`")
             }
-            Some(Recorder::PyTorch | Recorder::Profile) => Some(
+            Recorder::PyTorch | Recorder::Profile => Some(
                 "PyTorch's were not measured: use the Python package's command, with `--engine torch --engine lb.copy`",
             ),
-            _ => None,
+            Recorder::OnnxRuntime => None,
         };
         let kernel =
             kernel.map(|cause| format!("What a faster kernel would save is unknown, as {cause}."));
@@ -140,12 +128,12 @@ impl<'a> Model<'a> {
     }
 
     fn is_pytorch(&self) -> bool {
-        self.recorder.is_some_and(Recorder::is_pytorch)
+        self.workload.recorder().is_pytorch()
     }
 
     /// Whether the base engine can stand for the kernels that the model runs today.
     fn has_own_kernels(&self) -> bool {
-        match self.recorder {
+        match self.workload.log.as_ref().map(|log| log.recorder) {
             None => true,
             Some(Recorder::OneDnn) => self.times.base() != BUILT_IN,
             Some(Recorder::OnnxRuntime) => false,
@@ -215,7 +203,7 @@ impl<'a> Model<'a> {
     }
 
     fn pack_once(&self) -> Option<Advice<'a>> {
-        self.passes?;
+        self.workload.passes()?;
         Some(Advice {
             title: "Pack weights once",
             evidence: Evidence::Logged,
@@ -407,6 +395,7 @@ impl<'a> Model<'a> {
             Some(_) => ("source", places[0].0.clone()),
             None => ("case", saving.largest().name()),
         };
+        let passes = self.workload.passes();
         // The first pass still packs.
         let spared = u64::from(
             saving.0.iter().all(|(item, _)| item.entry.packs_weights)
@@ -424,8 +413,8 @@ impl<'a> Model<'a> {
                 units::count(places.len(), noun),
                 units::number(places[0].1),
             ),
-            saved_ms: saving.ms() * self.passes.map_or(1, |passes| passes - spared) as f64,
-            saved_pass_ms: self.passes.map(|_| saving.ms()),
+            saved_ms: saving.ms() * passes.map_or(1, |passes| passes.count - spared) as f64,
+            saved_pass_ms: passes.map(|_| saving.ms()),
             evidence: match evidence {
                 Evidence::Logged => "logged",
                 Evidence::Measured => "measured",

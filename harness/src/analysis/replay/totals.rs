@@ -107,14 +107,13 @@ impl<'a> Totals<'a> {
     }
 
     pub(crate) fn model(&self, way: Way) -> Cost {
-        let mut total = Cost::default();
-        for case in self.measured(way) {
-            total += Cost {
-                calls: case.counted_calls(),
-                ms: self.case_ms(case, way).unwrap_or(0.0),
-            };
-        }
-        total
+        let cost = |case: &ReplayCase| {
+            Some(Cost::of(
+                case.counted_calls(),
+                self.point(case, way)?.ns.value / 1e6,
+            ))
+        };
+        self.measured(way).filter_map(cost).sum()
     }
 
     /// The first case, with its share of the measured time, if there are several.

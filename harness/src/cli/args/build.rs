@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use crate::gate::{BuildOptions, Glue, Recipe};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1800);
+const DEFAULT_TIMEOUT: f64 = 1800.0;
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Building")]
@@ -22,8 +22,8 @@ pub(crate) struct BuildArgs {
     #[arg(long, value_name = "DIR")]
     build_dir: Option<PathBuf>,
     /// Seconds for one build, after which it is stopped and has failed [default: 1800]
-    #[arg(long, value_name = "SECONDS", value_parser = duration)]
-    build_timeout: Option<Duration>,
+    #[arg(long, value_name = "SECONDS", value_parser = super::measure::timeout)]
+    build_timeout: Option<f64>,
     /// The folder to build in, if not the current one.
     #[arg(skip)]
     pub folder: Option<PathBuf>,
@@ -46,13 +46,7 @@ impl BuildArgs {
             glue: self.glue.clone(),
             folder: self.folder.clone().unwrap_or(".".into()),
             cache: self.build_dir.clone(),
-            timeout: self.build_timeout.unwrap_or(DEFAULT_TIMEOUT),
+            timeout: Duration::from_secs_f64(self.build_timeout.unwrap_or(DEFAULT_TIMEOUT)),
         })
     }
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.trim().parse().ok().filter(|&seconds| seconds > 0.0);
-    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.ok_or("write seconds above 0, such as 600")
 }

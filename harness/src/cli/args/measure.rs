@@ -7,10 +7,11 @@ use layoutbench_kernels::Isa;
 
 use super::PlanningArgs;
 use crate::cases::Case;
+use crate::engines::BUILT_IN;
 use crate::engines::limit::LINE;
-use crate::machine::{Node, NodeChoice, Placement, Topology};
-use crate::measure::{ALL_THREADS, Condition, ConditionGrid};
-use crate::record::{Cache, Pages};
+use crate::machine::{self, NodeChoice, Placement, Topology};
+use crate::measure::{ALL_THREADS, Condition};
+use crate::record::{Cache, Offsets, Pages};
 
 const DEFAULT_SECONDS: f64 = 0.2;
 const DEFAULT_TIMEOUT: f64 = 60.0;
@@ -70,34 +71,14 @@ pub(crate) struct MeasureArgs {
     #[command(flatten)]
     pub planning: PlanningArgs,
     #[command(flatten)]
-    pub placement: PlacementArgs,
-}
-
-#[derive(clap::Args, Clone, Debug, Default)]
-#[command(next_help_heading = "Placement")]
-pub(crate) struct PlacementArgs {
-    /// Nodes to run on; `all` runs on every node at once, each on its own memory
-    #[arg(long, value_name = "NODE,...", value_delimiter = ',')]
-    pub cpu_node: Vec<Node>,
-    /// Nodes to bind the source to, or `interleaved`
-    #[arg(long, value_name = "NODE,...", value_delimiter = ',')]
-    pub src_node: Vec<Node>,
-    /// Nodes to bind the destination to, or `interleaved`
-    #[arg(long, value_name = "NODE,...", value_delimiter = ',')]
-    pub dst_node: Vec<Node>,
-}
-
-impl PlacementArgs {
-    pub fn choice(&self) -> NodeChoice {
-        NodeChoice {
-            cpu_node: self.cpu_node.clone(),
-            src_node: self.src_node.clone(),
-            dst_node: self.dst_node.clone(),
-        }
-    }
+    pub placement: NodeChoice,
 }
 
 impl MeasureArgs {
+    pub fn engines_or_ours(&self) -> Vec<String> {
+        or(&self.engines, &[BUILT_IN.into()]).to_vec()
+    }
+
     pub fn seconds(&self) -> f64 {
         self.time.unwrap_or(DEFAULT_SECONDS)
     }
@@ -122,18 +103,49 @@ impl MeasureArgs {
     /// What the flags multiply out to on this machine.
     pub fn own_conditions(&self) -> anyhow::Result<Vec<Condition>> {
         let topology = Topology::get();
-        Ok(self.conditions(&self.placement.choice().placements(topology)?, topology))
+        Ok(self.conditions(&self.placement.placements(topology)?, topology))
     }
 
+    /// Every combination of the flags, in an order that maps memory anew as seldom as it can.
     pub fn conditions(&self, placements: &[Placement], topology: &Topology) -> Vec<Condition> {
-        let grid = ConditionGrid {
-            threads: &self.threads,
-            caches: &self.cache,
-            pages: &self.pages,
-            offsets: &self.offset,
-        };
-        grid.on(placements, topology)
+        let quota = machine::cpu_quota().map_or(usize::MAX, |cpus| cpus as usize);
+        let mut conditions = Vec::new();
+        for &placement in placements {
+            let parts = placement.parts(topology);
+            let cpus = parts.iter().map(|part| part.usable_cpus(topology).len());
+            let all = cpus.min().unwrap_or(1).min(quota / parts.len()).max(1);
+            let first = conditions.len();
+            for &cache in or(&self.cache, &[Cache::Warm]) {
+                let usual = match cache {
+                    Cache::Fresh => Pages::Small,
+                    _ => Pages::Huge,
+                };
+                for &pages in or(&self.pages, &[usual]) {
+                    for &threads in or(&self.threads, &[1, ALL_THREADS]) {
+                        let threads = if threads == ALL_THREADS { all } else { threads };
+                        for &offset in or(&self.offset, &[0]) {
+                            let condition = Condition {
+                                threads,
+                                cache,
+                                pages,
+                                offsets: Offsets::both(offset),
+                                placement,
+                            };
+                            if !conditions[first..].contains(&condition) {
+                                conditions.push(condition);
+                            }
+                        }
+                    }
+                }
+            }
+            conditions[first..].sort_by_key(|condition| condition.pages == Pages::Small);
+        }
+        conditions
     }
+}
+
+fn or<'a, T>(given: &'a [T], default: &'a [T]) -> &'a [T] {
+    if given.is_empty() { default } else { given }
 }
 
 pub(crate) fn threads(text: &str) -> Result<usize, String> {
@@ -154,7 +166,7 @@ pub(crate) fn seconds(text: &str) -> Result<f64, String> {
 }
 
 /// A year, for stepping through an engine in a debugger, is as good as no limit.
-fn timeout(text: &str) -> Result<f64, String> {
+pub(super) fn timeout(text: &str) -> Result<f64, String> {
     seconds_up_to(365.0 * 86_400.0, text)
 }
 

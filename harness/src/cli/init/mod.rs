@@ -101,10 +101,10 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
         files[0].0
     ))?;
     if source.starts_with("file:") {
-        output::warn(format_args!(
+        log::warn!(
             "layoutbench is taken from {source}, which only this machine has: before you push, put \
              a URL in its place that others can reach"
-        ));
+        );
     }
     Ok(Outcome::Success)
 }

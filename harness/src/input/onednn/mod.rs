@@ -75,14 +75,9 @@ pub(super) struct Calls {
 
 impl Calls {
     pub(super) fn move_cost(&self) -> Cost {
-        let mut cost = Cost::default();
-        let moves = self
-            .summary
-            .kinds
-            .iter()
-            .filter(|kind| line::is_move(&kind.name));
-        moves.for_each(|kind| cost += kind.total);
-        cost
+        let kinds = self.summary.kinds.iter();
+        let moves = kinds.filter(|kind| line::is_move(&kind.name));
+        moves.map(|kind| kind.total).sum()
     }
 
     fn summary(self, workload: &Workload) -> LogSummary {
@@ -108,13 +103,7 @@ impl Calls {
             log.whole_ms = log.total_ms - workload.logged_ms();
             for (id, entry) in workload.entries.iter().enumerate() {
                 let (calls, each) = (entry.calls.unwrap_or(0), entry.samples.typical());
-                costs.insert(
-                    Target::Case(id),
-                    Cost {
-                        calls,
-                        ms: each * calls as f64,
-                    },
-                );
+                costs.insert(Target::Case(id), Cost::of(calls, each));
                 log.whole_ms += each * calls as f64;
                 of_moves += entry.samples.stalls(each);
             }
@@ -250,10 +239,7 @@ impl Log {
             }
         };
         self.calls.summary.total_ms += call.ms;
-        self.calls.summary.kinds[primitive.kind].total += Cost {
-            calls: 1,
-            ms: call.ms,
-        };
+        self.calls.summary.kinds[primitive.kind].total += Cost::of(1, call.ms);
         if let Some(id) = primitive.id {
             self.calls.sequence.add_call(id, call.ms);
         }

@@ -203,10 +203,7 @@ impl Sequence {
                 _ => later.typical(),
             };
             Steady {
-                cost: Cost {
-                    calls: calls as u64,
-                    ms: each * calls as f64,
-                },
+                cost: Cost::of(calls as u64, each),
                 stalls: later.stalls(each),
             }
         };

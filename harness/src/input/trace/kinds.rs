@@ -42,10 +42,8 @@ pub(super) struct Operator {
     pub(super) dtype: Option<DType>,
     /// `None` if it does more than move data; else its cases, or why it has none.
     pub(super) moves: Option<Result<Vec<Move>, String>>,
-    /// Whether the trace leaves out the type of those cases.
-    pub(super) is_untyped: bool,
-    /// That of its first move, as far as the operator alone shows it.
-    pub(super) purpose: Purpose,
+    /// That of its first move, if the operator alone shows it.
+    pub(super) purpose: Option<Purpose>,
     /// For `index`.
     pub(super) table: Option<Tensor>,
     /// For a `reshape` that may be of an index.
@@ -75,19 +73,19 @@ impl Kinds {
             return self.id(name, |kinds| Some(Kind::Line(kinds.source(line))));
         }
         let (name, inputs) = (name.trim_start_matches("aten::"), Inputs(args));
-        let reader = torch::reader(name).filter(|_| inputs.is_plain(name));
+        let moves_data = torch::moves_data(name) && inputs.is_plain(name);
         let first_type = args.types.first();
         let may_be_index = name == "reshape"
             && first_type.is_some_and(|name| name.contains("int") || name.contains("long"));
-        let shapes = (reader.is_some() || may_be_index).then_some((
+        let shapes = (moves_data || may_be_index).then_some((
             &args.types,
             &args.dims,
             &args.strides,
             &args.values,
         ));
         self.id((name, first_type, shapes), |_| {
-            let mut moves =
-                reader.map(|read| read(inputs).map_err(|cause| format!("{cause} ({name})")));
+            let read = moves_data.then(|| torch::read(name, inputs)).flatten();
+            let mut moves = read.map(|moves| moves.map_err(|cause| format!("{cause} ({name})")));
             if let Some(Ok(moves)) = moves.as_mut().filter(|_| args.strides.is_null()) {
                 moves
                     .iter_mut()
@@ -99,12 +97,7 @@ impl Kinds {
                 source: None,
                 dtype: inputs.dtype(0).ok(),
                 moves,
-                is_untyped: matches!(name, "cat" | "_cat" | "_stack"),
-                purpose: if is_append {
-                    Purpose::Append
-                } else {
-                    Purpose::Other
-                },
+                purpose: is_append.then_some(Purpose::Append),
                 table: (name == "index").then(|| inputs.tensor(0).ok()).flatten(),
                 index_shape: may_be_index.then(|| torch::index_shape(inputs)).flatten(),
             })))
@@ -125,11 +118,7 @@ impl Kinds {
                     name: name.as_str().into(),
                     source: Some(node.into()),
                     moves: Some(moves),
-                    purpose: if pads_nothing {
-                        Purpose::EmptyPad
-                    } else {
-                        Purpose::Other
-                    },
+                    purpose: pads_nothing.then_some(Purpose::EmptyPad),
                     ..Operator::default()
                 })))
             },

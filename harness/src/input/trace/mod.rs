@@ -49,7 +49,7 @@ pub(super) static FORMAT: Format = Format {
 };
 
 /// An event, cut down to numbers.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Span {
     /// In nanoseconds.
     start: i64,
@@ -66,21 +66,15 @@ struct Span {
 impl Span {
     /// They sort by their start, and then the longer first.
     fn pack(self) -> [i64; 7] {
-        let Self {
-            start,
-            end,
-            position,
-            thread,
-            ..
-        } = self;
+        let (line, kind) = (self.line as i64, self.kind as i64);
         let device_ns = self.device_ns.unwrap_or(-1);
         [
-            start,
-            -end,
-            position,
-            self.line as i64,
-            self.kind as i64,
-            thread,
+            self.start,
+            -self.end,
+            self.position,
+            line,
+            kind,
+            self.thread,
             device_ns,
         ]
     }
@@ -157,22 +151,16 @@ impl Trace {
         };
         let ((start, end), Event { name, args, .. }) = (event.interval(), &event);
         self.count += 1;
-        let (position, thread) = (
-            self.count,
-            self.hasher.hash_one((&event.pid, &event.tid)) as i64,
-        );
-        let span = |kind| {
-            Span {
-                start,
-                end,
-                position,
-                line,
-                kind,
-                thread,
-                device_ns: None,
-            }
-            .pack()
+        let thread = self.hasher.hash_one((&event.pid, &event.tid)) as i64;
+        let own = Span {
+            start,
+            end,
+            position: self.count,
+            line,
+            thread,
+            ..Span::default()
         };
+        let span = |kind| Span { kind, ..own }.pack();
         let linked = |is_move: bool, kind| {
             let [a, b, c, d, e, f, g] = span(kind);
             [args.external_id, is_move.into(), a, b, c, d, e, f, g]
@@ -264,16 +252,11 @@ impl Trace {
                     .try_for_each(|span| self.by_time.push(span))?;
                 (current, device_ns) = (id, None);
             }
-            let span = Span::unpack(rest);
+            let mut span = Span::unpack(rest);
             if is_move == 1 {
                 unclaimed.clear();
-                self.by_time.push(
-                    Span {
-                        device_ns: device_ns.take(),
-                        ..span
-                    }
-                    .pack(),
-                )?;
+                span.device_ns = device_ns.take();
+                self.by_time.push(span.pack())?;
             } else {
                 device_ns = Some((span.end - span.start).saturating_add(device_ns.unwrap_or(0)));
                 unclaimed.extend((span.kind != OTHER_WORK).then_some(rest));
@@ -344,19 +327,10 @@ impl Trace {
 }
 
 /// Counts a call under its cases, which share its time by their bytes, and gives their cost.
-fn count(
-    Call {
-        span,
-        ns,
-        mut origin,
-        moves,
-    }: Call,
-    steps: &Steps,
-    log: &mut Log,
-    sites: &mut Sites,
-) -> Result<Cost> {
-    let (ms, when) = (ns as f64 / 1e6, steps.at(span.start));
-    let moves = match moves {
+fn count(call: Call, steps: &Steps, log: &mut Log, sites: &mut Sites) -> Result<Cost> {
+    let (span, mut origin) = (call.span, call.origin);
+    let (ms, when) = (call.ns as f64 / 1e6, steps.at(span.start));
+    let moves = match call.moves {
         Ok(moves) => moves,
         Err(reason) => {
             let reason = log.skipped.reason_id(&reason);

@@ -62,6 +62,7 @@ struct Thread<'a> {
 }
 
 /// An event that has started and not ended.
+#[derive(Default)]
 struct Open<'a> {
     span: Span,
     operator: Option<&'a Operator>,
@@ -140,10 +141,7 @@ impl<'a> Nesting<'a> {
             operator,
             source,
             dtype,
-            counted_ns: 0,
-            fill_ns: 0,
-            holds_move: false,
-            indices: Vec::new(),
+            ..Open::default()
         });
         calls
     }
@@ -263,7 +261,7 @@ impl Thread<'_> {
                 &"too quick for a copy, so it shared its input's memory",
             ));
         }
-        if !operator.is_untyped {
+        if !torch::joins(&operator.name) {
             return Ok(moves);
         }
         let rolled = self.open.last().filter(|outer| outer.name() == "roll");
@@ -272,11 +270,7 @@ impl Thread<'_> {
         let typed = |mut found: Move| {
             let Case { src, dst, .. } = &found.case;
             found.case = Case::reorder(src.with_dtype(dtype)?, dst.with_dtype(dtype)?)?;
-            Ok(if known.is_some() {
-                found
-            } else {
-                found.assuming("the type")
-            })
+            Ok(found.assuming_if(known.is_none(), "the type"))
         };
         (moves.into_iter().map(typed).collect::<Result<_>>()).map_err(|cause| refused(&cause))
     }
@@ -303,7 +297,9 @@ impl Thread<'_> {
             ("copy_", "pad" | "constant_pad_nd") if is_in_clone => Purpose::EmptyPad,
             ("copy_", "reshape" | "repeat_interleave") if repeats_heads => Purpose::RepeatedHeads,
             ("copy_", _) if EXPLICIT.contains(&outermost) => Purpose::Explicit,
-            ("cat", "cat" | "concat" | "concatenate") | ("Pad", _) => operator.purpose,
+            ("cat", "cat" | "concat" | "concatenate") | ("Pad", _) => {
+                operator.purpose.unwrap_or_default()
+            }
             _ => Purpose::Other,
         }
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::events::Args;
 use super::tensor::{self, INDICES, MISMATCH, Tensor};
-use crate::cases::{Case, dense_strides};
+use crate::cases::Case;
 use crate::input::attributes;
 use crate::input::tally::Move;
 
@@ -25,8 +25,8 @@ const DEVICES: [&str; 8] = [
     "cuda", "tensorrt", "rocm", "migraphx", "dml", "webgpu", "js", "cann",
 ];
 
-/// It is given the first input and the first output, and then all of each.
-type Reader = fn(&Tensor, &Tensor, [&[Tensor]; 2]) -> Result<Vec<Move>>;
+/// It is given the first input, the first output, and any second input.
+type Reader = fn(&Tensor, &Tensor, Option<&Tensor>) -> Result<Move>;
 
 /// Whether the node shares its input's memory where it can, and copies it otherwise.
 pub(super) fn may_be_view(name: &str) -> bool {
@@ -37,12 +37,11 @@ pub(super) fn may_be_view(name: &str) -> bool {
 }
 
 pub(super) fn moves_data(name: &str) -> bool {
-    reader(name).is_some()
+    matches!(name, "Concat" | "Split") || reader(name).is_some()
 }
 
 /// `None` if the node does more than move data.
 pub(super) fn read(args: &Args) -> Option<Result<Vec<Move>>> {
-    let reader = reader(&args.op_name)?;
     let read = || {
         let provider = args.provider.to_lowercase();
         let is_on_device = DEVICES.iter().any(|device| provider.contains(device));
@@ -55,73 +54,52 @@ pub(super) fn read(args: &Args) -> Option<Result<Vec<Move>>> {
             tensors(&args.output_type_shape)?,
         );
         let (src, dst) = inputs.first().zip(outputs.first()).context(MISMATCH)?;
-        reader(src, dst, [&inputs, &outputs])
+        match reader(&args.op_name) {
+            Some(read) => Ok(vec![read(src, dst, inputs.get(1))?]),
+            None if args.op_name == "Split" => parts(&outputs, |part| crop(src, part)),
+            None => parts(&inputs, |part| tensor::copy(part, &dst.part(&part.dims)?)),
+        }
     };
-    Some(read())
+    moves_data(&args.op_name).then(read)
 }
 
+/// How to read a node that makes a single move.
 fn reader(name: &str) -> Option<Reader> {
     Some(match name {
-        "Transpose" => |src, dst, _| Ok(vec![transpose(src, dst)?]),
-        "Cast" => |src, dst, _| Ok(vec![tensor::copy(src, dst)?]),
-        "Concat" => {
-            |_, dst, [inputs, _]| parts(inputs, |part| tensor::copy(part, &dst.part(&part.dims)?))
-        }
-        "Split" => {
-            |src, _, [_, outputs]| parts(outputs, |part| tensor::copy(&src.part(&part.dims)?, part))
-        }
-        "Slice" => |src, dst, _| {
-            Ok(vec![
-                tensor::copy(&src.part(&dst.dims)?, dst)?.assuming("steps of 1"),
-            ])
-        },
-        "Pad" => |src, dst, _| Ok(vec![tensor::pad(src, dst)?]),
-        "Expand" => |src, dst, _| Ok(vec![tensor::copy(&src.broadcast(&dst.dims)?, dst)?]),
-        "Tile" => |src, dst, _| Ok(vec![tile(src, dst)?]),
-        "Gather" => {
-            |src, dst, [inputs, _]| Ok(vec![gather(src, inputs.get(1).context(MISMATCH)?, dst)?])
-        }
-        "GatherElements" => |src, dst, _| {
-            Ok(vec![
-                tensor::copy(&src.part(&dst.dims)?, dst)?.assuming(INDICES),
-            ])
-        },
-        "GatherND" => |_, dst, _| Ok(vec![tensor::copy(dst, dst)?.assuming(INDICES)]),
+        "Transpose" => |src, dst, _| transpose(src, dst),
+        "Cast" => |src, dst, _| tensor::copy(src, dst),
+        "Slice" => |src, dst, _| Ok(crop(src, dst)?.assuming("steps of 1")),
+        "Pad" => |src, dst, _| tensor::pad(src, dst),
+        "Expand" => |src, dst, _| tensor::copy(&src.broadcast(&dst.dims)?, dst),
+        "Tile" => |src, dst, _| tile(src, dst),
+        "Gather" => |src, dst, indices| gather(src, indices.context(MISMATCH)?, dst),
+        "GatherElements" => |src, dst, _| Ok(crop(src, dst)?.assuming(INDICES)),
+        "GatherND" => |_, dst, _| Ok(tensor::copy(dst, dst)?.assuming(INDICES)),
         "ScatterND" | "ScatterElements" => |src, dst, _| {
-            let left_out = Some("writing the updates");
-            Ok(vec![Move {
-                left_out,
+            Ok(Move {
+                left_out: Some("writing the updates"),
                 ..tensor::copy(src, dst)?
-            }])
+            })
         },
         "DepthToSpace" | "SpaceToDepth" => |src, dst, _| {
             let (&from, &to) = src.dims.last().zip(dst.dims.last()).context(MISMATCH)?;
             let size = from.max(to).checked_div(from.min(to)).context(MISMATCH)?;
-            Ok(vec![
-                tensor::shuffle_pixels(src, size, to > from)?
-                    .assuming("PyTorch's order of channels"),
-            ])
+            let found = tensor::shuffle_pixels(src, size, to > from)?;
+            Ok(found.assuming("PyTorch's order of channels"))
         },
-        "QuantizeLinear" | "DequantizeLinear" => |src, dst, [inputs, _]| {
-            let scales = inputs.get(1).and_then(|scales| scales.dims.first());
+        "QuantizeLinear" | "DequantizeLinear" => |src, dst, scales| {
+            let scales = scales.and_then(|scales| scales.dims.first());
             let dim = src.dims.iter().position(|extent| Some(extent) == scales);
-            let found = tensor::quantize(src, dst.dtype, dim)?;
-            Ok(vec![if scales.is_some() {
-                found.assuming("the axis")
-            } else {
-                found
-            }])
+            Ok(tensor::quantize(src, dst.dtype, dim)?.assuming_if(scales.is_some(), "the axis"))
         },
-        "ReorderInput" => |src, dst, _| Ok(vec![reorder(src, dst, true)?]),
-        "ReorderOutput" => |src, dst, _| Ok(vec![reorder(dst, src, false)?]),
+        "ReorderInput" => |src, dst, _| reorder(src, dst, true),
+        "ReorderOutput" => |src, dst, _| reorder(dst, src, false),
         "MemcpyFromHost" | "MemcpyToHost" | "Compress" | "ReverseSequence" | "TensorScatter"
         | "ConcatFromSequence" | "SplitToSequence" | "SequenceAt" | "SequenceInsert"
         | "SequenceConstruct" => |_, _, _| bail!("no case expresses it"),
-        _ if may_be_view(name) => |_, dst, _| {
-            Ok(vec![
-                tensor::copy(dst, dst)?.assuming("a copy, from its time"),
-            ])
-        },
+        _ if may_be_view(name) => {
+            |_, dst, _| Ok(tensor::copy(dst, dst)?.assuming("a copy, from its time"))
+        }
         _ => return None,
     })
 }
@@ -144,6 +122,11 @@ fn tensors(list: &Value) -> Result<Vec<Tensor>> {
         .iter()
         .map(tensor)
         .collect()
+}
+
+/// The start of `src` into all of `dst`.
+fn crop(src: &Tensor, dst: &Tensor) -> Result<Move> {
+    tensor::copy(&src.part(&dst.dims)?, dst)
 }
 
 fn parts(all: &[Tensor], each: impl Fn(&Tensor) -> Result<Move>) -> Result<Vec<Move>> {
@@ -175,18 +158,8 @@ fn transpose(src: &Tensor, dst: &Tensor) -> Result<Move> {
     if let Some((earlier, later)) = twins.filter(|_| order.is_sorted()) {
         order.swap(earlier, later);
     }
-    let strides = dense_strides(&src.dims, order.into_iter().rev());
-    let found = tensor::copy(
-        src,
-        &Tensor {
-            strides,
-            ..src.clone()
-        },
-    )?;
-    Ok(match twins {
-        Some(_) => found.assuming("the `perm`, as the shapes allow several"),
-        None => found,
-    })
+    let found = tensor::copy(src, &src.in_order(order.into_iter().rev()))?;
+    Ok(found.assuming_if(twins.is_some(), "the `perm`, as the shapes allow several"))
 }
 
 fn tile(src: &Tensor, dst: &Tensor) -> Result<Move> {
@@ -236,8 +209,6 @@ fn reorder(plain: &Tensor, blocked: &Tensor, is_to_blocks: bool) -> Result<Move>
         sides.reverse();
     }
     let [src, dst] = sides;
-    Ok(Move {
-        assumed: (sizes.len() > 1).then_some("blocks of 16, as with AVX-512"),
-        ..Case::reorder(src, dst)?.into()
-    })
+    let found = Move::from(Case::reorder(src, dst)?);
+    Ok(found.assuming_if(sizes.len() > 1, "blocks of 16, as with AVX-512"))
 }

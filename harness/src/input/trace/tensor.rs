@@ -35,7 +35,7 @@ impl Tensor {
     }
 
     pub(super) fn is_row_major(&self) -> bool {
-        self.lies_as(&Self::row_major(self.dtype, self.dims.clone()))
+        self.lies_as(&self.contiguous())
     }
 
     pub(super) fn is_channels_last(&self) -> bool {
@@ -53,6 +53,18 @@ impl Tensor {
             result.strides = dense_strides(&result.dims, order);
         }
         result
+    }
+
+    /// A new tensor of the same dims, which lie in this order.
+    pub(super) fn in_order(&self, innermost_first: impl Iterator<Item = usize>) -> Self {
+        let mut result = self.clone();
+        result.strides = dense_strides(&self.dims, innermost_first);
+        result
+    }
+
+    /// A new row-major tensor of the same dims.
+    pub(super) fn contiguous(&self) -> Self {
+        self.in_order((0..self.rank()).rev())
     }
 
     /// The part of it that has these dims.
@@ -112,20 +124,15 @@ fn along(mut axes: Vec<Axis>, mut types: [DType; 2], conversion: Conversion) -> 
         axes = merge_axes(axes)?;
     }
     let casts_bool = types[0] != types[1] && types.contains(&DType::Bool);
-    if casts_bool {
-        types = types.map(|dtype| {
-            if dtype == DType::Bool {
-                DType::U8
-            } else {
-                dtype
-            }
-        });
+    for dtype in types
+        .iter_mut()
+        .filter(|it| casts_bool && **it == DType::Bool)
+    {
+        *dtype = DType::U8;
     }
     let [src, dst] = descriptors(types, &axes)?;
-    Ok(Move {
-        assumed: casts_bool.then_some("`u8` for `bool`"),
-        ..Case::convert(src, dst, conversion)?.into()
-    })
+    let found = Move::from(Case::convert(src, dst, conversion)?);
+    Ok(found.assuming_if(casts_bool, "`u8` for `bool`"))
 }
 
 /// `src` into the middle of `padded`.
@@ -150,8 +157,7 @@ pub(super) fn gather(
     let count = indices.iter().copied().fold(1, usize::saturating_mul);
     src.dims.splice(picked.clone(), [count]);
     src.strides.drain(picked.start..picked.end - 1);
-    let dst = Tensor::row_major(src.dtype, src.dims.clone());
-    Ok(copy(&src, &dst)?.assuming(INDICES))
+    Ok(copy(&src, &src.contiguous())?.assuming(INDICES))
 }
 
 /// Integers from floats or the reverse, by one scale and zero point, or by one for each index of `dim`.

@@ -10,7 +10,6 @@ use serde_json::Value;
 
 use super::events::Args;
 use super::tensor::{self, INDICES, MISMATCH, Tensor};
-use crate::cases::dense_strides;
 use crate::input::attributes;
 use crate::input::tally::Move;
 
@@ -18,49 +17,53 @@ pub(in crate::input) const HOW_TO_RECORD: &str =
     "  with torch.profiler.profile(record_shapes=True, with_stack=True) as prof: model(x)
   prof.export_chrome_trace(\"trace.json\")";
 
-type Reader = fn(Inputs) -> Result<Vec<Move>>;
+type Reader = fn(Inputs) -> Result<Move>;
 
-/// How to read the operator `name`, if it only moves data.
-pub(super) fn reader(name: &str) -> Option<Reader> {
+pub(super) fn moves_data(name: &str) -> bool {
+    joins(name) || reader(name).is_some()
+}
+
+/// `None` if the operator `name` does more than move data.
+pub(super) fn read(name: &str, inputs: Inputs) -> Option<Result<Vec<Move>>> {
+    match joins(name) {
+        true => Some(join(inputs, name == "_stack")),
+        false => Some(reader(name)?(inputs).map(|found| vec![found])),
+    }
+}
+
+/// Whether the operator moves each of a list of tensors, whose type the trace leaves out.
+pub(super) fn joins(name: &str) -> bool {
+    matches!(name, "cat" | "_cat" | "_stack")
+}
+
+/// How to read an operator that makes a single move.
+fn reader(name: &str) -> Option<Reader> {
     Some(match name {
         "copy_" => |inputs| {
             let dst = inputs.tensor(0)?;
-            one(tensor::copy(&inputs.tensor(1)?.broadcast(&dst.dims)?, &dst))
+            tensor::copy(&inputs.tensor(1)?.broadcast(&dst.dims)?, &dst)
         },
-        "cat" | "_cat" => |inputs| join(inputs, false),
-        "_stack" => |inputs| join(inputs, true),
         "flip" => flip,
         "narrow_copy" => |inputs| {
             let mut src = inputs.tensor(0)?;
             let dim = inputs.dim(1, src.rank())?;
             src.dims[dim] = inputs.size(3)?;
-            one(tensor::copy(
-                &src,
-                &Tensor::row_major(src.dtype, src.dims.clone()),
-            ))
+            tensor::copy(&src, &src.contiguous())
         },
         "reflection_pad1d" | "reflection_pad2d" | "reflection_pad3d" | "replication_pad1d"
         | "replication_pad2d" | "replication_pad3d" => pad,
         "index_select" => |inputs| {
             let table = inputs.tensor(0)?;
             let dim = inputs.dim(1, table.rank())?;
-            one(tensor::gather(
-                &table,
-                dim..dim + 1,
-                &inputs.tensor(2)?.dims,
-            ))
+            tensor::gather(&table, dim..dim + 1, &inputs.tensor(2)?.dims)
         },
         "take" => |inputs| {
             let table = inputs.tensor(0)?;
-            one(tensor::gather(
-                &table,
-                0..table.rank(),
-                &inputs.tensor(1)?.dims,
-            ))
+            tensor::gather(&table, 0..table.rank(), &inputs.tensor(1)?.dims)
         },
         "gather" => |inputs| {
             let src = inputs.tensor(0)?.part(&inputs.tensor(2)?.dims)?;
-            by_index(&src, &Tensor::row_major(src.dtype, src.dims.clone()))
+            by_index(&src, &src.contiguous())
         },
         "scatter_" => |inputs| {
             let dims = inputs.tensor(2)?.dims;
@@ -71,20 +74,8 @@ pub(super) fn reader(name: &str) -> Option<Reader> {
         },
         "index_copy_" => |inputs| put(inputs, 3),
         "_index_put_impl_" => |inputs| put(inputs, 2),
-        "pixel_shuffle" => |inputs| {
-            one(tensor::shuffle_pixels(
-                &inputs.tensor(0)?,
-                inputs.size(1)?,
-                true,
-            ))
-        },
-        "pixel_unshuffle" => |inputs| {
-            one(tensor::shuffle_pixels(
-                &inputs.tensor(0)?,
-                inputs.size(1)?,
-                false,
-            ))
-        },
+        "pixel_shuffle" => |it| tensor::shuffle_pixels(&it.tensor(0)?, it.size(1)?, true),
+        "pixel_unshuffle" => |it| tensor::shuffle_pixels(&it.tensor(0)?, it.size(1)?, false),
         "channel_shuffle" | "native_channel_shuffle" => shuffle_channels,
         "upsample_nearest1d" | "upsample_nearest2d" | "upsample_nearest3d" => upsample,
         "quantize_per_tensor" => |inputs| {
@@ -94,11 +85,11 @@ pub(super) fn reader(name: &str) -> Option<Reader> {
                 14 => DType::S32,
                 _ => bail!("its type is not supported"),
             };
-            one(tensor::quantize(&inputs.tensor(0)?, dtype, None))
+            tensor::quantize(&inputs.tensor(0)?, dtype, None)
         },
         "dequantize" => |inputs| {
             let found = tensor::quantize(&inputs.tensor(0)?, DType::F32, None)?;
-            Ok(vec![found.assuming("one scale for the tensor")])
+            Ok(found.assuming("one scale for the tensor"))
         },
         // The operators within `index` may show what it does not: see `index`.
         "index" | "_unsafe_index" | "masked_select" | "masked_scatter_" | "put_" | "scatter"
@@ -116,12 +107,8 @@ pub(super) fn is_onednn_reorder(name: &str) -> bool {
     matches!(name, "to_mkldnn" | "_to_dense") || name.starts_with("mkldnn_reorder_")
 }
 
-fn one(found: Result<Move>) -> Result<Vec<Move>> {
-    Ok(vec![found?])
-}
-
-fn by_index(src: &Tensor, dst: &Tensor) -> Result<Vec<Move>> {
-    Ok(vec![tensor::copy(src, dst)?.assuming(INDICES)])
+fn by_index(src: &Tensor, dst: &Tensor) -> Result<Move> {
+    Ok(tensor::copy(src, dst)?.assuming(INDICES))
 }
 
 /// A move for each input. The trace gives no type for a list of tensors, so they are bytes here.
@@ -156,11 +143,7 @@ fn join(inputs: Inputs, adds_dim: bool) -> Result<Vec<Move>> {
     };
     let place = |part: &Tensor| {
         let found = tensor::copy(part, &whole.part(&part.dims)?)?;
-        Ok(if known.is_some() {
-            found
-        } else {
-            found.assuming("the dim")
-        })
+        Ok(found.assuming_if(known.is_none(), "the dim"))
     };
     parts.iter().map(place).collect()
 }
@@ -171,7 +154,7 @@ pub(super) fn is_append(inputs: Inputs) -> bool {
     matches!(inputs.list(0).as_deref(), Ok([old, new]) if old.is_row_major() && count(old) / 8 >= count(new))
 }
 
-fn flip(inputs: Inputs) -> Result<Vec<Move>> {
+fn flip(inputs: Inputs) -> Result<Move> {
     let src = inputs.tensor(0)?;
     ensure!((1..=MAX_RANK).contains(&src.rank()), MISMATCH);
     let listed = inputs.integers(1);
@@ -180,24 +163,12 @@ fn flip(inputs: Inputs) -> Result<Vec<Move>> {
     // The result keeps the order of its source's strides.
     let mut innermost_first = Vec::from_iter((0..src.rank()).rev());
     innermost_first.sort_by_key(|&dim| src.strides[dim]);
-    let strides = dense_strides(&src.dims, innermost_first.into_iter());
-    let dst = Tensor {
-        strides,
-        ..src.clone()
-    };
-    let found = tensor::convert(
-        &src,
-        &dst,
-        Conversion::default().with_flips(Flips::from_bits(bits)),
-    )?;
-    Ok(vec![if listed.is_some() {
-        found
-    } else {
-        found.assuming("the dim")
-    }])
+    let dst = src.in_order(innermost_first.into_iter());
+    let flips = Conversion::default().with_flips(Flips::from_bits(bits));
+    Ok(tensor::convert(&src, &dst, flips)?.assuming_if(listed.is_none(), "the dim"))
 }
 
-fn pad(inputs: Inputs) -> Result<Vec<Move>> {
+fn pad(inputs: Inputs) -> Result<Move> {
     let src = inputs.tensor(0)?;
     let (mut dims, widths) = (src.dims.clone(), inputs.integers(1).context(MISMATCH)?);
     for (extent, sides) in dims.iter_mut().rev().zip(widths.chunks(2)) {
@@ -205,18 +176,18 @@ fn pad(inputs: Inputs) -> Result<Vec<Move>> {
             extent.saturating_add_signed(side as isize)
         });
     }
-    one(tensor::pad(&src, &src.like(dims)))
+    tensor::pad(&src, &src.like(dims))
 }
 
 /// The tensor at `position` goes to some places of the first.
-fn put(inputs: Inputs, position: usize) -> Result<Vec<Move>> {
+fn put(inputs: Inputs, position: usize) -> Result<Move> {
     let (dst, src) = (inputs.tensor(0)?, inputs.tensor(position)?);
     let fits = src.rank() == dst.rank() && src.dims.iter().zip(&dst.dims).all(|(a, b)| a <= b);
     ensure!(fits, "the trace does not say which elements it moves");
     by_index(&src, &dst.part(&src.dims)?)
 }
 
-fn shuffle_channels(inputs: Inputs) -> Result<Vec<Move>> {
+fn shuffle_channels(inputs: Inputs) -> Result<Move> {
     let (src, groups) = (inputs.tensor(0)?, inputs.size(1)?);
     let each = src
         .dims
@@ -224,10 +195,10 @@ fn shuffle_channels(inputs: Inputs) -> Result<Vec<Move>> {
         .and_then(|channels| channels.checked_div(groups));
     let each = each.context(MISMATCH)?;
     let factors = [(groups, [(1, each), (1, 1)]), (each, [(1, 1), (1, groups)])];
-    one(tensor::regroup(&src, &src.like(src.dims.clone()), &factors))
+    tensor::regroup(&src, &src.like(src.dims.clone()), &factors)
 }
 
-fn upsample(inputs: Inputs) -> Result<Vec<Move>> {
+fn upsample(inputs: Inputs) -> Result<Move> {
     let (src, sizes) = (inputs.tensor(0)?, inputs.integers(1).context(MISMATCH)?);
     ensure!(sizes.len() + 2 == src.rank(), MISMATCH);
     let (mut dims, mut factors) = (src.dims.clone(), Vec::new());
@@ -243,7 +214,7 @@ fn upsample(inputs: Inputs) -> Result<Vec<Move>> {
         ]);
         dims[dim] = new;
     }
-    one(tensor::regroup(&src, &src.like(dims), &factors))
+    tensor::regroup(&src, &src.like(dims), &factors)
 }
 
 /// `index` does not record its indices, but reshapes each to the rank of its result. These are

@@ -129,12 +129,7 @@ pub(crate) fn supervise(timeout: Duration) -> Result<(Option<PathBuf>, HashMap<K
 
         let cause = match exit {
             Exit::Exited(_) if is_exiting => {
-                let status = Some(shared.status.load(Relaxed));
-                return Err(Ended {
-                    status,
-                    stopped: None,
-                }
-                .into());
+                return stop(None, Some(shared.status.load(Relaxed)), String::new());
             }
             Exit::Exited(status) => format!("exited with status {status}"),
             Exit::Killed { signal } => format!("died of {signal}"),

@@ -71,11 +71,11 @@ impl Failure {
 
 /// An engine's plan, or one of the loops behind the limit.
 pub(crate) trait Contender {
-    fn wake(&mut self);
+    fn wake(&mut self) {}
     /// Follows `wake`, with the buffers of the turn.
     fn bind(&mut self, _src: &[u8], _dst: &mut [u8]) {}
     fn repeat(&mut self, calls: u64, src: &[u8], dst: &mut [u8]) -> Result<(), Failure>;
-    fn park(&mut self);
+    fn park(&mut self) {}
     /// How many lines it writes, if its output is the start of the destination and not the tensor.
     fn leading_lines(&self) -> Option<usize> {
         None
@@ -85,9 +85,9 @@ pub(crate) trait Contender {
 pub(crate) trait Buffers {
     fn slices(&mut self) -> (&[u8], &mut [u8]);
     /// Makes the buffers cold or fresh for the next call.
-    fn reset(&mut self, cache: Cache);
+    fn reset(&mut self, _cache: Cache) {}
     /// Reads the output once: the tensor, or else as many lines from the start.
-    fn consume(&mut self, leading_lines: Option<usize>);
+    fn consume(&mut self, _leading_lines: Option<usize>) {}
 }
 
 /// The calls of one turn.
@@ -95,6 +95,13 @@ pub(crate) trait Buffers {
 pub(crate) struct Pace {
     pub warm_ups: u32,
     pub calls: u64,
+}
+
+impl Pace {
+    pub const ONE_CALL: Self = Self {
+        warm_ups: 0,
+        calls: 1,
+    };
 }
 
 /// A contender and what has been measured of it.
@@ -115,10 +122,7 @@ pub(crate) type AnySeries<'a> = Series<dyn Contender + 'a>;
 impl<C> Series<C> {
     pub fn new(contender: C) -> Self {
         Self {
-            pace: Pace {
-                warm_ups: 0,
-                calls: 1,
-            },
+            pace: Pace::ONE_CALL,
             samples: Vec::new(),
             turns_ns: Vec::new(),
             usage: None,
@@ -187,10 +191,7 @@ impl<'a, B: Buffers> Timer<'a, B> {
 
     /// Sets the series' pace so that a batch lasts about `turn`, and returns its time per call.
     pub fn calibrate(&mut self, series: &mut AnySeries, turn: Duration) -> Duration {
-        let mut pace = Pace {
-            warm_ups: 0,
-            calls: 1,
-        };
+        let mut pace = Pace::ONE_CALL;
         loop {
             let Turn { timed, elapsed, .. } = self.turn(series, pace, &mut |_| ());
             let ratio = turn.as_secs_f64() / elapsed.as_secs_f64();

@@ -47,6 +47,25 @@ impl Axis {
         )
     }
 
+    /// In nanoseconds.
+    pub fn time(subject: &str) -> Self {
+        Self::new(
+            format!("{subject}, less is better"),
+            Scale::Linear,
+            units::short_time,
+        )
+    }
+
+    /// In percent.
+    pub fn change() -> Self {
+        let percent = |percent| format!("{}%", units::short_number(percent));
+        Self::new("change in time (%), less is better", Scale::Linear, percent)
+    }
+
+    pub fn plain(label: impl Into<String>, scale: Scale) -> Self {
+        Self::new(label, scale, units::short_number)
+    }
+
     pub fn speedup() -> Self {
         let factor = |ratio| format!("{}x", units::short_number(ratio));
         Self::new(

@@ -4,7 +4,7 @@ use plotters::style::Color as _;
 
 use super::axis::FOOT;
 use super::canvas::{Align, Canvas, Glyph, Key, LINE, MARGIN, Pixel, WIDTH, text_width};
-use super::palette::{Color, GREY, INK, MUTED, PAPER, VERMILION};
+use super::palette::{Color, GREY, INK, MUTED, PAPER, SERIES, VERMILION};
 use super::{Axis, Heading, Plot};
 use crate::record::Estimate;
 
@@ -35,6 +35,28 @@ const RIGHT: i32 = WIDTH - MARGIN - 24;
 const MOST_MARKERS: usize = 100;
 
 impl Lines {
+    /// As many of the named `lines` as there are colours.
+    pub fn new(
+        heading: Heading,
+        [x, y]: [Axis; 2],
+        lines: impl IntoIterator<Item = (String, Vec<(f64, Estimate)>)>,
+    ) -> Self {
+        let line = |((name, points), color)| Line {
+            name,
+            color,
+            points,
+        };
+        Self {
+            heading,
+            x,
+            y,
+            lines: lines.into_iter().zip(SERIES).map(line).collect(),
+            reference: Default::default(),
+            marks: Vec::new(),
+            cliffs: Vec::new(),
+        }
+    }
+
     pub fn draw(&self) -> Plot {
         Plot::new(&self.heading, |svg| self.draw_into(svg))
     }

@@ -1,11 +1,11 @@
 //! Which commit did it?
 
-use super::{Role, Section, percent_tick};
+use super::{Role, Section};
 use crate::analysis::history::{self, Change, Trend};
 use crate::analysis::stats::{distinct, grouped};
 use crate::analysis::{Conditions, Data, Variation};
 use crate::record::{Commit, History, Verdict};
-use crate::report::plot::{Axis, Heading, Line, Lines, Plot, Scale, palette};
+use crate::report::plot::{Axis, Heading, Lines, Plot, Scale};
 use crate::report::table::Table;
 use crate::{text, units};
 
@@ -167,43 +167,24 @@ fn fault(data: &Data, commit: &Commit) -> Option<String> {
 }
 
 fn plot(history: &History, trends: &[(String, &Trend)], conditions: &str) -> Plot {
-    let line = |((name, trend), color): (&(String, &Trend), _)| {
+    let line = |(name, trend): &(String, &Trend)| {
         let points = trend.points.iter().map(|(commit, ratio)| {
             (
                 commit.position as f64,
                 ratio.map(|ratio| 100.0 * (ratio - 1.0)),
             )
         });
-        Line {
-            name: name.clone(),
-            color,
-            points: points.collect(),
-        }
+        (name.clone(), points.collect())
     };
     let steps = trends.iter().flat_map(|(_, trend)| &trend.steps);
     let mut marks = distinct(steps.map(|step| (step.to.position, step.to.hash.clone())));
     marks.sort();
     let first = history.commits.first().map_or("", |commit| &commit.hash);
     let threshold = [0, history.last].map(|x| (x as f64, history.threshold_percent));
-    Lines {
-        heading: Heading::new(format!("Change in time since {first}"), conditions),
-        x: Axis::new(
-            format!("commits after {first}"),
-            Scale::Count,
-            units::short_number,
-        ),
-        y: Axis::new(
-            "change in time (%), less is better",
-            Scale::Linear,
-            percent_tick,
-        ),
-        lines: trends.iter().zip(palette::SERIES).map(line).collect(),
-        reference: (threshold.into(), "threshold".into()),
-        marks: marks
-            .into_iter()
-            .map(|(x, hash)| (x as f64, hash))
-            .collect(),
-        cliffs: Vec::new(),
-    }
-    .draw()
+    let heading = Heading::new(format!("Change in time since {first}"), conditions);
+    let x = Axis::plain(format!("commits after {first}"), Scale::Count);
+    let mut plot = Lines::new(heading, [x, Axis::change()], trends.iter().map(line));
+    plot.reference = (threshold.into(), "threshold".into());
+    plot.marks = Vec::from_iter(marks.into_iter().map(|(x, hash)| (x as f64, hash)));
+    plot.draw()
 }

@@ -176,7 +176,7 @@ fn case_plot(data: &Data, points: &[&Point]) -> Plot {
         return bars.reference(1.0, LIMIT).draw();
     }
     let heading = Heading::new(format!("Throughput of each {subject}"), subtitle);
-    let axis = Axis::new("throughput (GB/s)", Scale::Linear, units::short_number);
+    let axis = Axis::plain("throughput (GB/s)", Scale::Linear);
     Bars::new(heading, axis, series_of(data), groups).draw()
 }
 

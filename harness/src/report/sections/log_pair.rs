@@ -6,7 +6,7 @@ use crate::analysis::Data;
 use crate::analysis::replay::Winner;
 use crate::input::PrimitiveKind;
 use crate::record::{Change, Estimate, LogPair, Recorder};
-use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Scale, Series};
+use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Series};
 use crate::report::table::{Cell, Table};
 use crate::{text, units};
 
@@ -222,10 +222,6 @@ fn plot(
             .collect(),
     };
     let groups = changes.iter().take(SCREENFUL / 2).map(group).collect();
-    let axis = Axis::new(
-        "logged time, less is better",
-        Scale::Linear,
-        units::short_time,
-    );
+    let axis = Axis::time("logged time");
     Bars::new(heading, axis, Series::all(names), groups).draw()
 }

@@ -4,7 +4,7 @@ use super::{Role, Section, sweeps};
 use crate::analysis::machine::{LEAST_THREAD_GAIN, Machine, ThreadChoice, bandwidth};
 use crate::analysis::stats::grouped;
 use crate::analysis::{Data, Point};
-use crate::report::plot::{Axis, Heading, Line, Lines, Plot, Scale, palette};
+use crate::report::plot::{Axis, Heading, Lines, Plot, Scale};
 use crate::report::table::Table;
 use crate::text;
 use crate::units::{self, count, factor};
@@ -197,11 +197,11 @@ fn remote_finding(machine: &Machine) -> String {
 
 fn plot(machine: &Machine) -> Plot {
     let place = |point: &&Point| (point.working_set() as f64, bandwidth(point));
-    let lines = machine.copies.iter().zip(palette::SERIES);
-    let lines = lines.map(|((threads, copies), color)| Line {
-        name: count(*threads, "thread"),
-        color,
-        points: copies.iter().map(place).collect(),
+    let lines = (machine.copies.iter()).map(|(threads, copies)| {
+        (
+            count(*threads, "thread"),
+            copies.iter().map(place).collect(),
+        )
     });
     let mark =
         |(level, bytes): (u32, u64)| (bytes as f64, format!("L{level} {}", units::bytes(bytes)));
@@ -209,18 +209,9 @@ fn plot(machine: &Machine) -> Plot {
         "The caches marked are those of {}",
         count(machine.conditions.threads, "thread")
     );
-    let plot = Lines {
-        heading: Heading::new("What this machine copies", subtitle),
-        x: sweeps::size_axis(),
-        y: Axis::new(
-            "read plus written (GB/s, logarithmic)",
-            Scale::Log2,
-            units::short_number,
-        ),
-        lines: lines.collect(),
-        reference: Default::default(),
-        marks: machine.copies[0].1[0].caches().map(mark).collect(),
-        cliffs: Vec::new(),
-    };
+    let heading = Heading::new("What this machine copies", subtitle);
+    let y = Axis::plain("read plus written (GB/s, logarithmic)", Scale::Log2);
+    let mut plot = Lines::new(heading, [sweeps::size_axis(), y], lines);
+    plot.marks = machine.copies[0].1[0].caches().map(mark).collect();
     plot.draw()
 }

@@ -148,7 +148,3 @@ impl Section {
 fn series_of(data: &Data) -> Vec<Series> {
     Series::all(data.contenders.iter().map(|contender| &contender.name))
 }
-
-fn percent_tick(percent: f64) -> String {
-    format!("{}%", units::short_number(percent))
-}

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::measurements::{case, status};
 use crate::analysis::ratios::Ratio;
-use crate::analysis::stats::grouped;
+use crate::analysis::stats::{distinct, grouped};
 use crate::analysis::{Conditions, Data, Point, Source};
 use crate::record::{Doubt, Row};
 use crate::report::table::{Cell, Table, Tone};
@@ -13,21 +13,19 @@ use crate::units;
 /// A case under one set of conditions, and its rows.
 type Line<'a> = ((&'a str, Conditions), Vec<(&'a Source, &'a Row)>);
 
-/// The signs before a figure, what they mean, and the rows that get them.
-type Mark = (&'static str, &'static str, fn(&Row) -> bool);
-const MARKS: [Mark; 6] = [
-    ("*", "fallback", |row| row.is_fallback),
-    ("!", "over the limit", |row| has(row, Doubt::OverLimit)),
-    ("#", "busy", |row| has(row, Doubt::Busy)),
-    ("~", "stalls", |row| has(row, Doubt::Stalls)),
-    ("^", "call overhead over a tenth", |row| {
-        has(row, Doubt::Overhead)
-    }),
-    ("?", "disturbed", |row| has(row, Doubt::Disturbed)),
-];
-
-fn has(row: &Row, doubt: Doubt) -> bool {
-    row.doubt() == Some(doubt)
+/// The signs before a row's figure, and what they mean.
+fn marks(row: &Row) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
+    let doubt = row.doubt().map(|doubt| match doubt {
+        Doubt::OverLimit => ("!", "over the limit"),
+        Doubt::Busy => ("#", "busy"),
+        Doubt::Stalls => ("~", "stalls"),
+        Doubt::Overhead => ("^", "call overhead over a tenth"),
+        Doubt::Disturbed => ("?", "disturbed"),
+    });
+    row.is_fallback
+        .then_some(("*", "fallback"))
+        .into_iter()
+        .chain(doubt)
 }
 
 pub fn table(data: &Data) -> Table {
@@ -57,7 +55,7 @@ pub fn table(data: &Data) -> Table {
             Some(lead) => Cell::number(Ratio::between(lead, own).value, units::factor),
             None => Cell::number(own.ns, units::time),
         };
-        for (sign, ..) in MARKS.iter().filter(|(.., applies)| applies(own.row)) {
+        for (sign, _) in marks(own.row) {
             cell.text.insert_str(0, sign);
             cell.tone = Tone::Doubtful;
         }
@@ -76,11 +74,10 @@ pub fn table(data: &Data) -> Table {
         table = table.column(data.name(contender), |line| cell(line, contender));
     }
     let mut table = table.done();
-    let used = MARKS
-        .iter()
-        .filter(|(.., applies)| data.points.iter().any(|p| applies(p.row)));
-    table
-        .shared
-        .extend(used.map(|(sign, meaning, _)| format!("{sign} {meaning}")));
+    let used = distinct(data.points.iter().flat_map(|point| marks(point.row)));
+    (table.shared).extend(
+        used.iter()
+            .map(|(sign, meaning)| format!("{sign} {meaning}")),
+    );
     table
 }

@@ -5,7 +5,7 @@ use crate::analysis::ratios::{self, Summary};
 use crate::analysis::stats::grouped;
 use crate::analysis::{Data, Variation};
 use crate::record::Estimate;
-use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Line, Lines, Plot, Scale, palette};
+use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Lines, Plot, Scale, palette};
 use crate::report::table::Table;
 use crate::{text, units};
 
@@ -92,30 +92,24 @@ fn bar(step: &Summary) -> Option<Bar> {
 fn lines(steps: &[&Summary], subtitle: String, name: impl Fn(&Summary) -> String) -> Plot {
     let start = |step: &Summary| step.lowest.base.conditions.threads as f64;
     let classes = grouped(steps, |step| name(step)).into_iter();
-    let lines = classes.zip(palette::SERIES).map(|((name, steps), color)| {
+    let lines = classes.map(|(name, steps)| {
         let mut points = vec![(start(steps[0]), Estimate::exact(1.0))];
         points.extend(
             steps
                 .iter()
                 .map(|s| (threads(s) as f64, Estimate::exact(s.mean))),
         );
-        Line {
-            name,
-            color,
-            points,
-        }
+        (name, points)
     });
     // The ideal ends a little above the best line, or it would flatten them all.
     let reach = steps.iter().map(|s| s.lowest.ideal().min(1.3 * s.mean));
     let (from, reach) = (start(steps[0]), reach.fold(1.0, f64::max));
-    let plot = Lines {
-        heading: Heading::new("Speed-up against thread count", subtitle),
-        x: Axis::new("threads", Scale::Count, units::short_number),
-        y: axis(),
-        lines: lines.collect(),
-        reference: (vec![(from, 1.0), (from * reach, reach)], "ideal".into()),
-        marks: Vec::new(),
-        cliffs: Vec::new(),
-    };
+    let heading = Heading::new("Speed-up against thread count", subtitle);
+    let mut plot = Lines::new(
+        heading,
+        [Axis::plain("threads", Scale::Count), axis()],
+        lines,
+    );
+    plot.reference = (vec![(from, 1.0), (from * reach, reach)], "ideal".into());
     plot.draw()
 }

@@ -215,9 +215,7 @@ fn case_table(speedups: &[Ratio]) -> Table {
         .time("time", |ratio| ratio.point.ns)
         .time("the other's", |ratio| ratio.base.ns)
         .column("speed-up", speedup)
-        .column("95% interval", |r| {
-            Cell::interval(Some(r.value), units::factor)
-        })
+        .interval("95% interval", |r| Some(r.value), units::factor)
         .column("the other's implementation", |r| {
             summaries::implementation(r.base.row)
         })

@@ -1,10 +1,10 @@
 //! Did this commit make it worse?
 
-use super::{Role, Section, percent_tick};
+use super::{Role, Section};
 use crate::analysis::stats::grouped;
 use crate::analysis::{Conditions, Data, Variation};
 use crate::record::{Conclusion, Judged, Standing, Verdict, Verdicts};
-use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Scale, Series, palette};
+use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Series, palette};
 use crate::report::table::{Cell, Table, Tone};
 use crate::text;
 use crate::units;
@@ -30,19 +30,9 @@ fn section(data: &Data, verdicts: &Verdicts) -> Section {
     let variation = Variation::among(cases.iter().map(|case| Conditions::of(&case.key)));
     let engines = grouped(&cases, |case| &case.key.engine).len();
     let name = |case: &Judged| {
-        let engine = if engines > 1 {
-            case.key.engine.as_str()
-        } else {
-            ""
-        };
-        text::joined(
-            [
-                &data.case_name(&case.key.case),
-                engine,
-                &variation.varied(Conditions::of(&case.key)),
-            ],
-            ", ",
-        )
+        let engine = text::when(engines > 1, &case.key.engine);
+        let subject = text::joined([&data.case_name(&case.key.case), engine], ", ");
+        variation.label(&subject, Conditions::of(&case.key))
     };
 
     let mut section = Section::new("verdicts", "Verdicts", role);
@@ -198,11 +188,7 @@ fn plot(
         "Change in time from base to head",
         text::joined([&sides, shared, &selection], "; "),
     );
-    let axis = Axis::new(
-        "change in time (%), less is better",
-        Scale::Linear,
-        percent_tick,
-    );
+    let axis = Axis::change();
     let series = KINDS.map(|(verdict, color)| Series {
         name: verdict.to_string(),
         color,
@@ -224,27 +210,21 @@ fn table(data: &Data, title: &str, verdicts: &Verdicts, cases: &[&Judged]) -> Ta
             Verdict::Unchanged => Tone::Plain,
             _ => Tone::Doubtful,
         };
-        let allowed =
-            if case.allowed && matches!(case.verdict, Verdict::Slower | Verdict::Undecided) {
-                "allowed"
-            } else {
-                ""
-            };
+        let needs_it = matches!(case.verdict, Verdict::Slower | Verdict::Undecided);
+        let allowed = text::when(case.allowed && needs_it, "allowed");
         Cell::from(format!("{}{}", case.verdict, text::aside(allowed))).toned(tone)
     };
     let is_scaled = verdicts.by_share && verdicts.compared() > 0;
     let head = if is_scaled { "head, scaled" } else { "head" };
     Table::of(title, cases)
         .column("verdict", verdict)
-        .column("case", |case| {
-            Cell::case(data.case_name(&case.key.case), &case.key.case)
-        })
+        .case(data, |case| Some(&case.key.case))
         .if_varied("engine", |case| case.key.engine.as_str())
         .conditions(|case| Conditions::of(&case.key))
         .time("base", |case| case.base_ns)
         .time(head, |case| case.judged_head_ns())
-        .column("change", |case| Cell::number(case.ratio, units::change))
-        .column("interval", |case| Cell::interval(case.ratio, units::change))
+        .change("change", |case| case.ratio)
+        .interval("interval", |case| case.ratio, units::change)
         .column("note", |case| case.note.as_str())
         .done()
 }

@@ -9,9 +9,10 @@ use crate::analysis::Data;
 use crate::analysis::stats::grouped;
 use crate::analysis::why::{Cause, Caveat, Diagnosis, Experiment, LEAST_GAIN, Suspect, is_clear};
 use crate::cases::{Case, Change};
+use crate::machine::Counters;
 use crate::record::{Estimate, Pages, Run};
 use crate::report::plot::{Axis, Bar, Bars, Group, Heading, Plot, Series};
-use crate::report::table::{Cell, Table};
+use crate::report::table::Table;
 use crate::text;
 use crate::units::{self, factor, percent, time};
 
@@ -340,17 +341,11 @@ fn experiment_table(run: &Run, why: &Diagnosis) -> Table {
     let experiments = Vec::from_iter([&why.given].into_iter().chain(&why.experiments));
     let variant = |it: &&Experiment| match it.change {
         Change::Given => "as given".into(),
-        Change::OddExtents => "odd extents".into(),
-        Change::OddPitches => "odd pitches".into(),
-        Change::WholeVectors => "whole vectors".into(),
-        Change::AlignedRows => "aligned rows".into(),
         Change::Regular => "odd and whole".into(),
-        Change::InCache => "in cache".into(),
-        Change::Tiny => "tiny".into(),
-        Change::Batched => "batched".into(),
         Change::OtherPages => format!("{} pages", it.row.key.pages),
         Change::OtherOffset => format!("offset {}", it.row.key.offsets),
         Change::OneThread => "1 thread".into(),
+        named => json!(named).to_string().trim_matches('"').replace('-', " "),
     };
     let shape = |Experiment { case, .. }: &&Experiment| {
         let views = [&case.src, &case.dst]
@@ -365,24 +360,18 @@ fn experiment_table(run: &Run, why: &Diagnosis) -> Table {
         it.gain_over(&why.given)
             .filter(|_| !matches!(it.change, Change::Given | Change::Tiny))
     };
-    let per_line = |count: Option<f64>| count.map(|count| 64.0 * count);
+    let per_line = |count: fn(&Counters) -> Option<f64>| {
+        move |it: &&Experiment| Some(64.0 * count(&it.row.evidence.per_byte)?)
+    };
     Table::of(format!("Variants: {}", subtitle(run, why)), &experiments)
         .column::<String>("variant", variant)
         .column("shape", shape)
         .time("time", |it| it.row.ns())
         .factor("gain", gain)
-        .column("95% interval", |it| Cell::interval(gain(it), units::number))
-        .number("cycles /64 B", |it| {
-            per_line(it.row.evidence.per_byte.cycles)
-        })
-        .number("instr. /64 B", |it| {
-            per_line(it.row.evidence.per_byte.instructions)
-        })
-        .number("cache misses /64 B", |it| {
-            per_line(it.row.evidence.per_byte.cache_misses)
-        })
-        .number("TLB misses /64 B", |it| {
-            per_line(it.row.evidence.per_byte.tlb_misses)
-        })
+        .interval("95% interval", gain, units::number)
+        .number("cycles /64 B", per_line(|it| it.cycles))
+        .number("instr. /64 B", per_line(|it| it.instructions))
+        .number("cache misses /64 B", per_line(|it| it.cache_misses))
+        .number("TLB misses /64 B", per_line(|it| it.tlb_misses))
         .done()
 }

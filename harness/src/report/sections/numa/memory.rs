@@ -4,9 +4,9 @@ use crate::analysis::numa::{self, SATURATED, Sweep};
 use crate::analysis::stats::{distinct, extremes, least};
 use crate::analysis::{Data, Source};
 use crate::record::{Latency, NodeMemory, Traffic};
-use crate::report::plot::{Axis, Heading, Heat, Line, Lines, Plot, Scale, Tile, palette};
+use crate::report::plot::{Axis, Heading, Heat, Lines, Plot, Scale, Tile, palette};
 use crate::report::sections::Section;
-use crate::report::table::{Cell, Table};
+use crate::report::table::Table;
 use crate::{text, units};
 
 /// Each run's figures, with what tells them from the other runs'.
@@ -154,9 +154,7 @@ fn latency_table(memory: &NodeMemory, name: &str) -> Table {
         .column("CPU node", |each| u64::from(each.cpu_node))
         .column("memory node", |each| u64::from(each.memory_node))
         .time("latency", |each| each.timing.ns)
-        .column("95% interval", |each| {
-            Cell::interval(Some(each.timing.ns), units::time)
-        })
+        .interval("95% interval", |each| Some(each.timing.ns), units::time)
         .percent("on huge pages", |each| each.huge_share)
         .done()
 }
@@ -182,40 +180,33 @@ fn bandwidth_table(memory: &NodeMemory, name: &str) -> Table {
         .column("traffic", |point| point.traffic.name())
         .column("threads", |point| point.threads)
         .number("GB/s", |point| point.gbps())
-        .column("95% interval", |point| {
-            Cell::interval(Some(point.gbps()), units::number)
-        })
+        .interval("95% interval", |point| Some(point.gbps()), units::number)
         .column("loop", |point| point.method.as_str())
         .done()
 }
 
 fn bandwidth_plot(sweeps: &[Sweep], name: &str) -> Plot {
-    let line = |(sweep, color): (&Sweep, _)| {
+    let line = |sweep: &Sweep| {
         let best = sweep.best;
         let from = format!(" from node {}", best.cpu_node);
         let from = text::when(best.cpu_node != best.memory_node, &from);
-        let points = sweep.points.iter();
-        Line {
-            name: format!("{}, node {}{from}", best.traffic.name(), best.memory_node),
-            color,
-            points: points.map(|p| (p.threads as f64, p.gbps())).collect(),
-        }
+        let name = format!("{}, node {}{from}", best.traffic.name(), best.memory_node);
+        let points = sweep.points.iter().map(|p| (p.threads as f64, p.gbps()));
+        (name, points.collect())
     };
     let mut needed = distinct(sweeps.iter().filter_map(|s| Some(s.saturation?.threads)));
     needed.sort_unstable();
     let mark = |threads: usize| (threads as f64, format!("saturated by {threads}"));
-    let plot = Lines {
-        heading: Heading::new(
-            format!("Bandwidth against thread count{name}"),
-            "The fastest plain loop over a node's memory, with 95% intervals",
-        ),
-        x: Axis::new("threads", Scale::Count, units::short_number),
-        y: Axis::new("GB/s", Scale::Linear, units::short_number),
-        lines: sweeps.iter().zip(palette::SERIES).map(line).collect(),
-        reference: Default::default(),
-        marks: needed.into_iter().map(mark).collect(),
-        cliffs: Vec::new(),
-    };
+    let heading = Heading::new(
+        format!("Bandwidth against thread count{name}"),
+        "The fastest plain loop over a node's memory, with 95% intervals",
+    );
+    let axes = [
+        Axis::plain("threads", Scale::Count),
+        Axis::plain("GB/s", Scale::Linear),
+    ];
+    let mut plot = Lines::new(heading, axes, sweeps.iter().map(line));
+    plot.marks = needed.into_iter().map(mark).collect();
     plot.draw()
 }
 

@@ -109,12 +109,7 @@ fn by_line(data: &Data, totals: &Totals, lines: &[Line], most: usize) -> Table {
         .column("operator", |line| line.operators())
         .column("calls", |line| line.cost.calls)
         .time("time", |line| line.cost.ms * 1e6)
-        .column("share", |line| {
-            Cell::number(
-                whole.map(|whole| (line.cost.ms / whole).min(1.0)),
-                units::percent,
-            )
-        })
+        .percent("share", |line| Some((line.cost.ms / whole?).min(1.0)))
         .time(&ours, |line| ns(totals.our_ms(&line.sites)))
         .time("limit", |line| ns(totals.limit_ms(&line.sites)))
         .column("remedy", remedy)
@@ -125,11 +120,7 @@ fn by_site(data: &Data, totals: &Totals) -> Table {
     Table::of("Every move of each source", &totals.sites)
         .column("source", |site| site.source.as_deref())
         .column("operator", |site| site.operator.as_str())
-        .column("case", |site| {
-            site.case
-                .as_ref()
-                .map(|case| Cell::case(data.case_name(case), case))
-        })
+        .case(data, |site| site.case.as_ref())
         .column("calls", |site| site.cost.calls)
         .time("time", |site| site.cost.ms * 1e6)
         .time(&our_name(data, totals), |site| {
@@ -159,18 +150,10 @@ fn cases<'a>(data: &Data, totals: &Totals<'a>, ways: &[Way]) -> Columns<'a, Repl
         text::when(has_bounds, "; >= marks a lower bound"),
     );
     let table = Table::of(title, &replay.cases)
-        .column("case", |case| {
-            Cell::case(data.case_name(&case.case), &case.case)
-        })
+        .case(data, |case| Some(&case.case))
         .column("calls", |case| match case.counted_calls() {
-            0 => Cell::number(0.0, |_| {
-                if replay.recorder == Recorder::OneDnn {
-                    "set-up"
-                } else {
-                    "none"
-                }
-                .to_owned()
-            }),
+            0 if replay.recorder == Recorder::OneDnn => Cell::number(0.0, |_| "set-up".into()),
+            0 => Cell::number(0.0, |_| "none".into()),
             calls => calls.into(),
         })
         .column("total", |case| {

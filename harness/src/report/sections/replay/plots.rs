@@ -49,11 +49,7 @@ pub(super) fn lines(data: &Data, totals: &Totals, lines: &[Line]) -> Plot {
     let heading = Heading::new(title, subtitle(totals, SHOWN, lines.len()));
     let alone = (!totals.ours.is_empty()).then(|| format!("{}, by itself", our_name(data, totals)));
     let series = Series::all(["in the model".to_owned()].into_iter().chain(alone));
-    let axis = Axis::new(
-        "time of all its calls, less is better",
-        Scale::Linear,
-        units::short_time,
-    );
+    let axis = Axis::time("time of all its calls");
     Bars::new(heading, axis, series, groups).draw()
 }
 
@@ -75,11 +71,7 @@ pub(super) fn totals(data: &Data, totals: &Totals) -> Plot {
         "Measured cost to the model",
         subtitle(totals, shown, cases.len()),
     );
-    let axis = Axis::new(
-        "time of all its calls, less is better",
-        Scale::Linear,
-        units::short_time,
-    );
+    let axis = Axis::time("time of all its calls");
     Bars::new(heading, axis, series, groups).draw()
 }
 
