@@ -5,7 +5,7 @@
  *   PLANS       that many plans in 100 are five times as slow
  *   SPELLS      that many spells of 30 ms in 100 are five times as slow
  *   PLANNING    planning takes that many milliseconds more
- *   FIRST_CALL  so does each plan's first call
+ *   FIRST_CALL  each plan's first call takes twice its time and that many milliseconds
  *   RACE        one call in that many, at random, leaves a wrong byte */
 #include <dlfcn.h>
 #include <stdio.h>
@@ -93,7 +93,10 @@ int layoutbench_run(void *handle, const void *src, void *dst) {
     plan *p = handle;
     int status = run_slowed(p, src, dst), again = 0;
     if (!p->is_faulty) return status;
-    if (++p->calls == 1 && fault.FIRST_CALL) usleep(1000 * fault.FIRST_CALL);
+    if (++p->calls == 1 && fault.FIRST_CALL) {
+        usleep(1000 * fault.FIRST_CALL);
+        again = 1;
+    }
     if (p->calls % 40 == 0) again = fault.STALL;
     if (p->is_slow || (fault.SPELLS && is_slow_spell())) again = 4;
     while (again--) real_run(p->real, src, dst);

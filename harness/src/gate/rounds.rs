@@ -103,34 +103,29 @@ impl Rounds {
                 Err(failure) => pair[side].failure = Some(failure),
             }
         }
-        // Only the samples of short rounds stay in the plans.
-        let mut time = |pace: Pace, order: Order, is_kept: bool| {
-            let earlier = pair.each_ref().map(|side| (side.samples.len(), side.usage));
-            pair.iter_mut().for_each(|side| side.pace = pace);
-            below_frames(rng.usize(..MOST_FRAMES), &mut || {
-                fixture.take_turns(pair, order, rng)
-            });
-            [0, 1].map(|side| {
-                let (plan, (count, usage)) = (&mut pair[side], earlier[side]);
-                let samples = plan.samples[count..].to_vec();
-                if !is_kept {
-                    plan.samples.truncate(count);
-                    (plan.pace, plan.usage) = (self.pace, usage);
-                }
-                samples
-            })
-        };
-        // The first call also warms the plan up.
-        measured.first_call = time(Pace::ONE_CALL, Order::ONCE, false).map(|ns| ns.iter().sum());
-        let (calls, mut order) = (self.long_turn_calls, self.order);
-        if self.count < BRIEF_ROUNDS {
+        let (mut pace, mut order) = (self.pace, self.order);
+        if round == Round::Long {
+            (pace.calls, order) = (self.long_turn_calls, Order::ONCE);
+        } else if self.count < BRIEF_ROUNDS {
             let least = LEAST_SAMPLES.div_ceil(order.samples_per_turn);
             order.turns = (order.turns / 2).max(least).min(order.turns);
         }
-        measured.samples = match round {
-            Round::Short => time(self.pace, order, true),
-            Round::Long => time(Pace { calls, ..self.pace }, Order::ONCE, false),
-        };
+        // Where a side has one turn of long calls, its first call serves as one of the warm-ups.
+        let mut groups = vec![0..=1];
+        if self.is_long_call && pace.warm_ups > 0 {
+            (groups, pace.warm_ups) = (vec![0..=0, 1..=1], pace.warm_ups - 1);
+            rng.shuffle(&mut groups);
+        }
+        for sides in groups {
+            let plans = &mut pair[sides.clone()];
+            let first_calls = time(fixture, plans, (Pace::ONE_CALL, Order::ONCE), false, rng);
+            let samples = time(fixture, plans, (pace, order), round == Round::Short, rng);
+            for (side, (first_call, samples)) in sides.zip(first_calls.into_iter().zip(samples)) {
+                measured.first_call[side] = first_call.iter().sum();
+                measured.samples[side] = samples;
+                pair[side].pace = self.pace;
+            }
+        }
         self.count += 1;
         measured.shows_no_stall = self.check(fixture, pair);
         (pair.iter().all(|side| side.failure.is_none())).then_some(measured)
@@ -156,6 +151,29 @@ impl Rounds {
         let mean = head.iter().sum::<f64>() / head.len() as f64;
         median(&base).is_some_and(|base| mean <= base * (1.0 + LEAST_TOTAL_PERCENT / 100.0))
     }
+}
+
+/// Gives each plan's new samples, which stay in the plan only if they are to be kept.
+fn time(
+    fixture: &mut Fixture,
+    plans: &mut [TimedPlan],
+    (pace, order): (Pace, Order),
+    is_kept: bool,
+    rng: &mut Rng,
+) -> Vec<Vec<f64>> {
+    let earlier = Vec::from_iter(plans.iter().map(|plan| (plan.samples.len(), plan.usage)));
+    plans.iter_mut().for_each(|plan| plan.pace = pace);
+    below_frames(rng.usize(..MOST_FRAMES), &mut || {
+        fixture.take_turns(plans, order, rng)
+    });
+    let new = |(plan, (count, usage)): (&mut TimedPlan, (usize, _))| {
+        if is_kept {
+            return plan.samples[count..].to_vec();
+        }
+        plan.usage = usage;
+        plan.samples.split_off(count)
+    };
+    plans.iter_mut().zip(earlier).map(new).collect()
 }
 
 /// Runs `work` further down the stack. At one address, the stack can collide in the first-level cache
