@@ -237,7 +237,7 @@ fn the_checked_turn_of_a_long_call_hides_neither_a_race_nor_a_stall() {
         ),
         ("'-DMICROSECONDS=p->calls % 40 ? 2500 : 300000'", "slower"),
     ] {
-        let (sandbox, finished) = gate(long, head, "--filter 3x8 --time 0.2");
+        let (sandbox, finished) = gate(long, head, "--filter 3x8");
         assert_eq!(verdicts(&sandbox), [verdict], "{finished:?}");
     }
 }

@@ -8,6 +8,9 @@ use crate::input::STALL;
 use crate::record::{Cost, Recorder, Replay};
 use crate::{text, units};
 
+/// More sources of one remedy than these would bury its sentence.
+const MOST_PLACES: usize = 6;
+
 pub(super) fn all(data: &Data, totals: &Totals, lines: &[Line]) -> Vec<String> {
     let replay = totals.replay;
     let (remedy, caveats) = (remedy(replay), replay.caveats.join(" "));
@@ -156,7 +159,11 @@ fn remedy(replay: &Replay) -> String {
     };
     let is_log = replay.recorder == Recorder::OneDnn && replay.logged_total_ms.is_some();
     let has_sources = replay.sites.iter().any(|site| site.source.is_some());
-    let places = text::listed(first.places.iter().filter(|_| has_sources).cloned());
+    let places = match first.places.len() {
+        _ if !has_sources => String::new(),
+        ..=MOST_PLACES => text::listed(first.places.iter().cloned()),
+        count => format!("{count} sources, marked 1 in the page's table"),
+    };
     let line = (first.lines.first()).map(|line| format!(" In {}: {}", line.tool, line.code));
     format!(
         "{}{}: that would save {saved}{}.{}",
