@@ -29,7 +29,7 @@ pub enum Error {
     /// The CPU lacks the instruction set.
     #[error("this CPU does not have {0}; its best is {best}", best = Isa::best())]
     UnavailableIsa(Isa),
-    /// A conversion does not suit its tensors.
+    /// A conversion does not suit its tensors, or a table its conversion.
     #[error(transparent)]
     Conversion(layoutbench_layouts::Error),
     /// A conversion was given another number of values than its shape has.

@@ -11,8 +11,8 @@ use std::ops::Range;
 use std::panic::RefUnwindSafe;
 
 use crate::machine::{LANE, LINE};
-use crate::pieces::{Offsets, Walk};
-use crate::simd::{Vector, copy_lane, prefetch_near, unrolled};
+use crate::pieces::{DST, Offsets, Pages, SRC, Walk};
+use crate::simd::{Shuffle, Vector, copy_lane, copy_short, inlined, prefetch_near, unrolled};
 
 /// What padding is loaded from.
 pub static ZEROS: [u8; LINE] = [0; LINE];
@@ -33,28 +33,73 @@ pub trait Kernel: Debug + Display + Send + Sync + RefUnwindSafe {
         // SAFETY: the conditions are the same, and the walk has a block 0.
         unsafe { self.run(walk, buffers, 0..1) }
     }
+
+    /// Whether it looks entries up along its own loops. Others leave paged loops to the walk.
+    fn resolves_pages(&self) -> bool {
+        false
+    }
 }
 
 /// The two buffers of one run, as all its threads see them.
 #[derive(Clone, Copy)]
-pub struct Buffers {
+pub struct Buffers<'a> {
     pub src: *const u8,
     pub dst: *mut u8,
     pub src_bytes: usize,
     pub dst_bytes: usize,
+    pub pages: Option<&'a Pages<'a>>,
 }
 
 // SAFETY: these are only addresses; following them takes an `unsafe` of its own.
-unsafe impl Sync for Buffers {}
+unsafe impl Sync for Buffers<'_> {}
 
-impl Buffers {
+impl Buffers<'_> {
     /// The addresses at these offsets, which count bytes.
     #[inline(always)]
     pub fn at(&self, [src, dst, ..]: Offsets) -> (*const u8, *mut u8) {
-        (self.src.wrapping_offset(src), self.dst.wrapping_offset(dst))
+        (self.address(SRC, src), self.address(DST, dst).cast_mut())
     }
 
-    /// Whether the source holds `len` bytes at this address; for `debug_assert!`.
+    #[inline(always)]
+    pub fn address(&self, side: usize, offset: isize) -> *const u8 {
+        let offset = match self.pages {
+            Some(pages) => pages.in_bytes(side, offset),
+            None => offset,
+        };
+        (if side == SRC { self.src } else { self.dst }).wrapping_offset(offset)
+    }
+
+    /// Offsets that count elements, with their entries looked up.
+    #[inline(always)]
+    pub fn resolved(&self, mut at: Offsets) -> Offsets {
+        if let Some(pages) = self.pages {
+            (at[SRC], at[DST]) = (
+                pages.resolve(SRC, at[SRC], 8),
+                pages.resolve(DST, at[DST], 8),
+            );
+        }
+        at
+    }
+
+    /// Fills `to` from this address on, and with zeros where that lies outside the source.
+    ///
+    /// # Safety
+    /// Nobody may be writing the source.
+    #[cold]
+    pub unsafe fn read_inside(&self, from: *const u8, to: &mut [u8]) {
+        let offset = from.addr().wrapping_sub(self.src.addr()) as isize;
+        let inside = |offset: isize| offset.clamp(0, self.src_bytes as isize) as usize;
+        let bytes = inside(offset)..inside(offset + to.len() as isize);
+        to.fill(0);
+        if !bytes.is_empty() {
+            // SAFETY: these bytes lie in the source.
+            let source =
+                unsafe { std::slice::from_raw_parts(self.src.add(bytes.start), bytes.len()) };
+            to[(bytes.start as isize - offset) as usize..][..bytes.len()].copy_from_slice(source);
+        }
+    }
+
+    /// Whether the source holds `len` bytes at this address.
     pub fn src_holds(&self, at: *const u8, len: usize) -> bool {
         at >= self.src && at.addr() - self.src.addr() + len <= self.src_bytes
     }
@@ -75,6 +120,100 @@ pub unsafe fn put<V: Vector>(vector: V, to: *mut u8, stream: bool) {
         } else {
             vector.store(to)
         }
+    }
+}
+
+/// Writes the vectors of a row in order. If it streams a row that starts within a vector, each store
+/// joins the end of one vector to the start of the next: lanes that are streamed one by one take
+/// twice as long.
+pub struct RowWriter<V> {
+    stream: bool,
+    /// The bytes by which the row is past an aligned address, and the vector whose end is still to write.
+    late: usize,
+    last: Option<V>,
+}
+
+impl<V: Shuffle> RowWriter<V> {
+    #[inline(always)]
+    pub fn new(row: *mut u8, len: usize, stream: bool) -> Self {
+        let stream = stream && row.addr().is_multiple_of(LANE);
+        if stream {
+            prepare_ends(row, len);
+        }
+        Self {
+            stream,
+            late: row.addr() % V::BYTES,
+            last: None,
+        }
+    }
+
+    /// Writes the first `count` vectors, where the ones before them ended.
+    #[inline(always)]
+    pub unsafe fn put(&mut self, vectors: [V; 4], count: usize, to: *mut u8) {
+        // SAFETY: the caller vouches for the row, and only aligned vectors of it are streamed.
+        unsafe {
+            if !self.stream || self.late == 0 {
+                return put_all(vectors, count, to, self.stream);
+            }
+            match self.last {
+                Some(last) => last.join(vectors[0], self.late).stream(to.sub(self.late)),
+                None => put_lanes(vectors[0], to, 0..V::BYTES - self.late, false),
+            }
+            unrolled!(3, |i| if i + 1 < count {
+                let joined = vectors[i].join(vectors[i + 1], self.late);
+                joined.stream(to.add((i + 1) * V::BYTES - self.late));
+            });
+            unrolled!(4, |i| if i + 1 == count {
+                self.last = Some(vectors[i]);
+            });
+        }
+    }
+
+    /// Writes what is left of a row that ends here.
+    #[inline(always)]
+    pub unsafe fn finish(self, end: *mut u8) {
+        if let Some(last) = self.last {
+            // SAFETY: these are the row's last bytes.
+            unsafe {
+                put_lanes(
+                    last,
+                    end.sub(V::BYTES),
+                    V::BYTES - self.late..V::BYTES,
+                    false,
+                )
+            }
+        }
+    }
+}
+
+/// [`put`] for the first `count` vectors, side by side, with one branch for all of them.
+#[inline(always)]
+pub unsafe fn put_all<V: Vector>(vectors: [V; 4], count: usize, to: *mut u8, stream: bool) {
+    let each = inlined!(|stream: bool| unrolled!(4, |i| if i < count {
+        // SAFETY: the caller vouches for the addresses, and for their alignment when streaming.
+        unsafe { put(vectors[i], to.add(i * V::BYTES), stream) }
+    }));
+    if stream { each(true) } else { each(false) }
+}
+
+/// Stores only these bytes, one at least, of a line that would be stored at `to`. Each of its
+/// vectors gives `filled` bytes.
+#[inline(always)]
+pub unsafe fn put_part<V: Vector>(line: [V; 4], filled: usize, to: *mut u8, bytes: Range<usize>) {
+    // SAFETY: the caller vouches for the bytes, which the vectors hold.
+    unsafe {
+        if V::PER_LINE == 1 {
+            return line[0].store_part(to, bytes);
+        }
+        let mut joined = [V::splat(0); 4];
+        let joined = joined.as_mut_ptr().cast::<u8>();
+        unrolled!(V::PER_LINE <= 4, |part| line[part]
+            .store(joined.add(part * filled)));
+        copy_short(
+            joined.add(bytes.start),
+            to.wrapping_add(bytes.start),
+            bytes.len(),
+        );
     }
 }
 

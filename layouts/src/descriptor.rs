@@ -187,6 +187,7 @@ impl Descriptor {
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.dtype
     }
@@ -284,8 +285,9 @@ impl Descriptor {
     }
 
     /// What index `i` of `dim` adds to an offset.
+    #[doc(hidden)]
     #[inline]
-    pub(crate) fn offset_along(&self, dim: usize, mut i: usize) -> usize {
+    pub fn offset_along(&self, dim: usize, mut i: usize) -> usize {
         let (mut offset, mut stride) = (0, 1);
         for block in self.tag.blocks.iter().rev() {
             if block.dim == dim {

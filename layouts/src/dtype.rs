@@ -29,6 +29,7 @@ macro_rules! dtypes {
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// Bits per element: 4, 8, 16, 32, 64 or 128.
+            #[inline]
             pub const fn bits(self) -> usize {
                 match self {
                     $(Self::$variant => $bits,)*
@@ -102,16 +103,20 @@ dtypes! {
     U4 4 "u4" ["uint4" "ui4"]
     /// [`F8E4M3`](Self::F8E4M3) with infinities: ml_dtypes' `float8_e4m3`, and XLA's `f8e4m3`.
     F8E4M3Ieee 8 "f8_e4m3ieee" ["float8_e4m3"]
+    /// 4-bit float from -6 to 6, without infinities or NaN, packed as [`S4`](Self::S4) is.
+    F4E2M1 4 "f4_e2m1" ["f4_e2m1fn" "float4_e2m1fn" "fp4_e2m1" "e2m1" "fp4"]
 }
 
 impl DType {
     /// Bytes per element, rounded up: 1 for a 4-bit type, whose tensors
     /// [`bytes_for`](Self::bytes_for) measures.
+    #[inline]
     pub const fn size(self) -> usize {
         self.bits().div_ceil(8)
     }
 
     /// The bytes that `count` consecutive elements take; `usize::MAX` on overflow.
+    #[inline]
     pub const fn bytes_for(self, count: usize) -> usize {
         match self.bits() {
             4 => count.div_ceil(2),
@@ -133,24 +138,11 @@ impl DType {
     /// Whether a conversion can cast, scale and shift it. Other types can only be moved.
     pub const fn is_convertible(self) -> bool {
         use DType::*;
-        self.is_integer() || matches!(self, F64 | F32 | Bf16 | F16 | F8E5M2 | F8E4M3)
+        self.is_integer() || matches!(self, F64 | F32 | Bf16 | F16 | F8E5M2 | F8E4M3 | F4E2M1)
     }
 }
 
-const SUB_BYTE: &[&str] = &[
-    "s2",
-    "u2",
-    "int2",
-    "uint2",
-    "s1",
-    "u1",
-    "nf4",
-    "fp4",
-    "f4e2m1",
-    "f4e2m1fn",
-    "float4e2m1fn",
-    "f4e3m0",
-];
+const SUB_BYTE: &[&str] = &["s2", "u2", "int2", "uint2", "s1", "u1", "nf4", "f4e3m0"];
 
 impl FromStr for DType {
     type Err = Error;
@@ -176,7 +168,7 @@ impl FromStr for DType {
             return Ok(dtype);
         }
         if SUB_BYTE.iter().any(spells) {
-            let cause = "the only sub-byte types supported are `s4` and `u4`";
+            let cause = "the only sub-byte types supported are `s4`, `u4` and `f4_e2m1`";
             return Err(Error::spelling("type", text, cause, None));
         }
         let spellings = Self::ALL.iter().flat_map(|dtype| dtype.spellings());

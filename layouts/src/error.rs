@@ -35,6 +35,9 @@ pub enum Error {
     /// A conversion that does not suit its tensors, with the cause and a valid form.
     #[error("{0}")]
     Conversion(String),
+    /// A table that does not suit its move, with the index at fault.
+    #[error("{0}")]
+    Table(String),
     /// A destination in which two indices share an address.
     #[error("the destination's elements overlap; each stride must clear the dims inside it")]
     Overlap,

@@ -43,7 +43,7 @@ mod view;
 mod walk;
 
 pub use allocation::{Allocation, PageSize};
-pub use conversion::Conversion;
+pub use conversion::{Conversion, Paging, Tables};
 pub use descriptor::{Block, Descriptor, MAX_BLOCKS, MAX_RANK};
 pub use dims::{format_dims, parse_dims};
 pub use dtype::DType;

@@ -125,7 +125,8 @@ struct SmallFloat {
     fraction_bits: u32,
     /// The exponent of the smallest normal number.
     least_exponent: i32,
-    /// The bits after those of the largest finite number: infinity, or else the only NaN.
+    /// The bits after those of the largest finite number: infinity, or else the only NaN, or else
+    /// the sign's.
     overflow: u64,
 }
 
@@ -136,6 +137,7 @@ impl SmallFloat {
             DType::F16 => (10, -14, 0x7c00),
             DType::F8E5M2 => (2, -14, 0x7c),
             DType::F8E4M3 => (3, -6, 0x7f),
+            DType::F4E2M1 => (1, 0, 0x8),
             _ => panic!("{dtype} cannot be converted"),
         };
         let sign_bit = 1 << (dtype.bits() - 1);
@@ -170,12 +172,16 @@ impl SmallFloat {
             0
         };
         let bits = value.abs().to_bits();
+        let has_nan = self.overflow < self.sign_bit;
+        if value.is_nan() && !has_nan {
+            return self.overflow - 1;
+        }
         if value.is_nan() {
             let fraction = (bits | F64_QUIET_NAN) % (1 << F64_FRACTION);
             return sign | self.overflow | fraction >> (F64_FRACTION - self.fraction_bits);
         }
         // A type without an infinity saturates.
-        let has_infinity = self.overflow.is_multiple_of(1 << self.fraction_bits);
+        let has_infinity = has_nan && self.overflow.is_multiple_of(1 << self.fraction_bits);
         let largest = self.overflow - u64::from(!has_infinity);
         if value.is_infinite() {
             return sign | largest;

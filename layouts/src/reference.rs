@@ -17,7 +17,7 @@
 
 use crate::number::{self, bits_at, set_bits};
 pub use crate::number::{load, store};
-use crate::{Conversion, DType, Descriptor, Error, walk};
+use crate::{Conversion, DType, Descriptor, Error, Paging, Tables, walk};
 
 /// Moves every element from `src` to its place in `dst`, and zeroes the padding of `dst`.
 pub fn reorder(
@@ -65,7 +65,8 @@ pub fn convert(
     scale: &[f32],
     shift: &[f32],
 ) -> Result<(), Error> {
-    convert_with(from, src, to, dst, conversion, [scale, shift])
+    let tables = Tables::default();
+    convert_paged(from, src, to, dst, conversion, [scale, shift], tables)
 }
 
 /// [`convert`] with a scale and a shift in `f64`. They keep that precision if either type has 64
@@ -79,35 +80,55 @@ pub fn convert_f64(
     scale: &[f64],
     shift: &[f64],
 ) -> Result<(), Error> {
-    convert_with(from, src, to, dst, conversion, [scale, shift])
+    let tables = Tables::default();
+    convert_paged(from, src, to, dst, conversion, [scale, shift], tables)
 }
 
-fn convert_with<T: Copy + Into<f64>>(
+/// [`convert`] for a conversion that gathers or scatters by these `tables`.
+pub fn convert_paged<T: Copy + Into<f64>>(
     from: &Descriptor,
     src: &[u8],
     to: &Descriptor,
     dst: &mut [u8],
     conversion: &Conversion,
     [scale, shift]: [&[T]; 2],
+    tables: Tables,
 ) -> Result<(), Error> {
     conversion.check(from, to)?;
+    conversion.check_tables(tables)?;
     Error::unless_length(scale.len(), conversion.scale_len())?;
     Error::unless_length(shift.len(), conversion.shift_len())?;
     Error::unless_holds(src, from.byte_size())?;
-    prepare_destination(to, dst)?;
-    if to.is_empty() {
-        return Ok(());
+    Error::unless_holds(dst, to.byte_size())?;
+    let entry = |paging: Option<Paging>, table: &[usize], dim: usize, i: usize| match paging {
+        Some(paging) if paging.dim == dim => table[i],
+        _ => i,
+    };
+    let written =
+        |dim, i| to.offset_along(dim, entry(conversion.scatter(), tables.scatter, dim, i));
+    if conversion.scatter().is_none() && conversion.pad().is_none() {
+        prepare_destination(to, dst)?;
+    } else if conversion.scatter().is_none() && !to.has_gaps() {
+        dst[..to.byte_size()].fill(0);
+    } else if conversion.pad().is_some() || to.has_padding() {
+        let mut ranges = Vec::from_iter(to.padded_dims().iter().map(|&extent| 0..extent));
+        if let Some(Paging { dim, count, .. }) = conversion.scatter() {
+            ranges[dim] = 0..count;
+        }
+        let mut clear = |_: &[usize], [at]: [usize; 1]| set_bits(to.dtype(), dst, at, 0);
+        walk::indices(&ranges, &|dim, i| [written(dim, i)], &mut clear);
     }
-    let (dims, flips) = (to.dims(), conversion.flips());
-    let scale_at = term_offsets(conversion.scale_dims(dims.len()), dims);
-    let shift_at = term_offsets(conversion.shift_dims(dims.len()), dims);
+    let (dims, flips) = (&conversion.dims(from), conversion.flips());
+    let scale_at = term_offsets(conversion, conversion.scale(), dims);
+    let shift_at = term_offsets(conversion, conversion.shift(), dims);
     let along = |dim: usize, i: usize| {
         let read = if flips.contains(dim) {
             dims[dim] - 1 - i
         } else {
             i
         };
-        let (read, write) = (from.offset_along(dim, read), to.offset_along(dim, i));
+        let read = from.offset_along(dim, entry(conversion.gather(), tables.gather, dim, read));
+        let write = written(dim, conversion.border(dim)[0] + i);
         [read, write, scale_at(dim, i), shift_at(dim, i)]
     };
     let ranges: Vec<_> = dims.iter().map(|&extent| 0..extent).collect();
@@ -132,11 +153,16 @@ pub fn convert_element(
 }
 
 /// What an index of a dim adds to the offset among the values of a scale or shift of `shape`.
-fn term_offsets(shape: Option<Vec<usize>>, dims: &[usize]) -> impl Fn(usize, usize) -> usize {
-    let shape = shape.unwrap_or_else(|| vec![1; dims.len()]);
-    let group_and_stride = |dim: usize| (dims[dim] / shape[dim], shape[dim + 1..].iter().product());
-    let steps: Vec<(usize, usize)> = (0..dims.len()).map(group_and_stride).collect();
-    move |dim, i| i / steps[dim].0 * steps[dim].1
+fn term_offsets(
+    conversion: &Conversion,
+    shape: Option<&[usize]>,
+    dims: &[usize],
+) -> impl Fn(usize, usize) -> usize + use<> {
+    let shape = shape.unwrap_or(&[1]);
+    let blocks = conversion.block_extents(shape, dims);
+    let stride = |dim: usize| shape.iter().skip(dim + 1).product();
+    let strides: Vec<usize> = (0..dims.len()).map(stride).collect();
+    move |dim, i| i / blocks[dim] * strides[dim]
 }
 
 /// A [`reorder`] from a layout to itself.

@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 use layoutbench_layouts::DType::{self, *};
-use layoutbench_layouts::{Conversion, Descriptor, Error, Flips, reference};
+use layoutbench_layouts::{Conversion, Descriptor, Error, Flips, Tables, reference};
 
 /// Converts a vector, with one value or none for each of the scale and the shift.
 fn cast(from: DType, to: DType, src: &[u8], scale: &[f32], shift: &[f32]) -> Vec<u8> {
@@ -87,6 +87,9 @@ fn casts_round_to_even_and_saturate() {
             [61439.0, 61440.0, 9.0, nan],
             [57344.0, inf, 8.0, nan],
         ),
+        (F32, F4E2M1, [0.25, 0.75, -2.5, 5.0], [0.0, 1.0, -2.0, 4.0]),
+        (F32, F4E2M1, [-nan, -inf, 5.1, -0.3], [6.0, -6.0, 6.0, -0.5]),
+        (F4E2M1, F32, [1.5, 3.0, -0.0, 9.0], [1.5, 3.0, -0.0, 6.0]),
         // One rounding, not two by way of f32.
         (
             F64,
@@ -133,6 +136,35 @@ fn values_are_indexed_as_the_destination_is_and_padding_stays_zero() {
 }
 
 #[test]
+fn entries_are_picked_flipped_scaled_and_then_placed() {
+    let run = |options: &str, [gather, scatter]: [&[usize]; 2], scale: &[f32]| {
+        let how = Conversion::parse(&Vec::from_iter(options.split(' ')), &[2, 3]).unwrap();
+        let [from, to] = [how.source_dims(&[2, 3]), how.destination_dims(&[2, 3])]
+            .map(|dims| Descriptor::new(U8, &dims, "ab").unwrap());
+        let (src, mut dst) = ([1, 2, 3, 4, 5, 6, 7, 8, 9], vec![99; to.byte_size()]);
+        let tables = Tables { gather, scatter };
+        reference::convert_paged(&from, &src, &to, &mut dst, &how, [scale, &[]], tables).unwrap();
+        dst
+    };
+    assert_eq!(
+        run("gather=a:3 flip=a", [&[2, 0], &[]], &[]),
+        [1, 2, 3, 7, 8, 9]
+    );
+    assert_eq!(
+        run("group=2x2", [&[], &[]], &[2.0, 10.0]),
+        [2, 4, 30, 8, 10, 60]
+    );
+    assert_eq!(
+        run("pad=1x0:0x1", [&[], &[]], &[]),
+        [0, 0, 0, 0, 1, 2, 3, 0, 4, 5, 6, 0]
+    );
+    assert_eq!(
+        run("scatter=a:3 pad=0x1:0x0", [&[], &[2, 0]], &[]),
+        [0, 4, 5, 6, 99, 99, 99, 99, 0, 1, 2, 3]
+    );
+}
+
+#[test]
 fn four_bit_elements_pack_low_half_first() {
     let rows = Descriptor::new(U4, &[3, 3], "ab").unwrap();
     let (src, mut dst) = ([0x21, 0x43, 0x65, 0x87, 0xf9], [0xff; 6]);
@@ -172,6 +204,12 @@ fn options_have_one_canonical_form() {
         read(&["FLIP=ca", "shift=1x1x1", "scale=[2, 3, 1]"]),
         "scale=2x3x1 shift=1 flip=ac"
     );
+    assert_eq!(read(&["group=1x4x9"]), "scale=2x2x1 group=1x4x9");
+    assert_eq!(read(&["group=1x3x9", "pad=0x0x0"]), "scale=2x2x1");
+    assert_eq!(
+        read(&["pad=0x1x1:0x1x1", "Scatter=A:5", "gather=c:2"]),
+        "gather=c:2 scatter=a:5 pad=0x1x1"
+    );
 }
 
 #[test]
@@ -186,6 +224,21 @@ fn a_refused_conversion_gets_its_cause_and_a_valid_form() {
         ("flip=", "names no dim", "`flip=c`"),
         ("scale=1 scale=1", "twice", "keep one"),
         ("scales=1", "the options are", "did you mean `scale=1`?"),
+        ("scale=1x4x1", "last block is partial", "`group=`"),
+        ("scale=2x3x1 group=1x4x4", "makes 2x2x1 blocks", "or 1"),
+        ("scale=1 group=1x4x4", "no scale or shift", "`scale=2x2x1`"),
+        ("group=1x0x4", "1 or more", "3 dims"),
+        ("group=4", "3 numbers", "2x6x4"),
+        ("gather=d:9", "`abc`", "`a:4096`"),
+        ("gather=9", "`abc`", "`a:4096`"),
+        ("gather=a:0", "gather=a:0", "an entry to pick"),
+        ("scatter=b:5", "6 indices", "written twice"),
+        (
+            "scatter=a:5 pad=1x0x0",
+            "no place for a border",
+            "the others",
+        ),
+        ("pad=1x1", "3 numbers", "2x6x4"),
         ("fast", "the options are", "`flip=LETTERS`"),
     ] {
         let words: Vec<_> = words.split(' ').collect();

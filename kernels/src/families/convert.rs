@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel};
-use crate::machine::{LINE, Machine};
+use crate::machine::LINE;
 use crate::pieces::{
     Block, DST, Extent, Loop, Offsets, Piece, SRC, Walk, byte_offset, length, offsets, stepped,
 };
 use crate::planner::{Blocking, Built, Candidate, Family, Order, Recipe, Stores, Target};
-use crate::rows::{self, Access, MOST_WORDS, RowKernel, RowLoops, Rows, SourceEnd};
+use crate::rows::{self, Access, RowKernel, RowLoops, Rows, SourceEnd};
+use crate::simd::prefetch_near;
 
 pub static FAMILY: Family = Family {
     name: "convert",
@@ -19,7 +20,7 @@ pub static FAMILY: Family = Family {
     build,
 };
 
-const TILES: [&str; 4] = ["vectors", "strided", "interleaved", "scalar"];
+const TILES: [&str; 3] = ["vectors", "interleaved", "scalar"];
 
 /// A row of this many elements takes in no further loop.
 const LONG_ROW: usize = 4 << 10;
@@ -30,8 +31,14 @@ const SHORT_ROW_BYTES: usize = 1 << 10;
 /// The most rows in a table.
 const MOST_ROWS: usize = 32;
 
+/// An entry of this many elements is a block of its own, and prefetches the next.
+const LONG_ENTRY: usize = 1 << 10;
+
 /// In elements: a part of a row that the next rows read again, any other part, and a block.
 const BLOCK: [usize; 3] = [2 << 10, 4 << 10, 8 << 10];
+
+/// Where nothing is prefetched or shared out, larger blocks only save setting them up.
+const CACHED_BLOCK: [usize; 3] = [2 << 10, 16 << 10, 64 << 10];
 
 /// The walk's `x` counts the elements of a row, and its `y` the steps of `repeat`.
 #[derive(Debug)]
@@ -41,6 +48,8 @@ struct Convert {
     along: Offsets,
     table: Vec<Offsets>,
     repeat: Loop,
+    /// Each step of `repeat` is an entry of a table.
+    is_paged: bool,
     len: usize,
     /// The bytes that each element of a row adds to the destination, if blocks are cut at lines.
     cut_step: Option<usize>,
@@ -60,9 +69,12 @@ struct View {
 }
 
 impl View {
-    fn new(piece: &Piece, tile: &str, machine: &Machine) -> Option<Self> {
+    fn new(piece: &Piece, tile: &str, target: &Target) -> Option<Self> {
+        let machine = &target.machine;
         let (cast, mut others) = (piece.cast.as_ref()?, piece.loops.clone());
-        others.resize(others.len().max(1), Loop::ONCE);
+        if others.iter().all(|each| piece.is_paged(each)) {
+            others.insert(0, Loop::ONCE);
+        }
         let bundle = (tile == "interleaved").then(|| others.remove(0));
         // One at a time, the longest loop is best, unless that takes a line for each element.
         let worth = |&index: &usize| {
@@ -70,7 +82,10 @@ impl View {
             others[index].count.min(if is_near { 64 } else { 16 })
         };
         let first = match tile {
-            "scalar" => (0..others.len()).rev().max_by_key(worth)?,
+            "scalar" => ((0..others.len())
+                .rev()
+                .filter(|&index| !piece.is_paged(&others[index])))
+            .max_by_key(worth)?,
             _ => (!others.is_empty()).then_some(0)?,
         };
         let mut along = vec![others.remove(first)];
@@ -80,26 +95,20 @@ impl View {
                 .all(|&side| last.is_continued_by(next, side))
             && length(&along) < LONG_ROW
             && !next.is_padded()
+            && (next.values == [0; 2] || target.in_memory || suits_groups(length(&along)))
         {
             along.push(others.remove(first));
         }
         let (Loop { src, dst, .. }, len) = (along[0], length(&along));
         let (access, isa) = match (tile, bundle) {
             ("scalar", _) => (Access::Scalar([src, dst]), machine.isa),
+            (_, Some(bundle)) if piece.is_paged(&bundle) => return None,
             (_, Some(bundle)) if [src, dst, bundle.dst] == [1, bundle.count as isize, 1] => (
                 Access::Interleaved(bundle),
                 rows::isa_for_rows_of(len, machine.isa),
             ),
             ("vectors", _) if [src, dst] == [1, 1] => {
                 (Access::Contiguous, rows::isa_for_rows_of(len, machine.isa))
-            }
-            ("strided", _) if src != 1 && dst == 1 && len >= MOST_WORDS => {
-                let fits = |&isa: &Isa| rows::has_vector_code(cast, Access::Strided(src), isa);
-                let narrower = rows::isa_for_rows_of(0, machine.isa);
-                (
-                    Access::Strided(src),
-                    [machine.permute_isa(), narrower].into_iter().find(fits)?,
-                )
             }
             _ => return None,
         };
@@ -123,12 +132,15 @@ impl View {
     }
 }
 
+/// Whether stretches of this length that each have a scale are better as one row. Looking scales up
+/// costs more than starting a long row does, unless they change only between whole vectors.
+fn suits_groups(len: usize) -> bool {
+    len < 256 || len.is_multiple_of(32)
+}
+
 fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     let candidate = |tile: &'static str| {
-        let (view, cast) = (
-            View::new(piece, tile, &target.machine)?,
-            piece.cast.as_ref()?,
-        );
+        let (view, cast) = (View::new(piece, tile, target)?, piece.cast.as_ref()?);
         let len = length(&view.along);
         let bytes = cast.to.bytes_for(len * view.bundled());
         let stream = target.in_memory
@@ -136,15 +148,18 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
             && (bytes > SHORT_ROW_BYTES || bytes.is_multiple_of(2 * LINE));
         let recipe = Recipe {
             block: Some(Blocking {
-                bytes: BLOCK,
+                bytes: if target.in_memory || target.threads > 1 {
+                    BLOCK
+                } else {
+                    CACHED_BLOCK
+                },
                 order: Order::Destination,
             }),
-            prefetch: Some(target.in_memory),
+            prefetch: Some(target.in_memory || piece.paged_from[SRC] > 0),
             ..Recipe::new(FAMILY.name, (tile, 0), Stores::streamed_if(stream))
         };
-        // Short rows that are joined in scratch can be streamed.
         let penalty = if target.in_memory && !stream {
-            2.0
+            1.3
         } else {
             1.0
         };
@@ -158,7 +173,7 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
 
 fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let tile = TILES.into_iter().find(|&tile| recipe.tile == (tile, 0))?;
-    let (view, blocking) = (View::new(piece, tile, &target.machine)?, recipe.block?);
+    let (view, blocking) = (View::new(piece, tile, target)?, recipe.block?);
     let (stream, bundled) = (recipe.stores == Stores::Streamed, view.bundled());
     if recipe.stores == Stores::Staged || stream && !piece.can_stream() {
         return None;
@@ -168,7 +183,10 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     } = view;
     let side = [SRC, DST][blocking.order as usize];
     others.sort_by_key(|each| (each.distance(), each.by()[side].unsigned_abs()));
-    let is_short = |&loops: &usize| length(&others[..loops]) <= MOST_ROWS;
+    let is_short = |&loops: &usize| {
+        length(&others[..loops]) <= MOST_ROWS
+            && !others[..loops].iter().any(|each| piece.is_paged(each))
+    };
     let tabled = (0..=others.len()).rfind(is_short)?;
     others.resize(others.len().max(tabled + 1), Loop::ONCE);
 
@@ -183,7 +201,13 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     };
     let elements = Extent::new(length(&along), part, LINE).with_last_of(2 * LINE);
     let per_step = length(&others[..tabled]) * elements.longest();
-    let steps = Extent::new(others[tabled].count, all / per_step, 1);
+    let is_paged = piece.is_paged(&others[tabled]);
+    let steps = match is_paged {
+        true if per_step >= LONG_ENTRY => 1,
+        true => MOST_ROWS / length(&others[..tabled]),
+        false => all / per_step,
+    };
+    let steps = Extent::new(others[tabled].count, steps, 1);
     let ranked = [
         (elements, elements.longest() * along[0].distance()),
         (steps, steps.longest() * others[tabled].distance()),
@@ -205,13 +229,15 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     } else {
         view.access
     };
+    let kernel = RowKernel::new(piece.cast.as_ref()?, access, view.isa, loops)?;
     let kernel = Convert {
-        kernel: RowKernel::new(piece.cast.as_ref()?, access, view.isa, loops)?,
+        cut_step: (stream && step.is_power_of_two() && !kernel.has_groups).then_some(step),
+        kernel,
+        is_paged,
         along: [along[0].src, along[0].dst, 0, 0],
         table: offsets(&others[..tabled], Loop::by),
         repeat: others[tabled],
         len,
-        cut_step: (stream && step.is_power_of_two()).then_some(step),
         stream,
         is_short: len * step <= SHORT_ROW_BYTES,
         prefetch: recipe.prefetch?,
@@ -226,12 +252,13 @@ impl Kernel for Convert {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
         // SAFETY: the buffers hold the source.
         let source_end = &unsafe { SourceEnd::new(buffers.src, buffers.src_bytes) };
-        let first_row = |block: &Block| stepped(block.at, self.repeat.by(), block.y.start);
-        let source = |block: &Block| stepped(first_row(block), self.along, block.x.start)[SRC];
+        let row = |block: &Block, step| buffers.resolved(stepped(block.at, self.repeat.by(), step));
         walk.for_each(blocks, |block, next| {
             // The cuts between blocks move on to where the first row starts a line.
-            let (row, to_bits) = (first_row(&block), self.kernel.to.bits());
-            let dst = buffers.dst.wrapping_offset(byte_offset(row[DST], to_bits));
+            let (start, to_bits) = (row(&block, block.y.start), self.kernel.to.bits());
+            let dst = buffers
+                .dst
+                .wrapping_offset(byte_offset(start[DST], to_bits));
             let head = (self.cut_step).map_or(0, |step| dst.addr().wrapping_neg() % LINE / step);
             let cut = |index: usize| {
                 if index == 0 {
@@ -241,22 +268,64 @@ impl Kernel for Convert {
                 }
             };
             let (first, end) = (cut(block.x.start), cut(block.x.end));
-            let to_next = byte_offset(source(&next) - source(&block), self.kernel.from.bits());
+            let source = |row: Offsets, block: &Block| stepped(row, self.along, block.x.start)[SRC];
+            let to_next =
+                source(row(&next, next.y.start), &next).wrapping_sub(source(start, &block));
             let rows = Rows {
                 src: buffers.src,
                 dst: buffers.dst,
                 source_end,
-                start: stepped(row, self.along, first),
+                start: stepped(start, self.along, first),
                 table: &self.table,
                 repeat: Loop::of(block.y.len(), self.repeat.by()),
                 first,
                 len: end - first,
                 stream: self.stream && (head == 0 || !self.is_short),
-                ahead: if self.prefetch { to_next } else { 0 },
+                ahead: byte_offset(to_next, self.kernel.from.bits()) * isize::from(self.prefetch),
             };
             // SAFETY: these are the block's own rows, which the kernel was made for.
-            unsafe { self.kernel.run(&rows) }
+            unsafe {
+                if self.is_paged && block.y.len() > 1 {
+                    let entries = block.y.clone().map(|step| row(&block, step));
+                    return self.run_entries(rows, entries);
+                }
+                self.kernel.run(&rows);
+            }
         });
+    }
+
+    fn resolves_pages(&self) -> bool {
+        true
+    }
+}
+
+impl Convert {
+    /// Runs the rows of several short entries from one table, after asking for all of them.
+    #[inline(never)]
+    unsafe fn run_entries(&self, rows: Rows, entries: impl Iterator<Item = Offsets>) {
+        let (mut table, mut len) = ([[0; 4]; MOST_ROWS], 0);
+        let from = self.kernel.from;
+        for entry in entries {
+            for &row in &self.table {
+                table[len] = stepped(entry, row, 1);
+                let source = rows
+                    .src
+                    .wrapping_offset(byte_offset(table[len][SRC], from.bits()));
+                for line in (0..from.bytes_for(rows.len).min(4 * LINE)).step_by(LINE) {
+                    prefetch_near(source.wrapping_add(line));
+                }
+                len += 1;
+            }
+        }
+        let rows = Rows {
+            start: stepped([0; 4], self.along, rows.first),
+            table: &table[..len],
+            repeat: Loop::ONCE,
+            ahead: 0,
+            ..rows
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.kernel.run(&rows) }
     }
 }
 

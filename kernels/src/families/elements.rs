@@ -9,23 +9,53 @@ use std::sync::Arc;
 use layoutbench_layouts::{Conversion, Descriptor, MAX_RANK, reference};
 
 use crate::kernel::{Buffers, Kernel};
-use crate::pieces::{Cast, Extent, Piece, Walk, byte_offset};
+use crate::pieces::{Cast, DST, Extent, Pages, Piece, SRC, Walk, byte_offset};
 use crate::planner::{Recipe, Schedule, Step, Stores, Target};
 use crate::rows::set_nibble;
 
 /// Without a source it is a zero-pad.
 #[derive(Debug)]
 pub struct Elements {
-    pub src: Option<Descriptor>,
-    pub dst: Descriptor,
-    pub conversion: Conversion,
-    pub cast: Option<Arc<Cast>>,
+    src: Option<Descriptor>,
+    dst: Descriptor,
+    conversion: Conversion,
+    cast: Option<Arc<Cast>>,
+    /// The extents of the move, and of all that is written.
+    dims: Vec<usize>,
+    written: Vec<usize>,
+    /// The shapes of the scale and the shift, and the extents of the blocks that share a value.
+    terms: [Option<[Vec<usize>; 2]>; 2],
 }
 
 impl Elements {
+    pub fn new(
+        src: Option<&Descriptor>,
+        dst: &Descriptor,
+        conversion: &Conversion,
+        cast: Option<Arc<Cast>>,
+    ) -> Self {
+        let (dims, mut written) = (
+            conversion.dims(src.unwrap_or(dst)),
+            dst.padded_dims().to_vec(),
+        );
+        if let Some(paging) = conversion.scatter() {
+            written[paging.dim] = paging.count;
+        }
+        let term = |shape: &[usize]| [shape.to_vec(), conversion.block_extents(shape, &dims)];
+        Self {
+            terms: [conversion.scale(), conversion.shift()].map(|shape| shape.map(term)),
+            src: src.cloned(),
+            dst: dst.clone(),
+            conversion: conversion.clone(),
+            cast,
+            dims,
+            written,
+        }
+    }
+
     pub fn schedule(self, target: &Target) -> Schedule {
-        let piece = Piece::whole(self.dst.padded_bytes());
-        let places = self.dst.padded_dims().iter().product();
+        let places = self.written.iter().product();
+        let piece = Piece::whole(self.dst.dtype().bytes_for(places));
         // Neighbours that share bytes must not go to different threads.
         let block = if self.dst.dtype().bits() == 4 {
             places
@@ -41,19 +71,20 @@ impl Elements {
 
     /// The value of the scale (`which` is 0) or the shift that belongs to an element.
     fn term(&self, which: usize, index: &[usize]) -> Option<f64> {
-        let shape = [self.conversion.scale(), self.conversion.shift()][which]?;
-        let dims = shape.iter().zip(self.dst.dims()).zip(index);
-        let offset = dims.fold(0, |outer, ((extent, dim), i)| {
-            outer * extent + i / (dim / extent)
-        });
+        let [shape, blocks] = self.terms[which].as_ref()?;
+        let dims = shape.iter().zip(blocks).zip(index);
+        let offset = dims.fold(0, |outer, ((extent, block), i)| outer * extent + i / block);
         self.cast.as_ref()?.values[which].get(offset)
     }
 
     /// # Safety
     /// The buffers must hold the layouts, and nobody else may write the element's bytes.
     unsafe fn write(&self, buffers: Buffers, index: &mut [usize]) {
-        let (to, dims) = (self.dst.dtype(), self.dst.dims());
-        let written = self.dst.offset(index);
+        let (to, dims) = (self.dst.dtype(), &self.dims);
+        let written = offset(&self.dst, index, buffers, DST);
+        for (dim, i) in index.iter_mut().enumerate() {
+            *i = i.wrapping_sub(self.conversion.border(dim)[0]);
+        }
         let dst = (buffers.dst).wrapping_offset(byte_offset(written as isize, to.bits()));
         debug_assert!(buffers.dst_holds(dst, to.size()));
         // SAFETY: the offsets are those of the descriptors.
@@ -71,7 +102,7 @@ impl Elements {
                     *i = dims[dim] - 1 - *i;
                 }
             }
-            let (from, read) = (src.dtype(), src.offset(index));
+            let (from, read) = (src.dtype(), offset(src, index, buffers, SRC));
             let src = buffers.src.offset(byte_offset(read as isize, from.bits()));
             debug_assert!(buffers.src_holds(src, from.size()));
             let half = |offset: usize, bits| offset % 2 * usize::from(bits == 4);
@@ -92,6 +123,16 @@ impl Elements {
     }
 }
 
+/// Where an element lies on this side, in the entry that its table names.
+fn offset(layout: &Descriptor, index: &[usize], buffers: Buffers, side: usize) -> usize {
+    let along = |(dim, &i): (usize, &usize)| {
+        let is_paged = |pages: &&Pages| pages.sides[side].as_ref().is_some_and(|it| it.dim == dim);
+        let entry = (buffers.pages.filter(is_paged)).map_or(i, |pages| pages.tables[side][i]);
+        layout.offset_along(dim, entry)
+    };
+    index.iter().enumerate().map(along).sum()
+}
+
 impl fmt::Display for Elements {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("element by element")
@@ -100,7 +141,7 @@ impl fmt::Display for Elements {
 
 impl Kernel for Elements {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
-        let (mut index, dims) = ([0; MAX_RANK], self.dst.padded_dims());
+        let (mut index, dims) = ([0; MAX_RANK], &self.written);
         let (index, places) = (&mut index[..dims.len()], dims.iter().product::<usize>());
         walk.for_each(blocks, |block, _| {
             for mut place in block.x.clone() {
@@ -110,7 +151,9 @@ impl Kernel for Elements {
                 // SAFETY: each place is visited once.
                 unsafe { self.write(buffers, index) };
             }
-            if self.dst.dtype().bits() == 4 && block.x.end == places && places % 2 == 1 {
+            let is_whole = self.conversion.scatter().is_none();
+            if self.dst.dtype().bits() == 4 && is_whole && block.x.end == places && places % 2 == 1
+            {
                 // SAFETY: an odd number of 4-bit elements is followed by half a byte of padding.
                 unsafe { set_nibble(buffers.dst, places, 0) };
             }

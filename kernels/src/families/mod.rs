@@ -8,11 +8,14 @@
 mod broadcast;
 mod convert;
 pub mod elements;
+mod joined_runs;
 mod mask;
 mod permute;
+mod prefetch;
 pub mod runs;
 mod short_runs;
 mod transpose;
+mod transpose_convert;
 
 use crate::pieces::Piece;
 use crate::planner::Family;
@@ -21,6 +24,7 @@ use crate::planner::Family;
 /// slow to estimate come late.
 pub fn of(piece: &Piece) -> &'static [&'static Family] {
     match piece.cast {
+        None if piece.clears_gaps => BORDERED,
         None => MOVES,
         Some(_) => CONVERSIONS,
     }
@@ -30,6 +34,7 @@ static MOVES: &[&Family] = &[
     &transpose::FAMILY,
     &transpose::WIDE_FAMILY,
     &runs::FAMILY,
+    &joined_runs::FAMILY,
     &short_runs::FAMILY,
     &broadcast::FAMILY,
     &permute::FAMILY,
@@ -37,9 +42,10 @@ static MOVES: &[&Family] = &[
     &mask::FAMILY,
 ];
 
+static BORDERED: &[&Family] = &[&joined_runs::FAMILY];
+
 static CONVERSIONS: &[&Family] = &[
     &convert::FAMILY,
-    &transpose::FAMILY,
-    &transpose::WIDE_FAMILY,
+    &transpose_convert::FAMILY,
     &permute::converting::FAMILY,
 ];

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel, ZEROS, put};
 use crate::machine::{LANE, LINE};
-use crate::pieces::{Block, Extent, Loop, Piece, Walk};
+use crate::pieces::{Block, Extent, Loop, Piece, Walk, stepped};
 use crate::planner::{Built, Candidate, Family, Recipe, Stores, Target};
 use crate::simd::{Vector, copy_lane, copy_short, inlined, kernel, opaque, unrolled, with_vector};
 
@@ -121,6 +121,10 @@ impl Kernel for Runs {
             with_vector!(self.isa, copy_cached(from, to, len))
         }
     }
+
+    fn resolves_pages(&self) -> bool {
+        true
+    }
 }
 
 unsafe fn copy_or_fill<V: Vector>(
@@ -134,7 +138,7 @@ unsafe fn copy_or_fill<V: Vector>(
         let run_block = inlined!(move |block: Block, _| {
             let (start, len) = (block.y.start, block.y.len());
             for run in block.x {
-                let (from, to) = plan.each.step(buffers.at(block.at), run);
+                let (from, to) = buffers.at(stepped(block.at, plan.each.by(), run));
                 let (from, to) = (from.wrapping_add(start), to.add(start));
                 debug_assert!(buffers.dst_holds(to, len));
                 debug_assert!(plan.is_zeros || buffers.src_holds(from, len));

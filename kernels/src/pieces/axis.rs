@@ -3,6 +3,8 @@
 //! So short loops join into an axis as long as a tile. From `abcd` to `ABcd16b16a`, the 9 positions
 //! of a 3x3 filter and 16 input channels make an axis of 144.
 
+use std::ops::Range;
+
 use super::{Loop, PADDING, length, offsets, stepped, stepped_unless_padding};
 
 /// In each of `N` arrays, index `i` lies at `i / period * stride + table[i % period]`.
@@ -50,6 +52,14 @@ impl<const N: usize> Axis<N> {
         }
     }
 
+    /// With rows of padding that lie where the first row does, so that they can be read.
+    pub fn without_padding(mut self) -> Self {
+        for entry in self.table.iter_mut().filter(|entry| entry[0] == PADDING) {
+            *entry = [0; N];
+        }
+        self
+    }
+
     /// A base and a table, whose sums are the offsets from `index` on. Entries may be [`PADDING`],
     /// as are those past the end of an axis shorter than a tile.
     #[inline(always)]
@@ -87,6 +97,16 @@ impl Axis {
     pub fn rows(&self, index: usize) -> (isize, &[isize]) {
         let ([base], table) = self.at(index);
         (base, table.as_flattened())
+    }
+
+    /// The offsets of a block's indices, or [`PADDING`].
+    #[inline(always)]
+    pub fn range(&self, indices: Range<usize>) -> impl Iterator<Item = isize> {
+        let ((base, table), (stride, entries)) = (self.rows(indices.start), self.slide());
+        (0..indices.len()).map(move |nth| {
+            let entry = [table[nth * entries as usize]];
+            stepped_unless_padding(entry, [base + nth as isize * stride], 1)[0]
+        })
     }
 
     /// Whether all neighbours lie this many bytes apart.

@@ -1,7 +1,5 @@
 //! What a conversion does to each element besides moving it.
 
-use std::sync::Arc;
-
 use layoutbench_layouts::DType;
 
 #[derive(Debug)]
@@ -9,10 +7,8 @@ pub struct Cast {
     pub from: DType,
     pub to: DType,
     pub has_arithmetic: bool,
-    /// Every element is known to fit the destination's type.
-    pub is_in_range: bool,
     /// The scale and the shift. One without values changes nothing.
-    pub values: Arc<[Values; 2]>,
+    pub values: [Values; 2],
 }
 
 /// Numbers in the precision that a conversion computes in.
@@ -41,21 +37,8 @@ impl Cast {
             from,
             to,
             has_arithmetic,
-            is_in_range: false,
-            values: Arc::new(values.map(keep)),
+            values: values.map(keep),
         }
-    }
-
-    /// For a 4-bit source: the cast that gives each element a byte, and the one that does the rest.
-    pub fn by_way_of_bytes(&self) -> [Self; 2] {
-        let byte = [DType::U8, DType::S8][usize::from(self.from == DType::S4)];
-        let rest = Self {
-            from: byte,
-            is_in_range: self.moves_bits(),
-            values: self.values.clone(),
-            ..*self
-        };
-        [Self::new::<f32>([self.from, byte], false, [&[], &[]]), rest]
     }
 
     pub fn moves_bits(&self) -> bool {

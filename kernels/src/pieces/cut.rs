@@ -10,11 +10,12 @@
 //! and a piece is one span of every dim.
 
 use std::array;
+use std::ops::Range;
 use std::sync::Arc;
 
 use layoutbench_layouts::{Conversion, Descriptor};
 
-use super::{Cast, DST, Loop, Offsets, Piece, SRC, gcd, stepped};
+use super::{Cast, DST, Loop, Offsets, Paged, Piece, SRC, border, gcd, stepped};
 
 /// Past this, a plan would be slow to make and no faster than moving element by element.
 const MAX_PIECES: usize = 4096;
@@ -26,6 +27,7 @@ pub fn cut(
     dst: &Descriptor,
     conversion: &Conversion,
     cast: Option<Arc<Cast>>,
+    paged: &[Option<Paged>; 2],
 ) -> Option<Vec<Piece>> {
     if dst.is_empty() {
         return Some(Vec::new());
@@ -35,41 +37,56 @@ pub fn cut(
     } else {
         dst.dtype().size()
     };
+    let strides =
+        (paged.each_ref()).map(|paged| paged.as_ref().map_or(0, |it| it.stride * size as isize));
     let whole = Piece {
+        start: [strides[SRC], strides[DST], 0, 0],
         width: size,
         src_bytes: src.map_or(0, Descriptor::byte_size),
         cast,
+        paged_from: strides.map(|stride| stride as usize / 2),
         ..Piece::default()
     };
+    let dims = conversion.dims(src.unwrap_or(dst));
+    let terms = [conversion.scale(), conversion.shift()];
+    let terms =
+        terms.map(|shape| shape.map(|shape| (shape, conversion.block_extents(shape, &dims))));
     let mut pieces = vec![whole.clone()];
-    for dim in 0..dst.rank() {
+    for (dim, &extent) in dims.iter().enumerate() {
+        let is_paged = |side: usize| paged[side].as_ref().is_some_and(|paged| paged.dim == dim);
+        let of_buffer = |side: usize, layout| match is_paged(side) {
+            true => Digits::one(1, strides[side] as usize),
+            false => Digits::of(layout, dim, size),
+        };
+        let of_values = |term: &Option<(&[usize], Vec<usize>)>| match term {
+            Some((shape, blocks)) if shape.get(dim) > Some(&1) => {
+                Digits::one(blocks[dim], shape[dim + 1..].iter().product())
+            }
+            _ => Digits::default(),
+        };
         let cutter = Dim {
             arrays: [
-                Digits::of(src.unwrap_or(dst), dim, size),
-                Digits::of(dst, dim, size),
-                Digits::of_values(conversion.scale(), dst, dim),
-                Digits::of_values(conversion.shift(), dst, dim),
+                of_buffer(SRC, src.unwrap_or(dst)),
+                of_buffer(DST, dst),
+                of_values(&terms[0]),
+                of_values(&terms[1]),
             ],
-            extent: dst.dims()[dim],
-            padded: dst.padded_dims()[dim],
-            is_flipped: conversion.flips().contains(dim) && dst.dims()[dim] > 1,
+            extent,
+            before: conversion.border(dim)[0],
+            padded: [dst.padded_dims()[dim], extent][usize::from(is_paged(DST))],
+            is_flipped: conversion.flips().contains(dim) && extent > 1,
         };
-        let (spans, others) = (cutter.spans()?, pieces.len());
-        if others * spans.len() > MAX_PIECES {
-            return None;
-        }
-        for _ in 1..spans.len() {
-            pieces.extend_from_within(..others);
-        }
-        for (span, pieces) in spans.iter().zip(pieces.chunks_mut(others)) {
-            for piece in pieces {
-                piece.start = stepped(piece.start, span.start, 1);
-                piece.loops.extend(&span.loops);
-                piece.is_zeros |= span.is_zeros;
-            }
+        // A border takes later dims whole, and not corner by corner.
+        let is_border = |piece: &mut Piece| piece.is_zeros && conversion.pad().is_some();
+        let borders = Vec::from_iter(pieces.extract_if(.., is_border));
+        pieces = product(pieces, &cutter.spans()?)?;
+        if !borders.is_empty() {
+            pieces.extend(product(borders, &cutter.zero_spans(0..cutter.padded))?);
         }
     }
-    if dst.dtype().bits() == 4 && dst.padded_dims().iter().all(|extent| extent % 2 == 1) {
+    let is_whole = paged[DST].is_none() && !dst.has_gaps();
+    if dst.dtype().bits() == 4 && is_whole && dst.padded_dims().iter().all(|extent| extent % 2 == 1)
+    {
         let spare_half_byte = dst.padded_dims().iter().product::<usize>() as isize;
         pieces.push(Piece {
             start: [0, spare_half_byte, 0, 0],
@@ -77,7 +94,30 @@ pub fn cut(
             ..whole
         });
     }
-    Some(pieces.into_iter().map(Piece::simplified).collect())
+    let pieces = Vec::from_iter(pieces.into_iter().map(Piece::simplified));
+    let joined =
+        (is_whole && conversion.pad().is_some()).then(|| border::joined(&pieces, dst.byte_size()));
+    Some(joined.flatten().unwrap_or(pieces))
+}
+
+/// Each of the pieces with each span of one more dim.
+fn product(mut pieces: Vec<Piece>, spans: &[Piece]) -> Option<Vec<Piece>> {
+    let others = pieces.len();
+    if others * spans.len() > MAX_PIECES {
+        return None;
+    }
+    pieces.truncate(others * spans.len());
+    for _ in 1..spans.len() {
+        pieces.extend_from_within(..others);
+    }
+    for (span, pieces) in spans.iter().zip(pieces.chunks_mut(others.max(1))) {
+        for piece in pieces {
+            piece.start = stepped(piece.start, span.start, 1);
+            piece.loops.extend(&span.loops);
+            piece.is_zeros |= span.is_zeros;
+        }
+    }
+    Some(pieces)
 }
 
 /// How one array spells an index of one dim, as a number of mixed radix.
@@ -103,13 +143,10 @@ impl Digits {
         digits
     }
 
-    /// A scale or a shift has one digit, whose place value is the group that shares a value.
-    fn of_values(shape: Option<&[usize]>, dst: &Descriptor, dim: usize) -> Self {
-        match shape.and_then(|shape| shape.get(dim..)) {
-            Some(&[extent @ 2..=usize::MAX, ref inner @ ..]) => Self {
-                places: vec![(dst.dims()[dim] / extent, inner.iter().product())],
-            },
-            _ => Self::default(),
+    /// For a table, or for a scale or a shift, whose place value is the group that shares a value.
+    fn one(place: usize, stride: usize) -> Self {
+        Self {
+            places: vec![(place, stride)],
         }
     }
 
@@ -140,6 +177,8 @@ impl Digits {
 struct Dim {
     arrays: [Digits; 4],
     extent: usize,
+    /// The destination's indices before the first element, and all of them.
+    before: usize,
     padded: usize,
     /// The source is read backwards.
     is_flipped: bool,
@@ -151,11 +190,16 @@ impl Dim {
         places.retain(|&place| place == 1 || place < self.padded);
         places.sort_unstable();
         places.dedup();
-        // Read backwards, a source that ends within a block starts within one.
-        let is_shifted = |&place: &usize| place < self.extent && !self.extent.is_multiple_of(place);
-        let shifted = self.arrays[SRC].places().filter(is_shifted);
-        let shifted = Vec::from_iter(shifted.filter(|_| self.is_flipped));
-        let mut spans = Vec::new();
+        // Read backwards, a source that ends within a block starts within one. A border does the
+        // same to the destination.
+        let flipped =
+            (self.arrays[SRC].places()).filter(|&place| self.is_flipped && place < self.extent);
+        let flipped =
+            flipped.map(|place| (place, self.extent.next_multiple_of(place) - self.extent));
+        let bordered = (self.arrays[DST].places()).map(|place| (place, self.before % place));
+        let bordered = bordered.filter(|&(place, _)| place < self.padded);
+        let shifted = Vec::from_iter(flipped.chain(bordered).filter(|&(_, phase)| phase > 0));
+        let mut spans = self.zero_spans(0..self.before);
         let nests = shifted.is_empty() && places.windows(2).all(|pair| pair[1] % pair[0] == 0);
         let covered = if nests {
             self.nested_spans(&places, &mut spans)
@@ -163,7 +207,7 @@ impl Dim {
             self.staggered_spans(&places, &shifted, &mut spans)?;
             self.extent
         };
-        self.zero_spans(covered, &mut spans);
+        spans.extend(self.zero_spans(self.before + covered..self.padded));
         Some(spans)
     }
 
@@ -179,7 +223,7 @@ impl Dim {
                 start += count * places[level];
             }
         }
-        let Some(last) = spans.last_mut() else {
+        let Some(last) = spans.last_mut().filter(|_| self.before == 0) else {
             return start;
         };
         let first = start - last.loops[level].count * places[level];
@@ -200,12 +244,12 @@ impl Dim {
     }
 
     /// Where blocks do not nest, such as 24 and 16: a span for each stretch between two block
-    /// edges, repeated with the period after which the edges meet again. The blocks of the places
-    /// that are `shifted` have their edges counted from the dim's end.
+    /// edges, repeated with the period after which the edges meet again. With each place that is
+    /// `shifted` comes how far into its block the first element lies.
     fn staggered_spans(
         &self,
         places: &[usize],
-        shifted: &[usize],
+        shifted: &[(usize, usize)],
         spans: &mut Vec<Piece>,
     ) -> Option<()> {
         let lcm = |all: usize, &place: &usize| (all / gcd(all, place)).checked_mul(place);
@@ -213,7 +257,7 @@ impl Dim {
         // Blocks within the largest that divides all others still nest.
         let common = |&place: &usize| {
             let nests = |&other: &usize| gcd(place, other) == place.min(other);
-            places.iter().all(nests) && (shifted.is_empty() || self.extent.is_multiple_of(place))
+            places.iter().all(nests) && shifted.iter().all(|(_, phase)| phase % place == 0)
         };
         let nested = places.iter().take_while(|place| common(place)).count();
         let (inner, edges) = places.split_at(nested);
@@ -225,8 +269,8 @@ impl Dim {
         ] {
             while start < end {
                 let from_start = edges.iter().map(|edge| edge - start % edge);
-                let from_end = (shifted.iter()).map(|edge| (self.extent - 1 - start) % edge + 1);
-                let length = from_start.chain(from_end).fold(end - start, usize::min);
+                let shifted = (shifted.iter()).map(|(edge, phase)| edge - (start + phase) % edge);
+                let length = from_start.chain(shifted).fold(end - start, usize::min);
                 // Only the very end can be shorter than a unit.
                 let level = if length < unit {
                     inner.iter().rposition(|&place| place <= length)?
@@ -246,31 +290,31 @@ impl Dim {
         Some(())
     }
 
-    /// Spans for the padding from `start` on, which only the destination's digits shape.
-    fn zero_spans(&self, mut start: usize, spans: &mut Vec<Piece>) {
-        if start == self.padded {
-            return;
+    /// Spans for these indices of the destination, which only its own digits shape.
+    fn zero_spans(&self, Range { mut start, end }: Range<usize>) -> Vec<Piece> {
+        let mut spans = Vec::new();
+        while start < end {
+            let places = Vec::from_iter(self.arrays[DST].places());
+            let fits = |&place: &usize| start.is_multiple_of(place) && place <= end - start;
+            let level = places.iter().rposition(fits).unwrap_or(0);
+            let edge =
+                (places.get(level + 1)).map_or(end, |&next| (start + 1).next_multiple_of(next));
+            let count = (edge.min(end) - start) / places[level];
+            spans.push(Piece {
+                start: [0, self.arrays[DST].offset(start), 0, 0],
+                is_zeros: true,
+                ..self.span(0, &places[..=level], count)
+            });
+            start += count * places[level];
         }
-        let places = Vec::from_iter(self.arrays[DST].places());
-        for (level, &place) in places.iter().enumerate() {
-            let edge = places
-                .get(level + 1)
-                .map_or(self.padded, |&next| start.next_multiple_of(next));
-            let count = (edge.min(self.padded) - start) / place;
-            if count > 0 {
-                spans.push(Piece {
-                    is_zeros: true,
-                    ..self.span(start, &places[..=level], count)
-                });
-                start += count * place;
-            }
-        }
+        spans
     }
 
     /// `count` steps of the last of `places` from `start`, each with all lower digits.
     fn span(&self, start: usize, places: &[usize], count: usize) -> Piece {
         let counts = places.windows(2).map(|pair| pair[1] / pair[0]);
         let mut offsets = self.offsets(start);
+        offsets[DST] = self.arrays[DST].offset(self.before + start);
         if self.is_flipped {
             offsets[SRC] = self.arrays[SRC].offset((self.extent - 1).saturating_sub(start));
         }

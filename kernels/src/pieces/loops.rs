@@ -61,6 +61,15 @@ impl Loop {
         )
     }
 
+    /// The same steps from the last to the first.
+    pub fn reversed(&self) -> Self {
+        let reversed = Self::of(self.count, self.by().map(|stride| -stride));
+        Self {
+            valid: self.valid,
+            ..reversed
+        }
+    }
+
     pub fn is_padded(&self) -> bool {
         self.valid < self.count
     }

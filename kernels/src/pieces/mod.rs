@@ -1,9 +1,11 @@
 //! A problem as rectangular pieces of nested loops, and the ways to see and walk them.
 
 mod axis;
+mod border;
 mod cast;
 mod cut;
 mod loops;
+mod pages;
 mod pattern;
 mod walk;
 
@@ -11,6 +13,7 @@ pub use axis::Axis;
 pub use cast::{Cast, Values};
 pub use cut::cut;
 pub use loops::*;
+pub use pages::{Paged, Pages};
 pub use pattern::{Pattern, Repeat};
 pub use walk::{Block, Extent, Walk};
 
@@ -34,6 +37,10 @@ pub struct Piece {
     /// The size of the source buffer: 0 if the elements are in place, and only padding is written.
     pub src_bytes: usize,
     pub cast: Option<Arc<Cast>>,
+    /// Unless it is 0, a stride that is this long in the source or the destination is a [`Paged`] one.
+    pub paged_from: [usize; 2],
+    /// What lies between its runs in the destination is a border, which it must zero.
+    pub clears_gaps: bool,
 }
 
 impl Piece {
@@ -52,6 +59,21 @@ impl Piece {
 
     pub fn is_padded(&self) -> bool {
         self.loops.iter().any(Loop::is_padded)
+    }
+
+    /// Whether a step of this stride leads to another entry of a table on this side.
+    pub fn is_paged_by(&self, side: usize, stride: isize) -> bool {
+        (1..=stride.unsigned_abs()).contains(&self.paged_from[side])
+    }
+
+    /// Whether a loop does so on either side.
+    pub fn is_paged(&self, each: &Loop) -> bool {
+        self.is_paged_by(SRC, each.src) || self.is_paged_by(DST, each.dst)
+    }
+
+    /// Whether any of these loops does so on this side.
+    pub fn has_paged(&self, side: usize, loops: &[Loop]) -> bool {
+        (loops.iter()).any(|each| self.is_paged_by(side, each.by()[side]))
     }
 
     /// Whether some of its padding shares no cache line with elements, or is too large for a table.
@@ -108,7 +130,7 @@ impl Piece {
     pub fn simplified(mut self) -> Self {
         self.loops.retain(|each| each.count > 1);
         if self.is_zeros {
-            self.start = [0, self.start[DST], 0, 0];
+            (self.start, self.paged_from[SRC]) = ([0, self.start[DST], 0, 0], 0);
             for each in &mut self.loops {
                 *each = Loop::new(each.count, each.dst, each.dst);
             }
@@ -147,6 +169,7 @@ impl Piece {
             (each.src, each.dst) = (in_bytes(each.src), in_bytes(each.dst));
         }
         self.loops.retain(|each| each.count > 1);
+        self.paged_from = self.paged_from.map(|from| in_bytes(from as isize) as usize);
         (self.start, self.width, self.cast) = (self.start.map(in_bytes), bits.div_ceil(8), None);
     }
 

@@ -137,6 +137,13 @@ impl Walk {
         self.blocks
     }
 
+    /// The steps in all of those of its outer loops that `picks` names.
+    pub fn steps_of(&self, picks: impl Fn(&Loop) -> bool) -> usize {
+        let as_loop = |level: &Level| Loop::new(level.count, level.step[0], level.step[1]);
+        let picked = self.levels.iter().map(as_loop).filter(picks);
+        picked.map(|each| each.count).product()
+    }
+
     /// Visits these blocks in turn, each with the one that follows it in the whole walk.
     #[inline(always)]
     pub fn for_each(&self, blocks: Range<usize>, mut visit: impl FnMut(Block, Block)) {

@@ -45,7 +45,7 @@ impl Plan {
     }
 
     /// The same for a line of wisdom. That may only say whether a conversion comes first or last,
-    /// which is now a choice of each step. Its threads and place then hold, and steps are estimated.
+    /// which no recipe says today. Its threads and place then hold, and steps are estimated.
     pub(super) fn with_saved(&self, recipe: &str) -> Option<Self> {
         let names_no_tile = ["; convert first ", "; convert last "];
         if !names_no_tile.iter().any(|step| recipe.contains(step)) {
@@ -132,6 +132,7 @@ impl Plan {
             target: work.limited(target),
             work,
             origin: self.origin.clone(),
+            paging: self.paging.clone(),
             ..*self
         })
     }

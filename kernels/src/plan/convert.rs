@@ -8,7 +8,8 @@ use crate::{Error, Options};
 
 impl Plan {
     /// Writes `cast(src * scale + shift)` for every element, in one pass and by the rules of
-    /// [`Conversion`], and zeroes the destination's padding. Gaps are left alone.
+    /// [`Conversion`], and zeroes the destination's padding. Gaps are left alone. A plan that
+    /// gathers or scatters is run by [`run_paged`](Self::run_paged).
     ///
     /// `scale` and `shift` hold their shapes' values in row-major order, and are empty where the
     /// conversion has none. The plan keeps a copy, so it grows with them.
@@ -101,7 +102,11 @@ impl Plan {
             return Self::reorder(src, dst, options);
         }
         Self::of_moves(Some(src), dst, conversion, cast, options, || {
-            let (dims, from, to) = (format_dims(src.dims()), src.spelling(), dst.spelling());
+            let (dims, from, to) = (
+                format_dims(&conversion.dims(src)),
+                src.spelling(),
+                dst.spelling(),
+            );
             let line = format!(
                 "convert {} {} {dims} {from} {to} {conversion}",
                 types[0], types[1]

@@ -9,7 +9,7 @@ use std::hint::black_box;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use layoutbench_layouts::{Allocation, PageSize};
+use layoutbench_layouts::{Allocation, PageSize, Tables};
 
 use super::Plan;
 use crate::Workers;
@@ -160,6 +160,7 @@ struct Bench<'a> {
     workers: &'a dyn Workers,
     src: Allocation,
     dst: Allocation,
+    tables: [Vec<usize>; 2],
     /// The threads that read the output after each call, if it is read next.
     readers: Option<usize>,
     start: Instant,
@@ -174,7 +175,11 @@ impl<'a> Bench<'a> {
     fn new(plan: &Plan, workers: &'a dyn Workers, most_threads: usize) -> Option<Self> {
         let start = Instant::now();
         let span = plan.src_bytes + plan.dst_bytes;
-        if plan.dst_bytes == 0 || span / SPARSEST > plan.target.bytes.max(512 << 10) {
+        let has_no_entries = plan.paging.is_some() && plan.src_bytes == 0;
+        if plan.dst_bytes == 0
+            || has_no_entries
+            || span / SPARSEST > plan.target.bytes.max(512 << 10)
+        {
             return None;
         }
         let pages = |bytes| [PageSize::Any, PageSize::Huge][usize::from(bytes >= 1 << 20)];
@@ -183,6 +188,7 @@ impl<'a> Bench<'a> {
             workers,
             src: allocate(plan.src_bytes)?,
             dst: allocate(plan.dst_bytes)?,
+            tables: plan.sample_tables(),
             readers: (plan.target.read_next).then_some(most_threads.min(plan.threads())),
             start,
             call: Duration::MAX,
@@ -201,7 +207,9 @@ impl<'a> Bench<'a> {
     fn batch(&mut self, plan: &Plan, calls: u32) -> Duration {
         let start = Instant::now();
         for _ in 0..calls {
-            let outcome = plan.run_on(self.workers, &self.src, &mut self.dst);
+            let [gather, scatter] = &self.tables;
+            let tables = Tables { gather, scatter };
+            let outcome = plan.run_paged_on(self.workers, tables, &self.src, &mut self.dst);
             outcome.expect("the buffers were made for the plan");
             let read = |part: usize, parts: usize| {
                 let bytes = self.dst[share(self.dst.len(), part, parts)].iter();

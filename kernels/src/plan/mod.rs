@@ -7,10 +7,11 @@ mod convert;
 #[cfg(test)]
 mod many_cores;
 mod measure;
+mod paging;
 
 use std::sync::Arc;
 
-use layoutbench_layouts::{Conversion, Descriptor};
+use layoutbench_layouts::{Conversion, Descriptor, Tables};
 
 pub(crate) use choices::parse_target;
 
@@ -21,6 +22,7 @@ use crate::pieces::{Cast, Piece, cut};
 use crate::planner::{Schedule, Step, Target};
 use crate::workers::CurrentPool;
 use crate::{Effort, Error, Isa, Options, Workers};
+use paging::{Paging, picked};
 
 /// One operation on tensors of given layouts, ready to run on any buffers that hold them.
 ///
@@ -48,6 +50,7 @@ pub struct Plan {
     dst_bytes: usize,
     work: Work,
     origin: Origin,
+    paging: Option<Arc<Paging>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -94,7 +97,7 @@ impl Plan {
         Self::of_moves(Some(src), dst, &Conversion::default(), None, options, job)
     }
 
-    /// Without a source, a zero-pad. `job` is as for [`new`](Self::new).
+    /// Without a source, a zero-pad. `job` is as for [`tuned`](Self::tuned).
     fn of_moves(
         src: Option<&Descriptor>,
         dst: &Descriptor,
@@ -104,24 +107,20 @@ impl Plan {
         job: impl FnOnce() -> String,
     ) -> Result<Self, Error> {
         let cast = cast.map(Arc::new);
-        let pieces = cut(src, dst, conversion, cast.clone());
+        let paging = src.map_or(Ok(None), |src| Paging::new(src, dst, conversion))?;
+        let sides = paging
+            .as_ref()
+            .map_or(&[None, None], |paging| &paging.sides);
+        let pieces = cut(src, dst, conversion, cast.clone(), sides);
         let schedule = |target: &Target| match pieces {
             Some(pieces) => Schedule::new(pieces, families::of, target),
-            None => {
-                let (src, dst, conversion) = (src.cloned(), dst.clone(), conversion.clone());
-                Elements {
-                    src,
-                    dst,
-                    conversion,
-                    cast,
-                }
-                .schedule(target)
-            }
+            None => Elements::new(src, dst, conversion, cast).schedule(target),
         };
         let (target, schedule) = match src {
             Some(src) => {
-                let read = src.padded_bytes().min(src.byte_size());
-                let target = options.target(read + dst.padded_bytes())?;
+                let read = picked(src.padded_bytes().min(src.byte_size()), conversion.gather());
+                let written = picked(dst.padded_bytes(), conversion.scatter());
+                let target = options.target(read.saturating_add(written))?;
                 (target, schedule(&target))
             }
             // The size of the job shows only once it is planned.
@@ -141,13 +140,8 @@ impl Plan {
             }
         };
         let lengths = [src.map_or(0, Descriptor::byte_size), dst.byte_size()];
-        Ok(Self::new(
-            target,
-            lengths,
-            Work::Moves(schedule),
-            options,
-            job,
-        ))
+        let plan = Self::new(target, lengths, Work::Moves(schedule));
+        Ok(Self { paging, ..plan }.tuned(options, job))
     }
 
     /// Copies a tensor to a buffer of the same layout, padding included. If the source's
@@ -163,9 +157,7 @@ impl Plan {
             families::of,
             &target,
         ));
-        Ok(Self::new(target, [bytes; 2], work, options, || {
-            format!("copy {layout}")
-        }))
+        Ok(Self::new(target, [bytes; 2], work).tuned(options, || format!("copy {layout}")))
     }
 
     /// Zeroes the padding of the destination in place. The source is ignored: pass `&[]`.
@@ -219,7 +211,7 @@ impl Plan {
         let mean = Mean::new(layout)?;
         let bytes = [layout.byte_size(), mean.output_bytes()];
         let (target, job) = (options.target(bytes[0])?, || format!("mean {layout}"));
-        Ok(Self::new(target, bytes, Work::Mean(mean), options, job))
+        Ok(Self::new(target, bytes, Work::Mean(mean)).tuned(options, job))
     }
 
     /// The instruction set that the plan uses.
@@ -248,22 +240,21 @@ impl Plan {
         measure::faster(&self, workers, most_threads.max(1)).unwrap_or(self)
     }
 
-    /// Starts from the estimate's `work`, and applies the options' wisdom and effort. `job` names
-    /// it as a case's line does.
-    fn new(
-        target: Target,
-        [src_bytes, dst_bytes]: [usize; 2],
-        work: Work,
-        options: &Options,
-        job: impl FnOnce() -> String,
-    ) -> Self {
-        let mut plan = Self {
+    /// The estimate's plan.
+    fn new(target: Target, [src_bytes, dst_bytes]: [usize; 2], work: Work) -> Self {
+        Self {
             target: work.limited(target),
             src_bytes,
             dst_bytes,
             work,
             origin: Origin::default(),
-        };
+            paging: None,
+        }
+    }
+
+    /// Applies the options' wisdom and effort. `job` names it as a case's line does.
+    fn tuned(self, options: &Options, job: impl FnOnce() -> String) -> Self {
+        let mut plan = self;
         if options.effort == Effort::Estimate && options.wisdom.is_none() {
             return plan;
         }
@@ -308,11 +299,7 @@ impl Plan {
 
     /// Like [`run`](Self::run), on the caller's own threads.
     pub fn run_on(&self, workers: &dyn Workers, src: &[u8], dst: &mut [u8]) -> Result<(), Error> {
-        check_length("source", self.src_bytes, src.len())?;
-        check_length("destination", self.dst_bytes, dst.len())?;
-        // SAFETY: the slices are long enough, lie apart, and are borrowed for the call.
-        unsafe { self.run_raw(workers, src.as_ptr(), dst.as_mut_ptr()) };
-        Ok(())
+        self.run_paged_on(workers, Tables::default(), src, dst)
     }
 
     /// Like [`run_on`](Self::run_on), for a destination view whose gaps are in use meanwhile, as
@@ -320,23 +307,61 @@ impl Plan {
     ///
     /// # Safety
     /// Each pointer must be non-null and lead to its layout's `byte_size`. During the call nobody
-    /// may write the source, gaps included, or touch the destination's elements and padding.
+    /// may write the source, gaps included, or touch the elements and padding that are written.
+    ///
+    /// # Panics
+    /// If the plan needs a table.
     #[inline(always)]
     pub unsafe fn run_raw(&self, workers: &dyn Workers, src: *const u8, dst: *mut u8) {
-        let target = &self.target;
+        // SAFETY: the conditions are the same.
+        let outcome = unsafe { self.run_raw_paged(workers, Tables::default(), src, dst) };
+        outcome.expect("a plan that gathers or scatters is run with its tables");
+    }
+
+    /// [`run_raw`](Self::run_raw) with the tables of [`run_paged`](Self::run_paged).
+    ///
+    /// # Safety
+    /// As for [`run_raw`](Self::run_raw).
+    #[inline(always)]
+    pub unsafe fn run_raw_paged(
+        &self,
+        workers: &dyn Workers,
+        tables: Tables,
+        src: *const u8,
+        dst: *mut u8,
+    ) -> Result<(), Error> {
+        let (target, pages) = (&self.target, self.pages(tables)?);
         let buffers = Buffers {
             src,
             dst,
             src_bytes: self.src_bytes,
             dst_bytes: self.dst_bytes,
+            pages: pages.as_ref(),
         };
-        // SAFETY: the target and the layouts of the buffers are those that were planned for.
+        // SAFETY: the target and the layouts of the buffers are those that were planned for, and
+        // the tables stay within them.
         unsafe {
             match &self.work {
                 Work::Moves(schedule) => schedule.run(workers, buffers, target),
                 Work::Mean(mean) => mean.run(workers, buffers, target),
             }
         }
+        Ok(())
+    }
+
+    /// Like [`run_paged`](Self::run_paged), on the caller's own threads.
+    #[inline(always)]
+    pub fn run_paged_on(
+        &self,
+        workers: &dyn Workers,
+        tables: Tables,
+        src: &[u8],
+        dst: &mut [u8],
+    ) -> Result<(), Error> {
+        check_length("source", self.src_bytes, src.len())?;
+        check_length("destination", self.dst_bytes, dst.len())?;
+        // SAFETY: the slices are long enough, lie apart, and are borrowed for the call.
+        unsafe { self.run_raw_paged(workers, tables, src.as_ptr(), dst.as_mut_ptr()) }
     }
 }
 

@@ -8,7 +8,7 @@ mod target;
 
 use std::sync::Arc;
 
-pub use recipe::{Blocking, Converts, Order, Recipe, Stores};
+pub use recipe::{Blocking, Order, Recipe, Stores};
 pub use target::Target;
 
 use crate::kernel::Kernel;
@@ -61,7 +61,11 @@ impl Step {
             .iter()
             .find(|family| family.name == chosen.0.family)?;
         let built = (family.build)(piece, &chosen.0, target)?;
-        Some(Self::new(piece.clone(), chosen, built))
+        let paged = piece.loops.iter().filter(|each| piece.is_paged(each));
+        let steps: usize = paged.map(|each| each.count).product();
+        let finds_entries =
+            built.1.resolves_pages() || built.0.steps_of(|each| piece.is_paged(each)) == steps;
+        finds_entries.then(|| Self::new(piece.clone(), chosen, built))
     }
 
     /// `None` if no kernel writes the piece's padding along with its elements.

@@ -14,14 +14,6 @@ pub struct Recipe {
     /// Of the tiles in a block.
     pub order: Option<Order>,
     pub prefetch: Option<bool>,
-    pub converts: Option<Converts>,
-}
-
-/// Whether elements are converted before a tile moves them, or after.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Converts {
-    First,
-    Last,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,12 +50,11 @@ impl Recipe {
             block: None,
             order: None,
             prefetch: None,
-            converts: None,
         }
     }
 
     pub fn has_tile_of(&self, other: &Self) -> bool {
-        (self.family, self.tile, self.converts) == (other.family, other.tile, other.converts)
+        (self.family, self.tile) == (other.family, other.tile)
     }
 
     /// The recipe that `text` prints, if it has this one's family and tile.
@@ -84,8 +75,6 @@ impl Recipe {
         for word in words {
             match word.split_once('=')? {
                 ("order", name) => recipe.order = Some(order(name)?),
-                ("converts", "first") => recipe.converts = Some(Converts::First),
-                ("converts", "last") => recipe.converts = Some(Converts::Last),
                 ("prefetch", flag) => recipe.prefetch = Some(flag.parse().ok()?),
                 ("block", block) => {
                     let (sizes, name) = block.split_once(':')?;
@@ -101,7 +90,7 @@ impl Recipe {
                 _ => return None,
             }
         }
-        self.has_tile_of(&recipe).then_some(recipe)
+        Some(recipe)
     }
 }
 
@@ -136,9 +125,6 @@ impl fmt::Display for Recipe {
         }
         if let Some(order) = self.order {
             write!(f, " order={}", order.name())?;
-        }
-        if let Some(converts) = self.converts {
-            write!(f, " converts={}", ["first", "last"][converts as usize])?;
         }
         (self.prefetch).map_or(Ok(()), |prefetch| write!(f, " prefetch={prefetch}"))
     }

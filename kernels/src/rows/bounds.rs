@@ -4,8 +4,8 @@ use std::mem::MaybeUninit;
 
 use crate::machine::LINE;
 
-/// The most that the loads of four strided vectors read.
-const REACH: usize = 5 * LINE;
+/// The most that the loads for one vector read.
+const REACH: usize = 2 * LINE;
 
 /// A copy of a source's last bytes, followed by zeros. Loads that start there read the copy.
 pub struct SourceEnd {
@@ -40,7 +40,7 @@ impl SourceEnd {
     }
 }
 
-/// A block on the stack, through which rows pass between a tile and a row kernel.
+/// A block on the stack, through which rows pass between two loops.
 #[repr(align(64))]
 pub struct Scratch([MaybeUninit<u8>; Self::BYTES + REACH]);
 

@@ -9,9 +9,7 @@
 
 use layoutbench_layouts::DType;
 
-use super::RowKernel;
 use super::value::{self, INFINITY, QUIET, SIGN, SmallFloat};
-use crate::kernel::put;
 use crate::simd::{Words, inlined, unrolled};
 
 /// A [`DType`] as a const parameter.
@@ -25,6 +23,7 @@ pub const BF16: Type = DType::Bf16 as Type;
 pub const F16: Type = DType::F16 as Type;
 pub const E5M2: Type = DType::F8E5M2 as Type;
 pub const E4M3: Type = DType::F8E4M3 as Type;
+pub const E2M1: Type = DType::F4E2M1 as Type;
 pub const S32: Type = DType::S32 as Type;
 pub const S16: Type = DType::S16 as Type;
 pub const U16: Type = DType::U16 as Type;
@@ -36,7 +35,7 @@ pub const U4: Type = DType::U4 as Type;
 #[inline(always)]
 const fn bits(dtype: Type) -> usize {
     match dtype {
-        S4 | U4 => 4,
+        S4 | U4 | E2M1 => 4,
         S8 | U8 | E5M2 | E4M3 => 8,
         BF16 | F16 | S16 | U16 => 16,
         F64 => 64,
@@ -74,12 +73,18 @@ pub struct Casts<const FROM: Type, const TO: Type> {
 }
 
 impl<const FROM: Type, const TO: Type> Casts<FROM, TO> {
+    /// The elements in a word of the source, if the compiler knows, and they are 4 at most. Else 1.
+    pub const PER_WORD: usize = match FROM {
+        ANY | F64 | S4 | U4 | E2M1 => 1,
+        _ => 32 / bits(FROM),
+    };
+
     /// Whether narrowing must look out for NaN. To `bf16` it need not if the NaN is quiet and its
     /// low bits are zero, as are those that arithmetic makes and those of a plan's scales and shifts.
-    const CHECKS_NAN: bool = TO != BF16 || !matches!(FROM, S4 | U4 | S8 | U8 | E4M3);
+    const CHECKS_NAN: bool = TO != BF16 || !matches!(FROM, S4 | U4 | S8 | U8 | E4M3 | E2M1);
 
     #[inline(always)]
-    pub fn of(&RowKernel { from, to, .. }: &RowKernel) -> Self {
+    pub fn of(from: DType, to: DType) -> Self {
         let bits = |known, dtype: DType| match known {
             ANY => dtype.bits(),
             _ => bits(known),
@@ -94,19 +99,19 @@ impl<const FROM: Type, const TO: Type> Casts<FROM, TO> {
     /// Loads a vector's worth of elements from each address, and no more.
     #[inline(always)]
     pub unsafe fn load<V: Words, const N: usize>(self, from: [*const u8; N]) -> [V; N] {
-        with_type!(FROM or self.from, [F32 F64 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8 S4 U4], load<N>(from))
+        with_type!(FROM or self.from, [F32 F64 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8 S4 U4 E2M1], load<N>(from))
     }
 
-    /// Widens words that each hold an element, followed by zeros.
+    /// Widens the element that starts at this bit of each word.
     #[inline(always)]
-    pub unsafe fn widen<V: Words, const N: usize>(self, words: [V; N]) -> [V; N] {
-        with_type!(FROM or self.from, [F32 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8], widen_all<N>(words))
+    pub unsafe fn extract<V: Words, const N: usize>(self, words: [V; N], bit: u32) -> [V; N] {
+        with_type!(FROM or self.from, [F32 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8 S4 U4 E2M1], extract_all<N>(words, bit))
     }
 
     /// Makes each NaN quiet, where neither arithmetic nor a cast has.
     #[inline(always)]
     pub unsafe fn quiet<V: Words, const N: usize>(self, mut floats: [V; N]) -> [V; N] {
-        let may_signal = const { matches!(FROM, BF16 | E5M2 | ANY) && matches!(TO, F32 | ANY) };
+        let may_signal = const { matches!(FROM, BF16 | ANY) && matches!(TO, F32 | ANY) };
         if may_signal && self.bits[1] == 32 {
             unrolled!(N <= 4, |i| floats[i] =
                 if_nan(floats[i], floats[i].or(V::splat(QUIET)), floats[i]));
@@ -114,31 +119,46 @@ impl<const FROM: Type, const TO: Type> Casts<FROM, TO> {
         floats
     }
 
-    /// Writes four vectors. To `stream`, `to` must be aligned to a vector.
+    /// Narrows four vectors, and hands `put` those that they fill and their number. Nibbles fill half
+    /// of one, and are stored here.
     #[inline(always)]
-    pub unsafe fn store_four<V: Words>(self, floats: [V; 4], to: *mut u8, stream: bool) {
-        with_type!(
-            TO or self.to, [F32 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8 S4 U4],
-            store_four<>(floats, Self::CHECKS_NAN, to, stream)
-        )
+    pub unsafe fn store_four<V: Words>(
+        self,
+        floats: [V; 4],
+        to: *mut u8,
+        put: impl FnOnce([V; 4], usize),
+    ) {
+        let packed = with_type!(
+            TO or self.to, [F32 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8 S4 U4 E2M1],
+            narrow_four<>(floats, Self::CHECKS_NAN)
+        );
+        match self.bits[1] {
+            4 => to.copy_from_nonoverlapping(packed.as_ptr().cast(), V::BYTES / 2),
+            bits => put(packed, bits / 8),
+        }
     }
 
     /// The elements of one vector, in its first bytes.
     #[inline(always)]
     pub unsafe fn narrow<V: Words>(self, floats: V) -> V {
         with_type!(
-            TO or self.to, [F32 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8 S4 U4],
+            TO or self.to, [F32 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8 S4 U4 E2M1],
             narrow_one<>(floats, Self::CHECKS_NAN)
         )
     }
 
-    /// Makes each word of the elements at its place: in two vectors for a 16-bit type, or in four.
+    /// Narrows as many vectors as fill one: `N` is the elements in a word, or 4 for nibbles, which
+    /// fill the lower half. They come out in order, or else each word has the elements at its place.
     #[inline(always)]
-    pub unsafe fn narrow_to_words<V: Words, const ROWS: usize>(self, floats: [V; 4]) -> V {
-        if const { ROWS == 2 } {
-            with_type!(TO or self.to, [BF16 F16 S16 U16], to_words<>(floats, Self::CHECKS_NAN))
+    pub unsafe fn pack<V: Words, const N: usize>(self, floats: [V; N], in_order: bool) -> V {
+        let all = [floats[0], floats[1 % N], floats[2 % N], floats[3 % N]];
+        let how = (Self::CHECKS_NAN, in_order);
+        if const { N == 1 } {
+            with_type!(TO or self.to, [F32 S32], round_and_pack<>(all, how))
+        } else if const { N == 2 } {
+            with_type!(TO or self.to, [BF16 F16 S16 U16], round_and_pack<>(all, how))
         } else {
-            with_type!(TO or self.to, [E5M2 E4M3 S8 U8], to_words<>(floats, Self::CHECKS_NAN))
+            with_type!(TO or self.to, [E5M2 E4M3 S8 U8 S4 U4 E2M1], round_and_pack<>(all, how))
         }
     }
 }
@@ -160,47 +180,48 @@ unsafe fn load<V: Words, const T: Type, const N: usize>(from: [*const u8; N]) ->
         floats[i] = match T {
             F64 => V::load_f64(from[i]),
             F16 => V::load_f16(from[i]),
-            F32 | S32 => widen::<V, T>(V::load(from[i])),
+            F32 | S32 => extract::<V, T>(V::load(from[i]), 0),
             S16 | S8 | S4 => V::load_integers(from[i], bits(T), true).to_floats(),
-            _ => widen::<V, T>(V::load_integers(from[i], bits(T), false)),
+            U16 | U8 | U4 => V::load_integers(from[i], bits(T), false).to_floats(),
+            _ => extract::<V, T>(V::load_integers(from[i], bits(T), false), 0),
         };
     });
     floats
 }
 
 #[inline(always)]
-unsafe fn widen_all<V: Words, const T: Type, const N: usize>(mut words: [V; N]) -> [V; N] {
-    unrolled!(N <= 4, |i| words[i] = widen::<V, T>(words[i]));
+unsafe fn extract_all<V: Words, const T: Type, const N: usize>(
+    mut words: [V; N],
+    bit: u32,
+) -> [V; N] {
+    unrolled!(N <= 4, |i| words[i] = extract::<V, T>(words[i], bit));
     words
 }
 
 #[inline(always)]
-unsafe fn widen<V: Words, const T: Type>(words: V) -> V {
+unsafe fn extract<V: Words, const T: Type>(words: V, bit: u32) -> V {
+    let (lowest, unused) = (words.shift_right(bit), 32 - bits(T).min(32) as u32);
     match T {
         F32 => words,
-        BF16 => words.shift_left(16),
-        F16 => widen_float(words, &value::F16),
-        E5M2 => widen_float(words, &value::E5M2),
-        E4M3 => widen_float(words, &value::E4M3),
-        S16 | S8 => {
-            let unused = 32 - bits(T) as u32;
-            (words.shift_left(unused).to_floats()).mul(float(1.0 / (1 << unused) as f32))
+        S32 => words.to_floats(),
+        BF16 => lowest.shift_left(16),
+        F16 => lowest.widen_f16(),
+        E5M2 => lowest.shift_left(8).widen_f16(),
+        E4M3 => {
+            // As an `f16` it has a 256th of its value. Only its NaN then has this bit set by a carry.
+            let magnitude = lowest.and(V::splat(0x7f)).shift_left(7);
+            let is_nan = magnitude.add_integers(V::splat(0x80)).and(V::splat(0x4000));
+            let sign = lowest.shift_left(8).and(V::splat(0x8000));
+            (magnitude.or(is_nan).or(sign).widen_f16()).mul(float(256.0))
         }
-        _ => words.to_floats(),
+        E2M1 => {
+            let magnitude = lowest.and(V::splat(0x7)).shift_left(9);
+            let sign = lowest.shift_left(12).and(V::splat(0x8000));
+            (magnitude.or(sign).widen_f16()).mul(float(16384.0))
+        }
+        S16 | S8 | S4 => (words.shift_left(unused - bit).shift_right_signed(unused)).to_floats(),
+        _ => lowest.and(V::splat(u32::MAX >> unused)).to_floats(),
     }
-}
-
-#[inline(always)]
-unsafe fn widen_float<V: Words>(words: V, format: &SmallFloat) -> V {
-    let sign = words.shift_left(32 - format.bits).and(V::splat(SIGN));
-    let magnitude = V::splat((1 << (format.bits - 1)) - 1);
-    let lined_up = words.and(magnitude).shift_left(format.dropped());
-    let normal = lined_up.add_integers(V::splat(format.rebias()));
-    // A subnormal was given a leading one above. Only for those is this the smaller value.
-    let subnormal = (normal.add(normal)).add(V::splat(SIGN | format.least_normal()));
-    let largest = V::splat(format.as_f32(format.overflow - 1));
-    let special = lined_up.or(V::splat(INFINITY));
-    (normal.if_at_most(largest, normal.at_most(subnormal), special)).or(sign)
 }
 
 /// Each element rounded, in a word that a saturating pack finishes; a `bf16` in its upper half.
@@ -211,6 +232,10 @@ unsafe fn round<V: Words, const T: Type>(floats: V, may_be_nan: bool) -> V {
         BF16 => (floats.round_to_bf16(), floats.or(V::splat(QUIET))),
         E5M2 => round_float(floats, &value::E5M2),
         E4M3 => round_float(floats, &value::E4M3),
+        E2M1 => (
+            round_float(floats, &value::E2M1).0,
+            V::splat(value::E2M1.largest()),
+        ),
         S32 => {
             let largest = float(2_147_483_520.0);
             let most = V::splat(i32::MAX as u32);
@@ -278,7 +303,7 @@ unsafe fn pack_lanes<V: Words, const T: Type>([a, b, c, d]: [V; 4]) -> V {
 
 /// Pairs of bytes that each hold a nibble become bytes: those of `low`, then those of `high`.
 #[inline(always)]
-pub unsafe fn join_nibbles<V: Words>(low: V, high: V) -> V {
+unsafe fn join_nibbles<V: Words>(low: V, high: V) -> V {
     let pairs = inlined!(|bytes: V| bytes.or(bytes.shift_right(4)).and(V::splat(0x00ff_00ff)));
     (pairs(low).pack::<2>(pairs(high), false)).sort_packed::<2, false>()
 }
@@ -305,12 +330,16 @@ unsafe fn narrow_one<V: Words, const T: Type>(floats: V, checks_nan: bool) -> V 
 }
 
 #[inline(always)]
-unsafe fn to_words<V: Words, const T: Type>(floats: [V; 4], checks_nan: bool) -> V {
+unsafe fn round_and_pack<V: Words, const T: Type>(
+    floats: [V; 4],
+    (checks_nan, in_order): (bool, bool),
+) -> V {
     static HALVES: [[u8; 16]; 4] = [[0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15]; 4];
     static BYTES: [[u8; 16]; 4] = [[0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15]; 4];
     let words @ [a, b, ..] = round_four::<V, T>(floats, checks_nan);
     let packed = match T {
-        BF16 => return a.shift_right(16).or(b.and(V::splat(0xffff_0000))),
+        _ if in_order || matches!(bits(T), 4 | 32) => return pack::<V, T>(words),
+        BF16 => return V::splat(0xffff_0000).select(b, a.shift_right(16)),
         F16 => a.pack_f16(b).sort_packed::<2, true>(),
         _ => pack_lanes::<V, T>(words),
     };
@@ -319,22 +348,10 @@ unsafe fn to_words<V: Words, const T: Type>(floats: [V; 4], checks_nan: bool) ->
 }
 
 #[inline(always)]
-unsafe fn store_four<V: Words, const T: Type>(
-    floats: [V; 4],
-    checks_nan: bool,
-    to: *mut u8,
-    stream: bool,
-) {
+unsafe fn narrow_four<V: Words, const T: Type>(floats: [V; 4], checks_nan: bool) -> [V; 4] {
     let mut packed @ [_, _, c, d] = round_four::<V, T>(floats, checks_nan);
     if bits(T) < 32 {
         [packed[0], packed[1]] = [pack::<V, T>(packed), pack::<V, T>([c, d, c, d])];
     }
-    if bits(T) == 4 {
-        return to.copy_from_nonoverlapping(packed.as_ptr().cast(), V::BYTES / 2);
-    }
-    // One branch for all the stores.
-    let store = inlined!(|stream: bool| unrolled!(bits(T) / 8, |i| {
-        put(packed[i % 4], to.add(i * V::BYTES), stream);
-    }));
-    if stream { store(true) } else { store(false) }
+    packed
 }

@@ -12,7 +12,7 @@ use crate::simd::{Words, inlined, kernel, opaque, unrolled};
 
 pub fn code<V: Words>(cast: &Cast, count: usize, mode: u8) -> Code {
     match (cast.from as Type, cast.to as Type, count, mode) {
-        (F32, BF16, _, PLAIN) => interleave::<V, F32, BF16, 2, PLAIN>,
+        (F32, BF16, 2, PLAIN) => interleave::<V, F32, BF16, 2, PLAIN>,
         (F32, U8, 3, PLAIN | UNIFORM) => interleave::<V, F32, U8, 3, UNIFORM>,
         (F32, S8, 4, PLAIN | UNIFORM) => interleave::<V, F32, S8, 4, UNIFORM>,
         (F32, S8, 4, _) => interleave::<V, F32, S8, 4, VARYING>,
@@ -42,7 +42,8 @@ unsafe fn interleave<
     // pixels of the row then overwrite its spare bytes.
     unsafe {
         kernel!(V, {
-            let (&Rows { len, ahead, .. }, casts) = (rows, Casts::<FROM, TO>::of(kernel));
+            let (&Rows { len, ahead, .. }, casts) =
+                (rows, Casts::<FROM, TO>::of(kernel.from, kernel.to));
             let cursor = Cursor::<MODE>::new(kernel, rows.first);
             let (size, pixel) = (casts.bits[0] / 8, 4 / ROWS * ROWS);
             // Rows of padding load the first row, and these bits drop it.
@@ -58,7 +59,12 @@ unsafe fn interleave<
                     let (loaded, mut floats) = (casts.load::<V, ROWS>(from), [V::splat(0); 4]);
                     unrolled!(ROWS <= 4, |row| [floats[row]] =
                         terms[row].apply(casts, [loaded[row]], index));
-                    let words = casts.narrow_to_words::<V, ROWS>(floats).and(real);
+                    let words = if const { ROWS == 2 } {
+                        casts.pack::<V, 2>([floats[0], floats[1]], false)
+                    } else {
+                        casts.pack::<V, 4>(floats, false)
+                    };
+                    let words = words.and(real);
                     match ROWS {
                         3 => (words.shuffle_lanes(V::load(TRIPLES.as_ptr().cast())))
                             .without_fourth_words(),

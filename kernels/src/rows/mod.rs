@@ -1,8 +1,7 @@
 //! Converts rows of elements in registers: load and widen, scale and shift, narrow and store.
 //!
-//! Every conversion runs through a [`RowKernel`]. The family `convert` gives it the rows of both
-//! buffers. The other families give it the rows of one buffer and of a [`Scratch`] block, which
-//! their tiles fill or empty.
+//! A [`RowKernel`] takes rows that need no transpose. The tiles that do transpose use the same
+//! [`casts`] and [`terms`].
 //!
 //! # Safety
 //! Every `unsafe fn` here needs the instruction set that it was chosen for, and [`Rows`] that lie
@@ -11,11 +10,11 @@
 #![allow(unsafe_code)]
 
 mod bounds;
-mod casts;
+pub mod casts;
+mod groups;
 mod interleave;
-mod nibbles;
 mod scalar;
-mod terms;
+pub mod terms;
 mod value;
 mod vectors;
 
@@ -26,12 +25,14 @@ use layoutbench_layouts::DType;
 
 pub use bounds::{Scratch, SourceEnd};
 pub use scalar::set_nibble;
+pub(crate) use vectors::own_loops;
 
 use crate::Isa;
 use crate::machine::{LANE, LINE, Machine};
-use crate::pieces::{Cast, DST, Loop, Offsets, PADDING, SRC, byte_offset, stepped};
-use crate::simd::{inlined, with_vector};
-use terms::Term;
+use crate::pieces::{Cast, DST, Loop, Offsets, SRC, byte_offset, stepped};
+use crate::simd::{Words, inlined, with_vector};
+use casts::ANY;
+use terms::{EITHER, Term};
 
 /// The words of the widest vector. Only in a shorter row do loads reach past its end.
 pub const MOST_WORDS: usize = LINE / 4;
@@ -44,7 +45,6 @@ pub struct Rows<'a> {
     pub source_end: &'a SourceEnd,
     /// In elements, as are all offsets here.
     pub start: Offsets,
-    /// A row whose offsets are [`PADDING`] is left out.
     pub table: &'a [Offsets],
     pub repeat: Loop,
     /// The index of each row's first element, which says where its scales and shifts start.
@@ -72,18 +72,12 @@ impl Rows<'_> {
 
     /// Some elements of the contiguous row at these offsets.
     #[inline(always)]
-    pub fn part(&self, at: Offsets, elements: Range<usize>) -> Self {
+    fn part(&self, at: Offsets, elements: Range<usize>) -> Self {
         Self {
             first: self.first + elements.start,
             len: elements.len(),
             ..self.only(stepped(at, [1, 1, 0, 0], elements.start))
         }
-    }
-
-    /// The source offset of the first row, unless that is padding.
-    #[inline(always)]
-    pub fn first_source(&self) -> isize {
-        self.start[SRC].wrapping_add(self.table[0][SRC])
     }
 
     #[inline(always)]
@@ -104,7 +98,6 @@ impl Rows<'_> {
         // One loop, so that the compiler keeps less on the stack.
         loop {
             match rows.next() {
-                Some(row) if row[SRC] == PADDING => {}
                 Some(&row) => visit(stepped(start, row, 1)),
                 None if left > 1 => {
                     (rows, left, start) = (self.table.iter(), left - 1, stepped(start, by, 1))
@@ -129,9 +122,6 @@ impl Rows<'_> {
 pub enum Access {
     /// Side by side in both buffers, and in whole bytes in the destination.
     Contiguous,
-    /// The same, but this far apart in the source, where one load holds a vector's worth. Rows are
-    /// [`MOST_WORDS`] long at least.
-    Strided(isize),
     /// Side by side in the source. The steps of this loop are further rows, whose elements
     /// alternate in the destination.
     Interleaved(Loop),
@@ -150,8 +140,8 @@ pub struct RowKernel {
     /// The scale and the shift.
     terms: [Term; 2],
     access: Access,
-    /// For [`Access::Strided`]: how the elements of a load become words.
-    picks: [u8; LINE],
+    /// Rows are best cut at multiples of a line's worth of elements, wherever the lines lie.
+    pub has_groups: bool,
     code: Code,
 }
 
@@ -181,26 +171,29 @@ impl RowKernel {
             Term::new(&cast.values[term], term, loops.start, along, &mut across)
         });
         let mode = terms::mode(cast.has_arithmetic, &terms);
+        let has_vectors = has_vector_code(cast, access, isa);
+        let span = terms::span(&terms).filter(|_| has_vectors && access == Access::Contiguous);
+        let grouped = span.and_then(|span| {
+            use groups::code;
+            with_vector!(isa, code(cast, span), portable: None)
+        });
         let code = match access {
             Access::Scalar(_) => scalar::code(isa),
             Access::Zeros(_) => scalar::clear_nibbles,
-            _ if !has_vector_code(cast, access, isa) => return None,
+            _ if !has_vectors => return None,
             Access::Interleaved(bundle) => {
                 use interleave::code;
                 with_vector!(isa, code(cast, bundle.count, mode), portable: return None)
             }
-            _ => {
-                use vectors::code;
-                let span = terms::span(&terms);
-                with_vector!(isa, code(cast, access, mode, span), portable: return None)
-            }
+            _ => grouped
+                .or_else(|| with_vector!(isa, contiguous_code(cast, mode), portable: None))?,
         };
         Some(Self {
             from: cast.from,
             to: cast.to,
             has_arithmetic: cast.has_arithmetic,
             terms,
-            picks: vectors::picks(cast.from, access, isa),
+            has_groups: grouped.is_some(),
             access,
             code,
         })
@@ -225,24 +218,21 @@ impl fmt::Display for RowKernel {
     }
 }
 
-/// For [`Access::Strided`], AVX-512 must have VBMI.
+fn contiguous_code<V: Words>(cast: &Cast, mode: u8) -> Option<Code> {
+    vectors::own_code::<V>(cast, mode).or(Some(vectors::convert::<V, ANY, ANY, EITHER>))
+}
+
 pub fn has_vector_code(cast: &Cast, access: Access, isa: Isa) -> bool {
-    use DType::{F32, F64, S32, S64, U32, U64};
+    use DType::{F32, F64, S64, U32, U64};
     let Cast { from, to, .. } = *cast;
     let has_types = match (from, to) {
         // Any more would have to be computed in `f64`.
         (F64, F32) => !cast.has_arithmetic && access == Access::Contiguous,
         (F64 | S64 | U64 | U32, _) | (_, F64 | S64 | U64 | U32) => false,
-        (S32, S32) => cast.has_arithmetic,
-        _ => from.is_convertible() && (!cast.moves_bits() || from.is_integer()),
+        _ => from.is_convertible() && (!cast.moves_bits() || from.bits() == 4),
     };
     let lies_well = match access {
         Access::Contiguous => true,
-        Access::Strided(stride) => {
-            let window = vectors::window_bytes(isa);
-            let span = stride.unsigned_abs().saturating_mul(window / 4 - 1);
-            from.bits() > 4 && span < window / from.size()
-        }
         Access::Interleaved(bundle) => {
             from.bits() > 4 && matches!((to.bits(), bundle.count), (16, 2) | (8, 3 | 4))
         }

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 
 use layoutbench_layouts::DType;
 
-use super::value::{BF16, E4M3, E5M2, F16, Value};
+use super::value::{BF16, E2M1, E4M3, E5M2, F16, Value};
 use super::{Access, Code, RowKernel, Rows};
 use crate::Isa;
 use crate::pieces::{DST, Offsets, SCALE, SRC};
@@ -156,6 +156,7 @@ unsafe fn read<T: Value>(
         DType::S8 => each!(i8, |x| T::from_integer(x)),
         DType::U8 => each!(u8, |x| T::from_integer(x)),
         DType::S4 => each!(|at| T::from_integer((nibble(src, at) ^ 8) as i8 - 8)),
+        DType::F4E2M1 => each!(|at| T::from_f32(E2M1.widen(nibble(src, at).into()))),
         DType::U4 => each!(|at| T::from_integer(nibble(src, at))),
         _ => unreachable!("planning checks that {dtype} converts"),
     }
@@ -197,6 +198,7 @@ unsafe fn write<T: Value>(dtype: DType, dst: *mut u8, elements: [isize; 2], valu
         DType::S8 => each!(i8),
         DType::U8 => each!(u8),
         DType::S4 => each!(|at, x| set_nibble(dst, at, x.saturate(-8, 7) as u8)),
+        DType::F4E2M1 => each!(|at, x| set_nibble(dst, at, E2M1.narrow(x.to_odd_f32()) as u8)),
         DType::U4 => each!(|at, x| set_nibble(dst, at, x.saturate(0, 15) as u8)),
         _ => unreachable!("planning checks that {dtype} converts"),
     }

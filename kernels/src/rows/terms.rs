@@ -6,7 +6,7 @@
 
 use super::casts::{Casts, Type};
 use super::{MOST_WORDS, RowKernel};
-use crate::pieces::{Loop, Offsets, PADDING, SCALE, Values, gcd, length, offsets, stepped};
+use crate::pieces::{Loop, Offsets, PADDING, SCALE, Values, length, offsets, stepped};
 use crate::simd::{Words, inlined, opaque, unrolled};
 
 /// No scale or shift.
@@ -26,20 +26,27 @@ pub fn mode(has_arithmetic: bool, terms: &[Term; 2]) -> u8 {
     }
 }
 
-/// The elements of a row that share both values; 0 for all of them.
-pub fn span(terms: &[Term; 2]) -> usize {
-    gcd(terms[0].group, terms[1].group)
+/// The elements of a row that share both values, if each term changes as often or never; 0 for all.
+pub fn span(terms: &[Term; 2]) -> Option<usize> {
+    let span = terms[0].group.max(terms[1].group);
+    terms
+        .iter()
+        .all(|term| term.is_uniform() || term.group == span)
+        .then_some(span)
 }
 
 /// The bits after the point in [`Term::rate`]. It is exact while an index times a group has no more.
 const POINT: u32 = 40;
 
+/// A tile's vectors may reach this far past the end of a row.
+const SPARE: usize = 5 * MOST_WORDS;
+
 #[derive(Debug)]
 pub struct Term {
-    /// A vector can be loaded from any of those that are used.
+    /// [`SPARE`] more can be loaded from any of those that are used.
     pub values: Values,
     /// The elements that share a value; 0 for a whole row.
-    group: usize,
+    pub group: usize,
     /// The elements after which a row's values repeat.
     period: usize,
     /// Values per element, as a fixed-point number, which spares a division.
@@ -97,7 +104,7 @@ impl Term {
             group,
             period: period * group,
             rate: (1_u64 << POINT).div_ceil(group_size as u64) * u64::from(group > 0),
-            steps: Vec::from_iter(counted.take(if group > 1 { group + MOST_WORDS } else { 0 })),
+            steps: Vec::from_iter(counted.take(if group > 0 { group + MOST_WORDS } else { 0 })),
         }
     }
 
@@ -116,6 +123,32 @@ impl Term {
         (index / self.group, index % self.group)
     }
 
+    /// The value of a row's element, and that element's place in its group. Vectors compute in `f32` only.
+    #[inline(always)]
+    pub fn start(&self, index: usize) -> (*const f32, usize) {
+        let (offset, within) = self.locate(index);
+        match &self.values {
+            Values::F32(values) => (values.as_ptr().wrapping_add(offset), within),
+            Values::F64(_) => (std::ptr::null(), 0),
+        }
+    }
+
+    /// For a vector that starts this many elements past the start of a group: the values that it has
+    /// passed, and which of those that follow each of its elements takes.
+    #[inline(always)]
+    pub unsafe fn picks<V: Words>(&self, element: usize) -> (usize, V) {
+        let passed = self.passed(element);
+        // SAFETY: the module's conditions, and there are steps for a vector from any place in a group.
+        (passed, unsafe {
+            V::load(
+                self.steps
+                    .as_ptr()
+                    .add(element - passed * self.group)
+                    .cast(),
+            )
+        })
+    }
+
     /// The values that are passed in this many elements from the start of a group.
     #[inline(always)]
     pub fn passed(&self, elements: usize) -> usize {
@@ -131,7 +164,7 @@ fn gather<T: Copy + Default>(
     row: &[isize],
     across: &[Loop],
 ) -> Vec<T> {
-    let mut gathered = Vec::with_capacity(row.len() * length(across) + MOST_WORDS);
+    let mut gathered = Vec::with_capacity(row.len() * length(across) + SPARE);
     let values = if values.is_empty() {
         &[neutral]
     } else {
@@ -144,7 +177,7 @@ fn gather<T: Copy + Default>(
             _ => values[(first + offset) as usize],
         }));
     }
-    gathered.resize(gathered.len() + MOST_WORDS, T::default());
+    gathered.resize(gathered.len() + SPARE, T::default());
     gathered
 }
 
@@ -161,13 +194,7 @@ impl<'a, const MODE: u8> Cursor<'a, MODE> {
     #[inline(always)]
     pub fn new(kernel: &'a RowKernel, first: usize) -> Self {
         let terms = &kernel.terms;
-        let place = inlined!(|term: &Term| {
-            let (offset, within) = term.locate(if MODE >= VARYING { first } else { 0 });
-            match &term.values {
-                Values::F32(values) => (values.as_ptr().wrapping_add(offset), within),
-                Values::F64(_) => (std::ptr::null(), 0),
-            }
-        });
+        let place = inlined!(|term: &Term| term.start(if MODE >= VARYING { first } else { 0 }));
         Self {
             terms,
             has_arithmetic: MODE != PLAIN && (MODE != EITHER || kernel.has_arithmetic),
@@ -237,14 +264,10 @@ impl<V: Words, const MODE: u8> RowTerms<'_, V, MODE> {
                         V::load(values.add(element(i)).cast()));
                 } else if term.passed(element(0)) == term.passed(element(N) - 1) {
                     factors = [repeated(0); N];
-                } else if (term.group | element(0)).is_multiple_of(V::WORDS) {
-                    unrolled!(N <= 4, |i| factors[i] = repeated(i));
                 } else {
                     unrolled!(N <= 4, |i| {
-                        let passed = term.passed(element(i));
-                        let steps = term.steps.as_ptr().add(element(i) - passed * term.group);
-                        let loaded = V::load(values.add(passed).cast());
-                        factors[i] = loaded.permute_words(V::load(steps.cast()));
+                        let (passed, picks) = term.picks(element(i));
+                        factors[i] = V::load(values.add(passed).cast()).permute_words(picks);
                     });
                 }
                 unrolled!(N <= 4, |i| {

@@ -89,7 +89,7 @@ fn nearest_integer(value: f64, least: i128, most: i128) -> u64 {
 pub struct SmallFloat {
     pub bits: u32,
     fraction_bits: u32,
-    /// What follows the largest finite number: infinity, or else the only NaN.
+    /// What follows the largest finite number: infinity, or else the only NaN, or else the sign.
     pub overflow: u32,
 }
 
@@ -97,6 +97,7 @@ pub const BF16: SmallFloat = SmallFloat::new(16, 7, 0x7f80);
 pub const F16: SmallFloat = SmallFloat::new(16, 10, 0x7c00);
 pub const E5M2: SmallFloat = SmallFloat::new(8, 2, 0x7c);
 pub const E4M3: SmallFloat = SmallFloat::new(8, 3, 0x7f);
+pub const E2M1: SmallFloat = SmallFloat::new(4, 1, 0x8);
 
 const FRACTION_BITS: u32 = f32::MANTISSA_DIGITS - 1;
 const ONE: u32 = 1 << FRACTION_BITS;
@@ -140,7 +141,13 @@ impl SmallFloat {
     /// What too large a value becomes: infinity, or in a type without one, the largest number.
     #[inline(always)]
     pub fn largest(&self) -> u32 {
-        self.overflow - self.overflow % 2
+        self.overflow - u32::from(self.overflow % 2 == 1 || !self.has_nan())
+    }
+
+    /// Without one, NaN becomes the largest number.
+    #[inline(always)]
+    pub fn has_nan(&self) -> bool {
+        self.overflow < 1 << (self.bits - 1)
     }
 
     /// The `f32` whose last bit is worth the smallest subnormal.
@@ -175,6 +182,8 @@ impl SmallFloat {
         } else if magnitude <= INFINITY {
             let half = (1 << (self.dropped() - 1)) - 1 + (magnitude >> self.dropped() & 1);
             ((magnitude - self.rebias() + half) >> self.dropped()).min(self.largest())
+        } else if !self.has_nan() {
+            return self.largest();
         } else {
             self.overflow | ((magnitude | QUIET) % ONE) >> self.dropped()
         };

@@ -2,13 +2,10 @@
 //!
 //! Those start on a line of the destination, wherever the row does. Single vectors cover its ends.
 
-use layoutbench_layouts::DType;
-
-use super::casts::{ANY, BF16, Casts, E4M3, F16, F32, F64, S4, S8, S16, Type, U4, U8};
-use super::terms::{Cursor, EITHER, PLAIN, UNIFORM, VARYING};
-use super::{Access, Code, RowKernel, Rows, nibbles};
-use crate::Isa;
-use crate::kernel::{prepare_ends, put_lanes};
+use super::casts::{ANY, BF16, Casts, E4M3, F16, F32, F64, S8, S16, Type, U4, U8};
+use super::terms::{Cursor, PLAIN, UNIFORM, VARYING};
+use super::{Code, RowKernel, Rows};
+use crate::kernel::{prepare_ends, put_all, put_lanes};
 use crate::machine::{LANE, LINE};
 use crate::pieces::{Cast, Offsets, SRC, byte_offset};
 use crate::simd::{Words, inlined, kernel, opaque, unrolled};
@@ -16,119 +13,57 @@ use crate::simd::{Words, inlined, kernel, opaque, unrolled};
 /// In a shorter row, the vectors at its ends cost more than the stores that span two lines.
 const ALIGNED_FROM_BYTES: usize = 8 * LINE;
 
-/// The scale and the shift change only at multiples of `span` elements.
-pub fn code<V: Words>(cast: &Cast, access: Access, mode: u8, span: usize) -> Code {
-    let (from, to) = (cast.from as Type, cast.to as Type);
-    macro_rules! own_loops {
-        ($mode:ident $strided:literal: $($from:ident $to:ident),*) => {
-            match (from, to) {
-                $(($from, $to) => return convert::<V, $from, $to, $mode, $strided>,)*
-                _ => {}
-            }
-        };
-    }
-    if access != Access::Contiguous {
-        if mode != VARYING {
-            own_loops!(UNIFORM true: U8 F32, U8 F16, U8 BF16);
+/// Returns `$function` for a pair of types that is listed, with its further parameters.
+macro_rules! own_loops {
+    ($cast:expr, $function:ident $more:tt: $($from:ident $to:ident),*) => {
+        match ($cast.from as Type, $cast.to as Type) {
+            $(($from, $to) => return $crate::rows::own_loops!(@ $function $from $to $more),)*
+            _ => {}
         }
-        return convert::<V, ANY, ANY, EITHER, true>;
-    }
-    let fills_vectors = span.is_multiple_of(2 * V::BYTES);
-    match (from, to, mode) {
-        (S4, S8, PLAIN) | (U4, U8, PLAIN) => return nibbles::unpack::<V>,
-        (S8, S4, PLAIN) | (U8, U4, PLAIN) if cast.is_in_range => return nibbles::pack::<V>,
-        (U4, BF16, _) if fills_vectors => return nibbles::look_up::<V, U4, BF16, VARYING>,
-        (U4, F16, _) if fills_vectors => return nibbles::look_up::<V, U4, F16, VARYING>,
-        (S4, BF16 | F16, _) if fills_vectors => return nibbles::look_up::<V, ANY, ANY, EITHER>,
-        (.., PLAIN) => own_loops!(PLAIN false: F32 BF16, F32 F16, BF16 F32, F16 F32, F64 F32),
-        _ => {}
+    };
+    (@ $function:ident $from:ident $to:ident [$($more:tt),*]) => {
+        Some($function::<V, $from, $to, $($more),*>)
+    };
+}
+pub(crate) use own_loops;
+
+/// The code of a usual pair of types.
+pub fn own_code<V: Words>(cast: &Cast, mode: u8) -> Option<Code> {
+    if mode == PLAIN {
+        own_loops!(cast, convert[PLAIN]: F32 BF16, F32 F16, BF16 F32, F16 F32, F64 F32);
     }
     if mode != VARYING {
-        own_loops!(UNIFORM false:
-            F32 F32, F32 S8, F32 U8, BF16 S8, BF16 E4M3, S16 F32, S8 F32, U8 F32, U8 F16, U8 BF16
+        own_loops!(cast, convert[UNIFORM]:
+            F32 F32, F32 S8, F32 U8, BF16 S8, BF16 E4M3, E4M3 BF16, S16 F32, S8 F32, U8 F32, U8 F16, U8 BF16
         );
     }
-    own_loops!(VARYING false:
-        F32 F32, F32 S8, F32 U8, BF16 S8, S8 F32, U8 F32, S8 BF16, U8 F16, U8 BF16, U4 F16, U4 BF16
+    own_loops!(cast, convert[VARYING]:
+        F32 F32, F32 S8, F32 U8, S8 F32, U8 F32, S8 BF16, U8 F16, U8 BF16, U4 F16, U4 BF16
     );
-    convert::<V, ANY, ANY, EITHER, false>
+    None
 }
 
-/// What one load of [`pick`](crate::simd::Shuffle::pick) holds.
-pub fn window_bytes(isa: Isa) -> usize {
-    if isa == Isa::Avx512 { LINE } else { LANE }
-}
-
-/// Takes each element of a strided row to a word, from a window that starts with the lowest.
-pub fn picks(dtype: DType, access: Access, isa: Isa) -> [u8; LINE] {
-    let Access::Strided(stride) = access else {
-        return [0; LINE];
-    };
-    let (size, words) = (dtype.size(), window_bytes(isa) / 4);
-    std::array::from_fn(|byte| {
-        let nth = byte / 4 % words;
-        let nth = if stride < 0 { words - 1 - nth } else { nth };
-        match byte % 4 {
-            within if within < size => (nth * stride.unsigned_abs() * size + within) as u8,
-            _ => 0x80,
-        }
-    })
-}
-
-pub unsafe fn convert<
-    V: Words,
-    const FROM: Type,
-    const TO: Type,
-    const MODE: u8,
-    const STRIDED: bool,
->(
+pub unsafe fn convert<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
     kernel: &RowKernel,
     rows: &Rows,
 ) {
-    // SAFETY: the module's conditions; a strided kernel is made only where bytes can be picked.
-    unsafe {
-        if const { STRIDED } {
-            kernel!(V, picks, each_row::<V, FROM, TO, MODE, true>(kernel, rows));
-        } else {
-            kernel!(V, each_row::<V, FROM, TO, MODE, false>(kernel, rows));
-        }
-    }
+    // SAFETY: the module's conditions.
+    unsafe { kernel!(V, each_row::<V, FROM, TO, MODE>(kernel, rows)) }
 }
 
 #[inline(always)]
-unsafe fn each_row<
-    V: Words,
-    const FROM: Type,
-    const TO: Type,
-    const MODE: u8,
-    const STRIDED: bool,
->(
+unsafe fn each_row<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
     kernel: &RowKernel,
     rows: &Rows,
 ) {
-    let casts = Casts::<FROM, TO>::of(kernel);
+    let casts = Casts::<FROM, TO>::of(kernel.from, kernel.to);
     let cursor = Cursor::<MODE>::new(kernel, rows.first);
     let (&Rows { len, ahead, .. }, [from_bits, to_bits], group) = (rows, casts.bits, 4 * V::WORDS);
-    let stride = match kernel.access {
-        Access::Strided(stride) if STRIDED => stride,
-        _ => 1,
-    };
-    let offset = inlined!(|elements: usize| byte_offset(elements as isize * stride, from_bits));
+    let offset = inlined!(|elements: usize| byte_offset(elements as isize, from_bits));
     let aligns = rows.stream || len * to_bits >= 8 * ALIGNED_FROM_BYTES && !cursor.has_groups();
     // SAFETY: the module's conditions. Each vector lies within its row, or is its only one. A load
     // that may reach further than its own elements goes by way of the source's end.
     unsafe {
-        let picks = V::load(kernel.picks.as_ptr());
-        // The address of the first of so many elements, such that loads of them stay inside.
-        let inside = inlined!(|first: *const u8, elements: usize| {
-            let lowest = offset(elements - 1).min(0);
-            (rows.source_end.inside(first.wrapping_offset(lowest))).wrapping_offset(-lowest)
-        });
-        let picked = inlined!(|first: *const u8| {
-            let lowest = offset(if V::LANES == 4 { 15 } else { 3 }).min(0);
-            let window = inlined!(|lane: usize| first.wrapping_offset(lowest + offset(4 * lane)));
-            V::splat(0).pick(window, picks)
-        });
         rows.for_each(inlined!(|at: Offsets| {
             let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
             // A 4-bit row may start in the upper half of its byte.
@@ -163,19 +98,14 @@ unsafe fn each_row<
                         V::prefetch(from.wrapping_offset(ahead + (line * LINE) as isize));
                     });
                 }
-                let first = if STRIDED { inside(from, group) } else { from };
-                let nth = inlined!(|i: usize| first.wrapping_offset(offset(i * V::WORDS)));
-                let floats = if STRIDED {
-                    casts.widen([
-                        picked(nth(0)),
-                        picked(nth(1)),
-                        picked(nth(2)),
-                        picked(nth(3)),
-                    ])
-                } else {
-                    casts.load([nth(0), nth(1), nth(2), nth(3)])
-                };
-                casts.store_four(terms.apply(casts, floats, index), to, stream);
+                let nth = inlined!(|i: usize| from.wrapping_offset(offset(i * V::WORDS)));
+                let floats =
+                    terms.apply(casts, casts.load([nth(0), nth(1), nth(2), nth(3)]), index);
+                casts.store_four(
+                    floats,
+                    to,
+                    inlined!(|packed, count| put_all(packed, count, to, stream)),
+                );
                 // Opaque, or the compiler would keep an address for each vector on the stack.
                 from = opaque(from.wrapping_offset(offset(group)));
                 (to, index) = (to.wrapping_add(group * to_bits / 8), index + group);
@@ -184,9 +114,7 @@ unsafe fn each_row<
             let mut done = if head == 0 { end } else { 0 };
             while done < len {
                 let index = done.min(len.saturating_sub(V::WORDS));
-                let floats = if STRIDED {
-                    casts.widen([picked(inside(source(index), V::WORDS))])
-                } else {
+                let floats = {
                     let (mut from, shifted) = (source(index), &mut 0);
                     if len < V::WORDS || from_bits == 4 {
                         from = rows.source_end.inside(from);

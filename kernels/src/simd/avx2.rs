@@ -126,6 +126,11 @@ impl Shuffle for Avx2 {
         ]
     }
 
+    #[inline(always)]
+    unsafe fn join(self, next: Self, _: usize) -> Self {
+        Self(_mm256_permute2x128_si256::<0x21>(self.0, next.0))
+    }
+
     #[inline]
     #[target_feature(enable = "avx2")]
     unsafe fn opaque(mut self) -> Self {

@@ -199,6 +199,13 @@ impl Shuffle for Avx512 {
     }
 
     #[inline(always)]
+    unsafe fn join(self, next: Self, bytes: usize) -> Self {
+        let first = _mm512_set1_epi64((8 - bytes / 8) as i64);
+        let picks = _mm512_add_epi64(first, _mm512_setr_epi64(0, 1, 2, 3, 4, 5, 6, 7));
+        Self(_mm512_permutex2var_epi64(self.0, picks, next.0))
+    }
+
+    #[inline(always)]
     unsafe fn pick(self, window: impl Fn(usize) -> *const u8, picks: Self) -> Self {
         let (wanted, window) = (!_mm512_movepi8_mask(picks.0), Self::load(window(0)).0);
         Self(_mm512_mask_permutexvar_epi8(

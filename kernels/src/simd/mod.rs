@@ -18,7 +18,7 @@ use std::ops::Range;
 pub use entry::align_stack;
 pub(crate) use entry::kernel;
 pub use words::Words;
-pub use zip::zip_rows;
+pub use zip::{zip_rows, zip_words};
 
 /// One register of 16-byte lanes.
 ///
@@ -100,6 +100,9 @@ pub trait Shuffle: Vector {
 
     /// Lays out lane 0 of all four vectors, then lane 1 of all four, and so on.
     unsafe fn group_lanes(vectors: [Self; 4]) -> [Self; 4];
+
+    /// The last `bytes` of `self`, which are some of its lanes, and then the start of `next`.
+    unsafe fn join(self, next: Self, bytes: usize) -> Self;
 
     /// The same vector. With AVX2, the compiler then knows nothing of it.
     #[inline(always)]

@@ -132,6 +132,11 @@ impl Shuffle for Neon {
     }
 
     #[inline(always)]
+    unsafe fn join(self, next: Self, _: usize) -> Self {
+        next
+    }
+
+    #[inline(always)]
     unsafe fn pick(self, window: impl Fn(usize) -> *const u8, picks: Self) -> Self {
         Self(vqtbx1q_u8(self.0, vld1q_u8(window(0)), picks.0))
     }

@@ -23,6 +23,17 @@ pub unsafe fn zip_rows<V: Shuffle, const E: usize, const N: usize>(
     }
 }
 
+/// A lane from each of as many rows as a vector has words: vector `i` has word `i` of every row.
+#[inline(always)]
+pub unsafe fn zip_words<V: Shuffle>(row: impl Fn(usize) -> *const u8) -> [V; 4] {
+    // SAFETY: the caller has the instruction set, and a lane at each row.
+    unsafe {
+        zip_rows::<V, 4, 4>(inlined!(|i| V::load_lanes(inlined!(|lane| row(
+            4 * lane + i
+        )))))
+    }
+}
+
 #[inline(always)]
 unsafe fn zip_all<V: Shuffle, const E: usize, const N: usize>(load: impl Fn(usize) -> V) -> [V; N] {
     let mut rows = [load(0); N];

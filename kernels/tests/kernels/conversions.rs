@@ -2,16 +2,18 @@
 
 use layoutbench_kernels::{Error, Options, Plan};
 use layoutbench_layouts::DType::{self, *};
-use layoutbench_layouts::{Conversion, Descriptor, Flips, parse_dims, reference};
+use layoutbench_layouts::{Conversion, Descriptor, Flips, Paging, Tables, parse_dims, reference};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use crate::guarded::Edge;
-use crate::strategies::{Conditions, conditions, dims, layout, noise, seeded};
+use crate::strategies::{Conditions, conditions, dims, equals, layout, noise, seeded};
 
 /// Those that have loops of their own, and others that are often met.
-const COMMON: [DType; 11] = [F32, F32, Bf16, F16, S32, S16, S8, U8, F8E4M3, S4, U4];
+const COMMON: [DType; 12] = [
+    F32, F32, Bf16, F16, S32, S16, S8, U8, F8E4M3, S4, U4, F4E2M1,
+];
 
 const PLAIN: Conditions = Conditions {
     src: Edge::Back,
@@ -37,12 +39,16 @@ pub struct Job {
 
 impl Job {
     /// From a case's line, without its first word.
-    fn parse(line: &str) -> Self {
+    pub fn parse(line: &str) -> Self {
         let words = Vec::from_iter(line.split_whitespace());
         let dims = parse_dims(words[2]).unwrap();
-        let side =
-            |i: usize| Descriptor::new(words[i].parse().unwrap(), &dims, words[3 + i]).unwrap();
         let conversion = Conversion::parse(&words[5..], &dims).unwrap();
+        let dims = [
+            conversion.source_dims(&dims),
+            conversion.destination_dims(&dims),
+        ];
+        let side =
+            |i: usize| Descriptor::new(words[i].parse().unwrap(), &dims[i], words[3 + i]).unwrap();
         Self {
             from: side(0),
             to: side(1),
@@ -64,23 +70,75 @@ impl Job {
         ]
     }
 
-    fn check(&self, conditions: Conditions) {
+    /// In random order. A gather's may repeat.
+    pub fn tables(&self) -> [Vec<usize>; 2] {
+        let table = |Paging { entries, count, .. }| {
+            let keys = noise(entries, count as u64);
+            let mut all = Vec::from_iter(0..entries);
+            all.sort_by_key(|&entry| keys[entry]);
+            all.into_iter().cycle().take(count).collect()
+        };
+        [self.conversion.gather(), self.conversion.scatter()].map(|side| side.map_or(vec![], table))
+    }
+
+    /// What the reference makes of a dirty destination.
+    pub fn expected(&self, src: &[u8], dirty: &[u8], [scale, shift]: &[Vec<f32>; 2]) -> Vec<u8> {
+        let ([gather, scatter], mut dst) = (&self.tables(), dirty.to_vec());
+        let (how, tables) = (&self.conversion, Tables { gather, scatter });
+        reference::convert_paged(
+            &self.from,
+            src,
+            &self.to,
+            &mut dst,
+            how,
+            [scale, shift],
+            tables,
+        )
+        .unwrap();
+        dst
+    }
+
+    pub fn check(&self, conditions: Conditions) {
         self.check_on(&source(&self.from), self.terms(), conditions);
     }
 
-    fn check_on(&self, src: &[u8], [scale, shift]: [Vec<f32>; 2], conditions: Conditions) {
-        let Self {
-            from,
-            to,
-            conversion,
-        } = self;
-        let dirty = noise(to.byte_size(), 1 << 40);
-        let mut expected = dirty.clone();
-        reference::convert(from, src, to, &mut expected, conversion, &scale, &shift).unwrap();
+    fn check_on(&self, src: &[u8], terms: [Vec<f32>; 2], conditions: Conditions) {
+        let (dirty, [gather, scatter]) = (noise(self.to.byte_size(), 1 << 40), &self.tables());
+        let (expected, [scale, shift]) = (self.expected(src, &dirty, &terms), &terms);
         let plan = |options: &Options| {
-            Plan::convert(from, to, conversion, &scale, &shift, options).unwrap()
+            Plan::convert(
+                &self.from,
+                &self.to,
+                &self.conversion,
+                scale,
+                shift,
+                options,
+            )
+            .unwrap()
         };
-        conditions.expect(plan, src, &dirty, &expected);
+        conditions.run_paged(
+            plan,
+            Tables { gather, scatter },
+            [src, &dirty],
+            equals(&expected),
+        );
+    }
+
+    /// At each edge, on one thread and on several, in cache and streamed.
+    pub fn check_everywhere(&self) {
+        for (edge, threads, in_memory) in [
+            (Edge::Back, 1, false),
+            (Edge::Front(0), 3, true),
+            (Edge::Front(16), 1, true),
+            (Edge::Front(20), 2, true),
+        ] {
+            self.check(Conditions {
+                src: edge,
+                dst: edge,
+                threads,
+                in_memory,
+            });
+        }
     }
 }
 
@@ -133,7 +191,19 @@ pub fn source(layout: &Descriptor) -> Vec<u8> {
 fn types() -> impl Strategy<Value = (DType, DType)> {
     let any = || prop_oneof![4 => select(COMMON.to_vec()), 1 => select(convertible())];
     let moved = select(vec![U8, Bf16, F32, C64, C128, S4, U4]).prop_map(|dtype| (dtype, dtype));
-    prop_oneof![4 => (any(), any()), 1 => moved]
+    let usual = (
+        select(vec![F32, F32, Bf16, F16]),
+        select(vec![Bf16, F16, S8, U8, S4, U4]),
+        proptest::bool::ANY,
+    );
+    let usual = usual.prop_map(|(wide, narrow, widens)| {
+        if widens {
+            (narrow, wide)
+        } else {
+            (wide, narrow)
+        }
+    });
+    prop_oneof![3 => (any(), any()), 3 => usual, 1 => moved]
 }
 
 /// One value, or for each dim one, all or any number that divides it.
@@ -295,20 +365,24 @@ fn structures_that_random_conversions_seldom_reach() {
         "f32 s8 78x3x5x5 acdb AcdB64a4b scale=78x1x1x1",
         "f32 u4 301x299 AB100a100b AB3a3b scale=7x13 flip=b",
         "f32 f32 0x5 ab ba scale=1",
+        "s4 f16 9x1312 ab ab scale=9x41",
+        "u4 bf16 5x2048 ab ab scale=5x16 shift=5x64",
+        "f4_e2m1 bf16 7x1000 ab ab group=1x32",
+        "s4 s8 3x1002 ab ab",
+        "f16 s8 11x992 ab ab scale=11x31",
+        "f8_e4m3 bf16 300x260 ab ab group=128x128",
+        "bf16 f8_e4m3 300x260 ab ba group=128x128 shift=3x1 scale=3x3",
+        "s8 f32 2x32x20x20 abcd acdb scale=channel",
+        "bf16 f32 2x32x20x20 abcd aBcd16b",
+        "f32 bf16 2x128x20x20 abcd acdb",
+        "f32 s8 2x64x20x20 abcd acdb scale=channel",
+        "f32 s8 2x32x20x20 abcd aBcd16b scale=1",
+        "f32 bf16 2x32x20x20 abcd aBcd16b",
+        "f32 bf16 2x3x20x21 abcd acdb",
+        "f32 s8 256x128 ba BA16a64b4a scale=8x128",
         "f32 f16 300x300 AB100a100b AB3a3b scale=2x2 flip=a",
     ] {
-        for (edge, threads, in_memory) in [
-            (Edge::Back, 1, false),
-            (Edge::Front(0), 3, true),
-            (Edge::Front(20), 2, true),
-        ] {
-            Job::parse(line).check(Conditions {
-                src: edge,
-                dst: edge,
-                threads,
-                in_memory,
-            });
-        }
+        Job::parse(line).check_everywhere();
     }
 }
 

@@ -8,8 +8,10 @@ mod conformance;
 mod conversions;
 mod guarded;
 mod interface;
+mod paging;
 mod recipes;
 mod strategies;
+mod structures;
 mod threads;
 mod tuning;
 

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use layoutbench_kernels::{Isa, Machine, Options, Plan};
-use layoutbench_layouts::{DType, Descriptor, reference};
+use layoutbench_layouts::{DType, Descriptor, Tables, reference};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -12,7 +12,9 @@ use proptest::test_runner::{RngSeed, TestRunner};
 
 use crate::conversions::{self, Job};
 use crate::guarded::{Edge, Guarded};
-use crate::strategies::{dtype, edge, noise, pair, seeded, tensor};
+use crate::paging;
+use crate::strategies::{edge, noise, pair, seeded};
+use crate::structures::{layouts, planes};
 
 /// Any machine whose instructions this CPU has, with caches that small tensors can exceed.
 fn machine() -> impl Strategy<Value = Machine> {
@@ -35,91 +37,6 @@ fn machine() -> impl Strategy<Value = Machine> {
             }
         },
     )
-}
-
-/// Planes of rows that are mostly whole lines, each stride with a gap or none. Random layouts
-/// seldom have rows on lines, which streaming needs, and almost never in planes that are not.
-fn planes() -> impl Strategy<Value = (Descriptor, Descriptor)> {
-    let dims = (
-        2..4usize,
-        select(vec![2, 3, 4, 6, 9, 16, 21, 64, 70]),
-        select(vec![64, 256, 300, 512, 1024]),
-    );
-    let gaps = vec(select(vec![0, 0, 0, 0, 4, 64]), 4);
-    (dtype(), dims, gaps, any::<bool>()).prop_map(|(dtype, (planes, rows, len), gaps, back)| {
-        let (across, along) = (rows + gaps[0], len + gaps[1]);
-        let view =
-            |strides: &[usize]| Descriptor::strided(dtype, &[planes, rows, len], strides).unwrap();
-        let from = view(&[len * across + gaps[2], 1, across]);
-        let to = view(&[rows * along + gaps[3], along, 1]);
-        if back { (to, from) } else { (from, to) }
-    })
-}
-
-/// Pixels into planes whose short rows have gaps between them.
-fn pitched_rows() -> impl Strategy<Value = (Descriptor, Descriptor)> {
-    let dims = (1..3usize, 4..70usize, 1..12usize, 2..20usize);
-    (dtype(), dims, 1..9usize, 0..3usize).prop_map(|(dtype, (n, c, h, w), gap, more_rows)| {
-        let (dims, pitch) = ([n, c, h, w], w + gap);
-        let plane = (h + more_rows) * pitch;
-        let to = Descriptor::strided(dtype, &dims, &[c * plane, plane, pitch, 1]);
-        (Descriptor::new(dtype, &dims, "acdb").unwrap(), to.unwrap())
-    })
-}
-
-/// Small filters into layouts whose rows are short too.
-fn filters() -> impl Strategy<Value = (Descriptor, Descriptor)> {
-    let dims = (1..40usize, 1..40usize, select(vec![1, 3, 5]), 2..6usize);
-    let layout = select(vec!["cdba", "ABcd8b8a", "Acdb16a"]);
-    (dtype(), dims, layout).prop_map(|(dtype, (o, i, h, w), layout)| {
-        let from = Descriptor::new(dtype, &[o, i, h, w], "abcd").unwrap();
-        let to = from.with_layout(layout).unwrap();
-        (from, to)
-    })
-}
-
-/// Rows and columns of whole pixels change places.
-fn pixels() -> impl Strategy<Value = (Descriptor, Descriptor)> {
-    let dims = (1..40usize, 1..40usize, select(vec![3, 3, 4, 12, 16, 80]));
-    (dtype(), dims).prop_map(|(dtype, (h, w, c))| {
-        let from = Descriptor::new(dtype, &[h, w, c], "abc").unwrap();
-        (from.with_layout("bac").unwrap(), from)
-    })
-}
-
-/// Planes, pixels and blocks whose extents fill whole tiles, so that grids have seams.
-fn whole_tiles() -> impl Strategy<Value = (Descriptor, Descriptor)> {
-    let dims = (
-        select(vec![1, 2, 32]),
-        select(vec![2, 3, 4, 8, 16, 64, 128]),
-        1..4usize,
-    );
-    let layout = || {
-        select(vec![
-            "abc", "abc", "acb", "acb", "aBc4b", "aBc16b", "cba", "Acb32a", "aBc2b",
-        ])
-    };
-    let len = select(vec![9, 64, 100, 192]);
-    (dtype(), dims, len, layout(), layout()).prop_map(|(dtype, (n, c, times), len, from, to)| {
-        let len = (len * times).min(40_000 / n / c);
-        let from = Descriptor::new(dtype, &[n, c, len], from).unwrap();
-        (from.with_layout(to).unwrap(), from)
-    })
-}
-
-/// A source with some strides of 0.
-fn broadcast() -> impl Strategy<Value = (Descriptor, Descriptor)> {
-    (tensor(6_000), any::<[bool; 5]>()).prop_map(|(to, repeats)| {
-        let strides = to.row_major().strides().to_vec();
-        let strides = strides
-            .iter()
-            .zip(repeats)
-            .map(|(stride, repeats)| stride * usize::from(!repeats));
-        (
-            Descriptor::strided(to.dtype(), to.dims(), &Vec::from_iter(strides)).unwrap(),
-            to,
-        )
-    })
 }
 
 /// A way from the estimate's recipe to another.
@@ -186,6 +103,7 @@ struct Expected {
     src: Vec<u8>,
     dirty: Vec<u8>,
     dst: Vec<u8>,
+    tables: [Vec<usize>; 2],
 }
 
 impl Expected {
@@ -200,12 +118,18 @@ impl Expected {
             Some(from) => reference::reorder(from, &src, to, &mut dst).unwrap(),
             None => reference::zero_pad(to, &mut dst).unwrap(),
         }
-        Self { src, dirty, dst }
+        Self {
+            src,
+            dirty,
+            dst,
+            tables: Default::default(),
+        }
     }
 
     fn check(&self, plan: &Plan, edges: [Edge; 2]) {
         let mut dst = Guarded::holding(&self.dirty, edges[1]);
-        (plan.run(Guarded::holding(&self.src, edges[0]).bytes(), dst.bytes())).unwrap();
+        let ([gather, scatter], mut src) = (&self.tables, Guarded::holding(&self.src, edges[0]));
+        (plan.run_paged(Tables { gather, scatter }, src.bytes(), dst.bytes())).unwrap();
         assert!(
             dst.surroundings_are_intact(),
             "wrote outside at {edges:?}: {plan}"
@@ -218,7 +142,7 @@ fn check(plan: &Plan, from: Option<&Descriptor>, to: &Descriptor, edges: [Edge; 
     Expected::of_move(from, to).check(plan, edges);
 }
 
-/// Each step as `isa family tile stores`, then when it converts, and how its grid can be shifted.
+/// Each step as `isa family tile stores`, and how its grid can be shifted.
 fn paths(plan: &Plan) -> Vec<String> {
     let (recipe, text) = (plan.recipe(), plan.to_string());
     let descriptions = text
@@ -228,13 +152,10 @@ fn paths(plan: &Plan) -> Vec<String> {
         let words = step
             .split([' ', ':'])
             .filter(|word| word.parse::<u8>().is_err());
-        let converts = step
-            .split(' ')
-            .filter_map(|word| word.strip_prefix("converts="));
         let shifts = ["seam", "ends"]
             .into_iter()
             .filter(|way| description.ends_with(way));
-        let words = Vec::from_iter(words.take(3).chain(converts).chain(shifts));
+        let words = Vec::from_iter(words.take(3).chain(shifts));
         format!("{} {}", plan.isa(), words.join(" "))
     };
     recipe
@@ -299,18 +220,6 @@ fn search<T: std::fmt::Debug>(
     panic!("never reached: {:#?}", missed());
 }
 
-fn layouts() -> impl Strategy<Value = (Descriptor, Descriptor)> {
-    prop_oneof![
-        6 => pair(6_000),
-        4 => planes(),
-        4 => whole_tiles(),
-        1 => broadcast(),
-        1 => pitched_rows(),
-        1 => filters(),
-        1 => pixels(),
-    ]
-}
-
 #[test]
 fn moves_by_random_recipes_agree_at_every_offset_and_reach_every_path() {
     let jobs = (layouts(), proptest::bool::weighted(0.1));
@@ -328,6 +237,8 @@ fn moves_by_random_recipes_agree_at_every_offset_and_reach_every_path() {
             "runs libc cached",
             "runs vectors cached",
             "runs vectors streamed",
+            "joined-runs lines cached",
+            "joined-runs lines streamed",
             "mask lines cached",
             "short-runs moves cached",
             "broadcast vectors cached",
@@ -390,53 +301,70 @@ fn conversions_by_random_recipes_agree_at_every_offset_and_reach_every_path() {
         conversions::job(6_000),
         layouts().prop_flat_map(conversions::job_between)
     ];
-    let prepare = |job: &Job, options: &Options| {
-        let (
-            Job {
-                from,
-                to,
-                conversion,
-            },
-            [scale, shift],
-        ) = (job, job.terms());
-        let (src, dirty) = (conversions::source(from), noise(to.byte_size(), 1 << 40));
-        let mut dst = dirty.clone();
-        reference::convert(from, &src, to, &mut dst, conversion, &scale, &shift).unwrap();
-        let plan = Plan::convert(from, to, conversion, &scale, &shift, options);
-        (plan.unwrap(), Expected { src, dirty, dst })
-    };
-    search(jobs, prepare, |isa| {
-        let mut wanted = vec![
-            "convert scalar cached",
-            "transpose scalar cached first",
-            "transpose scalar cached last",
-            "transpose scalar staged last",
-        ];
+    search(jobs, prepare_conversion, |isa| {
+        let mut wanted = vec!["convert scalar cached"];
         if isa != Isa::Portable {
             wanted.extend([
                 "convert vectors cached",
                 "convert vectors streamed",
-                "convert strided cached",
-                "convert strided streamed",
                 "convert interleaved cached",
                 "convert interleaved streamed",
                 "permute-convert loads cached",
                 "permute-convert loads streamed",
-                "transpose lines cached first",
-                "transpose lines streamed first",
-                "transpose lines cached last",
-                "transpose lines staged last",
-                "transpose gather cached first",
-                "transpose gather cached last",
-                "transpose scatter cached first",
-                "transpose scatter cached last",
+                "transpose-convert unpack cached seam",
+                "transpose-convert unpack cached ends",
+                "transpose-convert unpack streamed seam",
+                "transpose-convert unpack streamed ends",
+                "transpose-convert pixels cached ends",
+                "transpose-convert pixels streamed ends",
+                "transpose-convert pack cached seam",
+                "transpose-convert pack cached ends",
+                "transpose-convert pack streamed seam",
+                "transpose-convert pack streamed ends",
             ]);
         }
-        // These are rare, and the same code for every instruction set.
-        match isa {
-            Isa::Avx2 => wanted.push("transpose lines staged first"),
-            Isa::Avx512 => wanted.push("transpose lines cached first seam"),
-            _ => {}
+        wanted
+    });
+}
+
+fn prepare_conversion(job: &Job, options: &Options) -> (Plan, Expected) {
+    let (src, dirty) = (
+        conversions::source(&job.from),
+        noise(job.to.byte_size(), 1 << 40),
+    );
+    let terms @ [scale, shift] = &job.terms();
+    let plan = Plan::convert(&job.from, &job.to, &job.conversion, scale, shift, options);
+    let (dst, tables) = (job.expected(&src, &dirty, terms), job.tables());
+    (
+        plan.unwrap(),
+        Expected {
+            src,
+            dirty,
+            dst,
+            tables,
+        },
+    )
+}
+
+#[test]
+fn tables_and_borders_by_random_recipes_agree_at_every_offset_and_reach_every_path() {
+    search(paging::job(layouts()), prepare_conversion, |isa| {
+        let mut wanted = vec![
+            "runs vectors cached",
+            "joined-runs lines cached",
+            "joined-runs lines streamed",
+            "convert scalar cached",
+            "transpose scalar cached",
+        ];
+        if isa != Isa::Portable {
+            wanted.extend([
+                "convert vectors streamed",
+                "permute loads cached",
+                "transpose lines streamed",
+                "transpose lines staged",
+                "transpose-convert unpack cached",
+                "transpose-convert pack cached",
+            ]);
         }
         wanted
     });

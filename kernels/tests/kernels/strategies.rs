@@ -1,7 +1,7 @@
 //! Seeded random tensors and layouts, and the ways to run a plan.
 
 use layoutbench_kernels::{Isa, Options, Plan};
-use layoutbench_layouts::{Block, DType, Descriptor};
+use layoutbench_layouts::{Block, DType, Descriptor, Tables};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -154,6 +154,16 @@ impl Conditions {
         dst: &[u8],
         check: impl Fn(&[u8], &Plan),
     ) {
+        self.run_paged(plan, Tables::default(), [src, dst], check);
+    }
+
+    pub fn run_paged(
+        self,
+        plan: impl Fn(&Options) -> Plan,
+        tables: Tables,
+        [src, dst]: [&[u8]; 2],
+        check: impl Fn(&[u8], &Plan),
+    ) {
         let mut src = Guarded::holding(src, self.src);
         for isa in Isa::available() {
             let cache = if self.in_memory { 0 } else { usize::MAX };
@@ -164,20 +174,24 @@ impl Conditions {
                     .with_cache_bytes(cache),
             );
             let mut dst = Guarded::holding(dst, self.dst);
-            plan.run(src.bytes(), dst.bytes()).unwrap();
+            plan.run_paged(tables, src.bytes(), dst.bytes()).unwrap();
             assert!(dst.surroundings_are_intact(), "wrote outside: {plan}");
             check(dst.bytes(), &plan);
         }
     }
 
     pub fn expect(self, plan: impl Fn(&Options) -> Plan, src: &[u8], dst: &[u8], expected: &[u8]) {
-        self.run(plan, src, dst, |actual, plan| {
-            let first_wrong = || actual.iter().zip(expected).position(|(a, b)| a != b);
-            assert!(
-                actual == expected,
-                "byte {:?} is wrong: {plan}",
-                first_wrong()
-            );
-        });
+        self.run(plan, src, dst, equals(expected));
+    }
+}
+
+pub fn equals(expected: &[u8]) -> impl Fn(&[u8], &Plan) {
+    move |actual, plan| {
+        let first_wrong = || actual.iter().zip(expected).position(|(a, b)| a != b);
+        assert!(
+            actual == expected,
+            "byte {:?} is wrong: {plan}",
+            first_wrong()
+        );
     }
 }

@@ -23,6 +23,9 @@ pub static FAMILY: Family = Family {
 /// memory overlap.
 const BLOCK_ELEMENTS: usize = 2 << 10;
 
+/// What a line costs on its way into the scratch block or out of it, as neither overlaps other work.
+const SCRATCH: f32 = 2.0;
+
 #[derive(Debug)]
 struct Converting {
     permute: Permute,
@@ -71,7 +74,10 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
         let permutes = super::candidates(&row, target, (to_beat - converting) / moved_share);
         let converted = |(recipe, moving): Candidate| {
             let recipe = Recipe::new(FAMILY.name, recipe.tile, stores);
-            (recipe, moving * moved_share + converting)
+            (
+                recipe,
+                (moving + SCRATCH) * moved_share + converting + SCRATCH,
+            )
         };
         Some(permutes.into_iter().map(converted).collect())
     };
@@ -119,7 +125,8 @@ impl Kernel for Converting {
         } else {
             0
         });
-        walk.for_each(blocks, |block, next| {
+        walk.for_each(blocks, |mut block, mut next| {
+            (block.at, next.at) = (buffers.resolved(block.at), buffers.resolved(next.at));
             let source = |at: isize, step| {
                 along
                     .step((buffers.src.wrapping_offset(at * size), scratch), step)

@@ -4,8 +4,7 @@
 //! destination. So a source row runs along x, and there is one for each index of y.
 
 use crate::machine::LINE;
-use crate::pieces::{DST, Loop, Offsets, Piece, SRC, fuse, length, stepped};
-use crate::planner::Converts;
+use crate::pieces::{DST, Loop, Offsets, Piece, SRC, length, stepped};
 
 /// Longer elements are copied as runs; up to here a transpose's blocking pays, as on
 /// `reorder f16 32x1024x16x128 abcd acbd`.
@@ -19,8 +18,7 @@ pub enum Lead {
     Source,
 }
 
-/// A piece as a transpose. A conversion's strides are those that both buffers would have in the
-/// type that is moved.
+/// A piece as a transpose.
 #[derive(Clone)]
 pub struct Axes {
     pub start: Offsets,
@@ -33,66 +31,40 @@ pub struct Axes {
     /// The padding of y stands for gaps in the destination, which must not be written.
     pub has_gaps: bool,
     pub lead: Lead,
-    pub converts: Option<Converts>,
-    /// Its 4-bit elements first get a byte each.
-    pub unpacks: bool,
-    /// The bytes of a conversion's element as it is moved; else 1.
-    pub size: usize,
-    /// The loops of a conversion that lie within `width`.
-    pub run: Vec<Loop>,
+    /// The rows of the source, or of the destination, are entries of a table.
+    pub is_paged: [bool; 2],
+    /// Which of the outer loops a block may take in.
+    pub nearest: Option<usize>,
 }
 
 impl Axes {
     /// The ways to see the piece as a transpose.
     pub fn all(piece: &Piece, lead: Lead) -> impl Iterator<Item = Self> {
-        let ways = match (&piece.cast, lead) {
-            (Some(cast), _) => [Converts::First, Converts::Last].map(|converts| {
-                let size = match converts {
-                    Converts::First => cast.to.size(),
-                    Converts::Last => cast.from.size(),
-                };
-                Self::new(piece, lead, Some(converts), size).split()
-            }),
-            (None, Lead::Destination) => {
-                let axes = Self::new(piece, lead, None, 1);
-                [axes.clone().split(), axes.across_gaps()]
-            }
-            (None, Lead::Source) => [Self::new(piece, lead, None, 1).split(), None],
-        };
-        ways.into_iter().flatten().filter(|_| piece.moves())
-    }
-
-    /// With all loops outside of both axes.
-    fn new(piece: &Piece, lead: Lead, converts: Option<Converts>, size: usize) -> Self {
-        let in_bytes = |each: &Loop| Loop {
-            src: each.src.wrapping_mul(size as isize),
-            dst: each.dst * size as isize,
-            ..*each
-        };
-        let (mut outer, mut run) = (Vec::from_iter(piece.loops.iter().map(in_bytes)), Vec::new());
-        let mut width = piece.width * size;
-        while let Some(&first) = outer.first()
-            && [first.src, first.dst] == [width as isize; 2]
-            && !first.is_padded()
-        {
-            width *= first.count;
-            run.push(outer.remove(0));
-        }
-        let [src, dst, scale, shift] = piece.start;
-        Self {
-            start: [src * size as isize, dst * size as isize, scale, shift],
-            width,
+        let axes = Self {
+            start: piece.start,
+            width: piece.width,
             x: Vec::new(),
             y: Vec::new(),
-            outer,
+            outer: piece.loops.clone(),
             has_gaps: false,
             lead,
-            converts,
-            unpacks: converts == Some(Converts::Last)
-                && (piece.cast.as_ref()).is_some_and(|cast| cast.from.bits() == 4),
-            size,
-            run,
-        }
+            is_paged: [false; 2],
+            nearest: None,
+        };
+        let across_gaps = (lead == Lead::Destination).then(|| axes.across_gaps());
+        let ways = [axes.split(), across_gaps.flatten()].into_iter().flatten();
+        ways.filter(|_| piece.moves())
+            .filter_map(|axes| axes.with_pages(piece))
+    }
+
+    /// `None` if the entries of a table would lie along a row.
+    fn with_pages(mut self, piece: &Piece) -> Option<Self> {
+        self.is_paged = [piece.has_paged(SRC, &self.y), piece.has_paged(DST, &self.x)];
+        let even = (0..self.outer.len()).filter(|&index| !piece.is_paged(&self.outer[index]));
+        self.nearest = even.min_by_key(|&index| self.outer[index].distance());
+        let is_only_runs = self.is_paged[SRC] && self.x.is_empty();
+        (!is_only_runs && !piece.has_paged(SRC, &self.x) && !piece.has_paged(DST, &self.y))
+            .then_some(self)
     }
 
     /// Whether both sides' rows are short, and one loop continues either.
@@ -106,7 +78,7 @@ impl Axes {
     }
 
     /// With destination rows shorter than half a line lengthened to their pitch, so that y joins them.
-    fn across_gaps(mut self) -> Option<Self> {
+    fn across_gaps(&self) -> Option<Self> {
         let (&[row, next, ..], width) = (&self.outer[..], self.width) else {
             return None;
         };
@@ -116,8 +88,9 @@ impl Axes {
         if !is_short || !is_dense || !pitch.is_multiple_of(width) {
             return None;
         }
-        (self.outer[0].count, self.has_gaps) = (pitch / width, true);
-        self.split()
+        let mut axes = self.clone();
+        (axes.outer[0].count, axes.has_gaps) = (pitch / width, true);
+        axes.split()
     }
 
     /// Takes the axes from the outer loops. `None` if the piece is no transpose, or has padding that
@@ -129,9 +102,7 @@ impl Axes {
         }
         self.y.push(self.outer.remove(0));
         let distance = |i: &usize| self.outer[*i].src.unsigned_abs();
-        // A conversion's block has no third loop, so it takes any for its second.
-        let is_near =
-            |i: &usize| distance(i) < self.y[0].src.unsigned_abs() || self.converts.is_some();
+        let is_near = |i: &usize| distance(i) < self.y[0].src.unsigned_abs();
         let nearer = (0..self.outer.len()).filter(is_near);
         if let Some(nearest) = nearer.min_by_key(|i| (distance(i) == 0, distance(i))) {
             self.take(nearest, SRC);
@@ -173,19 +144,9 @@ impl Axes {
         let mut each = self.outer.remove(index);
         if each.by()[side] < 0 {
             self.start = stepped(self.start, each.by(), each.count - 1);
-            (each.src, each.dst, each.values) = (-each.src, -each.dst, each.values.map(|by| -by));
+            each = each.reversed();
         }
         [&mut self.x, &mut self.y][side].push(each);
-    }
-
-    /// With the loops joined that only a scale or a shift kept apart, which tiles do not read.
-    pub fn for_tiles(&self) -> Self {
-        let mut joined = self.clone();
-        for axis in [&mut joined.x, &mut joined.y] {
-            axis.iter_mut().for_each(|each| each.values = [0; 2]);
-            fuse(axis);
-        }
-        joined
     }
 
     /// The bytes of the rows that are contiguous on this side.

@@ -1,28 +1,38 @@
-//! Hands the blocks of a transpose to its sweep: directly, or by way of scratch blocks.
+//! Hands the blocks of a transpose to its sweep: directly, or by way of a scratch block.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::grid::{Grid, Tiles};
-use super::prefetch::Prefetcher;
 use super::shape::Shape;
 use super::shift::Shift;
-use super::staged::Staging;
 use super::sweep::Start;
 use super::tiles::{Place, RAGGED};
+use crate::families::prefetch::{Lines, Prefetcher};
 use crate::kernel::{Buffers, Kernel};
 use crate::machine::{LANE, LINE};
-use crate::pieces::{Block, PADDING, Walk, byte_offset};
+use crate::pieces::{Block, DST, Offsets, PADDING, SRC, Walk, stepped};
 use crate::planner::Stores;
-use crate::rows::{Scratch, SourceEnd};
 use crate::simd::copy_short;
 
-/// Where tiles find index 0 of every axis, and where their source ends.
+/// The most rows of a block that are entries of a table.
+pub const MOST_PAGED_ROWS: usize = 512;
+
+/// Where tiles find index 0 of every axis.
 #[derive(Clone, Copy)]
-pub struct Plane {
+pub struct Plane<'a> {
     pub src: *const u8,
     pub dst: *mut u8,
-    pub src_end: *const u8,
+    /// Its offsets, and the buffers that they are in.
+    pub origin: &'a (Offsets, Buffers<'a>),
+}
+
+impl<'a> Plane<'a> {
+    #[inline(always)]
+    pub fn of(origin: &'a (Offsets, Buffers<'a>)) -> Self {
+        let (src, dst) = origin.1.at(origin.0);
+        Self { src, dst, origin }
+    }
 }
 
 /// The tiles of one sweep.
@@ -36,174 +46,92 @@ pub struct Fill<'a> {
     pub ahead: Option<&'a Prefetcher<'a>>,
 }
 
-impl Fill<'_> {
-    #[inline(always)]
-    pub fn of(block: &Block) -> Self {
-        let Block { x, y, z, .. } = block.clone();
-        Self {
-            x,
-            y,
-            z,
-            stream: false,
-            ahead: None,
-        }
-    }
-}
-
-/// The source of one call, as tiles read it.
-pub struct Source<'a> {
-    grid: &'a Grid,
-    pub buffers: Buffers,
-    /// Where a grid that converts first puts each block.
-    scratch: Option<(*mut u8, &'a SourceEnd)>,
-}
-
-impl Source<'_> {
-    /// The plane of `block`, of which tiles may then read these ranges of x and y.
-    ///
-    /// # Safety
-    /// The ranges must lie within the block and a line further, as must all that is read before the next call.
-    #[inline(always)]
-    pub unsafe fn plane(&self, [block, next]: [&Block; 2], [x, y]: &[Range<usize>; 2]) -> Plane {
-        let (src, dst) = self.buffers.at(block.at);
-        let (Some(mirror), Some((scratch, end))) = (&self.grid.source, self.scratch) else {
-            let src_end = self.buffers.src.wrapping_add(self.buffers.src_bytes);
-            return Plane { src, dst, src_end };
-        };
-        let rows_of = |at, x, y: &Range<usize>| {
-            let (buffer, per_index) = (self.buffers.src.cast_mut(), self.grid.per_index);
-            mirror.rows(
-                (buffer, end),
-                scratch,
-                at,
-                [x, &(y.start * per_index..y.end * per_index)],
-            )
-        };
-        let (mut rows, src) = rows_of(block.at, x, y);
-        if let Some(kernel) = &mirror.kernel {
-            if self.grid.prefetch > 0 {
-                let [here, there] = [block, next]
-                    .map(|block| rows_of(block.at, &block.x, &block.y).0.first_source());
-                rows.ahead = byte_offset(there.wrapping_sub(here), kernel.from.bits());
-            }
-            // SAFETY: the rows are the block's own, and the mirror was made to hold them.
-            unsafe { kernel.run(&rows) };
-        }
-        Plane {
-            src,
-            dst,
-            src_end: std::ptr::null(),
-        }
-    }
-
-    /// For the tiles of the block before `next`, if they read the source themselves.
-    #[inline(always)]
-    pub fn prefetcher(&self, next: Block, per_tile: usize) -> Option<Prefetcher<'_>> {
-        let prefetches = per_tile > 0 && self.grid.source.is_none();
-        prefetches.then(|| Prefetcher::new(self.grid, self.buffers, next, per_tile))
-    }
-}
-
 impl Grid {
-    /// Whether the buffers of a plain move hold the rows of a block.
+    /// Whether the buffers hold the rows of a block.
     fn fits(&self, buffers: Buffers, Block { at, x, y, z }: &Block) -> bool {
         let tiles @ Tiles { nest, .. } = &self.tiles;
         let is_written = |&y: &usize| tiles.shape != Shape::Masked || tiles.y.offset(y) != PADDING;
         let last = y.clone().rfind(is_written).unwrap_or(y.start);
         let fit = |z: usize| {
-            let (src, dst) = tiles.z.step(buffers.at(*at), z);
+            let [src, dst, ..] = stepped(*at, tiles.z.by(), z);
             let mut sources = (y.clone().map(|y| tiles.y.offset(y))).filter(|&row| row != PADDING);
             let (read, written) = (
                 (x.end - 1) * nest.x_step + 1,
                 last * nest.y_step + nest.width,
             );
-            sources.all(|row| buffers.src_holds(src.wrapping_offset(row), read))
-                && (x.clone())
-                    .all(|x| buffers.dst_holds(dst.wrapping_offset(tiles.x.offset(x)), written))
+            let mut destinations = x
+                .clone()
+                .map(|x| buffers.address(DST, dst + tiles.x.offset(x)));
+            sources.all(|row| buffers.src_holds(buffers.address(SRC, src + row), read))
+                && destinations.all(|row| buffers.dst_holds(row.cast_mut(), written))
         };
-        self.converts() || fit(z.start) && fit(z.end - 1)
-    }
-
-    fn converts(&self) -> bool {
-        let last = |staging: &Staging| staging.mirror.kernel.is_some();
-        self.source.is_some() || self.staging.as_ref().is_some_and(last)
+        fit(z.start) && fit(z.end - 1)
     }
 
     #[inline(always)]
-    fn shift(&self, walk: &Walk, buffers: Buffers) -> Shift {
+    fn shift(&self, start: (*const u8, *mut u8)) -> Shift {
         let stream = self.stores != Stores::Cached;
-        (self.shifts).fit(buffers.at(walk.start()), self.tiles.nest.width, stream)
+        (self.shifts).fit(start, self.tiles.nest.width, stream)
     }
 
-    /// Has a frame of its own, which only grids that convert first pay for.
-    #[inline(never)]
-    unsafe fn run_converted(
-        &self,
-        walk: &Walk,
-        buffers: Buffers,
-        blocks: Range<usize>,
-        cleared: usize,
-    ) {
-        let mut scratch = Scratch::new();
-        // SAFETY: the caller's conditions.
-        unsafe {
-            let end = SourceEnd::new(buffers.src, buffers.src_bytes);
-            self.run_blocks(walk, buffers, blocks, Some((scratch.start(cleared), &end)));
-        }
-    }
-
-    unsafe fn run_blocks(
-        &self,
-        walk: &Walk,
-        buffers: Buffers,
-        blocks: Range<usize>,
-        scratch: Option<(*mut u8, &SourceEnd)>,
-    ) {
-        let source = Source {
-            grid: self,
-            buffers,
-            scratch,
+    /// For the tiles of the block before `next`, which ask for so many lines of each buffer.
+    #[inline(always)]
+    pub fn prefetcher<'a>(
+        &'a self,
+        buffers: Buffers<'a>,
+        next: &Block,
+        lines: [usize; 2],
+    ) -> Option<Prefetcher<'a>> {
+        let (Tiles { nest, .. }, Block { at, x, y, z }) = (&self.tiles, next);
+        let of = |side: usize, along: &Range<usize>, step: usize, rows| {
+            let bytes = along.start * step..(along.end - 1) * step + nest.width;
+            Lines::new(
+                (buffers, side, at[side]),
+                bytes,
+                rows,
+                (self.tiles.z.by()[side], z),
+            )
         };
-        if let Some(staging) = &self.staging {
-            // SAFETY: the staging is the one built for this grid.
-            return unsafe { staging.run(self, &source, walk, blocks) };
-        }
-        let shift = self.shift(walk, buffers);
-        let stream = self.stores == Stores::Streamed && shift.is_aligned;
-        let stored_lines = if stream { 0 } else { self.destination_prefetch };
-        walk.for_each(blocks, |block, next| {
-            debug_assert!(self.fits(buffers, &block));
-            let reach = |block: &Block| shift.reach(&self.shifts, &self.tiles, &Fill::of(block));
-            let [_, y] = reach(&next);
-            let ahead = source.prefetcher(Block { y, ..next.clone() }, self.prefetch);
-            let ahead = ahead.map(|ahead| ahead.with_destination(stored_lines));
-            let fill = Fill {
-                stream,
-                ahead: ahead.as_ref(),
-                ..Fill::of(&block)
-            };
-            // SAFETY: these are the block's own rows, whose stores are streamed only if aligned.
-            unsafe {
-                let plane = source.plane([&block, &next], &reach(&block));
-                shift.run(&self.shifts, &self.tiles, plane, fill);
-            }
-        });
+        (lines[SRC] > 0).then(|| Prefetcher {
+            source: of(SRC, x, nest.x_step, (&self.tiles.y, y)),
+            per_tile: lines[SRC],
+            destination: (lines[DST] > 0)
+                .then(|| (of(DST, y, nest.y_step, (&self.tiles.x, x)), lines[DST])),
+        })
     }
 }
 
 impl Kernel for Grid {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
-        // SAFETY: the conditions are the same.
-        unsafe {
-            match &self.source {
-                Some(mirror) => self.run_converted(walk, buffers, blocks, mirror.cleared),
-                None => self.run_blocks(walk, buffers, blocks, None),
-            }
+        if let Some(staging) = &self.staging {
+            // SAFETY: the staging is the one built for this grid.
+            return unsafe { staging.run(self, walk, buffers, blocks) };
         }
+        let shift = self.shift(buffers.at(walk.start()));
+        let stream = self.stores == Stores::Streamed && shift.is_aligned;
+        let lines = [
+            self.prefetch,
+            if stream { 0 } else { self.destination_prefetch },
+        ];
+        walk.for_each(blocks, |block, mut next| {
+            debug_assert!(self.fits(buffers, &block));
+            next.y = shift.rows(&self.tiles, &next.y);
+            let (ahead, Block { at, x, y, z }) = (self.prefetcher(buffers, &next, lines), block);
+            let fill = Fill {
+                x,
+                y,
+                z,
+                stream,
+                ahead: ahead.as_ref(),
+            };
+            // SAFETY: these are the block's own rows, whose stores are streamed only if aligned.
+            unsafe { shift.run(&self.shifts, &self.tiles, Plane::of(&(at, buffers)), fill) };
+        });
     }
 
     unsafe fn run_whole(&self, walk: &Walk, buffers: Buffers) {
-        let (tiles, (src, dst)) = (&self.tiles, buffers.at(walk.start()));
+        let (tiles, origin) = (&self.tiles, (walk.start(), buffers));
+        let plane = Plane::of(&origin);
         let fill = Fill {
             x: 0..tiles.x.len,
             y: 0..tiles.y.len,
@@ -211,14 +139,17 @@ impl Kernel for Grid {
             stream: false,
             ahead: None,
         };
-        let src_end = buffers.src.wrapping_add(buffers.src_bytes);
         // SAFETY: the only block is all of each axis.
         unsafe {
-            if self.converts() || cfg!(debug_assertions) {
+            if cfg!(debug_assertions) {
                 return self.run(walk, buffers, 0..1);
             }
-            (self.shift(walk, buffers)).run(&self.shifts, tiles, Plane { src, dst, src_end }, fill);
+            (self.shift((plane.src, plane.dst))).run(&self.shifts, tiles, plane, fill);
         }
+    }
+
+    fn resolves_pages(&self) -> bool {
+        true
     }
 }
 
@@ -248,16 +179,69 @@ impl Tiles {
             stream: fill.stream,
             ahead: fill.ahead,
         };
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.is_paged {
+                [false, false] => self.sweep_inside(plane, &fill.z, &start),
+                _ => self.sweep_entries(plane, fill, start),
+            }
+        }
+    }
+
+    /// Looks up the rows that are entries of a table first.
+    #[inline(never)]
+    unsafe fn sweep_entries(&self, plane: Plane, fill: &Fill, mut start: Start) {
+        let (mut tables, (at, buffers)) =
+            ([[MaybeUninit::uninit(); MOST_PAGED_ROWS]; 2], plane.origin);
+        let (across, down) = self.shape.tile(self.nest.width);
+        let sides = [(&self.y, &fill.y, down), (&self.x, &fill.x, across)];
+        for ((side, (axis, rows, tile)), table) in sides.into_iter().enumerate().zip(&mut tables) {
+            if !self.is_paged[side] {
+                continue;
+            }
+            let origin = buffers.address(side, at[side]).addr();
+            let real = |offset| match offset {
+                PADDING => PADDING,
+                _ => {
+                    (buffers.address(side, at[side] + offset).addr()).wrapping_sub(origin) as isize
+                }
+            };
+            let offsets = axis
+                .range(rows.clone())
+                .map(real)
+                .chain(std::iter::repeat(PADDING));
+            for (entry, offset) in table[..rows.len().max(tile)].iter_mut().zip(offsets) {
+                entry.write(offset);
+            }
+            let (back, place) = (-axis.rows(rows.start).0, &mut start.place);
+            match side {
+                SRC => {
+                    (place.src, place.src_rows) =
+                        (place.src.wrapping_offset(back), table.as_ptr().cast())
+                }
+                _ => {
+                    (place.dst, place.dst_rows) =
+                        (place.dst.wrapping_offset(back), table.as_ptr().cast())
+                }
+            }
+        }
+        // SAFETY: the caller's promise, and the tables have the rows of whole tiles.
+        unsafe { self.sweep_inside(plane, &fill.z, &start) }
+    }
+
+    /// A sweep whose loads could leave the source is not run as it is.
+    #[inline(always)]
+    unsafe fn sweep_inside(&self, plane: Plane, planes: &Range<usize>, start: &Start) {
+        let end = plane.origin.1.src.wrapping_add(plane.origin.1.src_bytes);
         let reach =
             |z: usize| (self.z.step((plane.src, plane.dst), z).0).wrapping_add(self.overshoot);
-        // SAFETY: the caller's promise; a sweep whose loads could leave the source is not run as it is.
+        // SAFETY: the caller's promise.
         unsafe {
-            if self.overshoot > 0 && reach(fill.z.start).max(reach(fill.z.end - 1)) > plane.src_end
-            {
-                let safe = (fill.z.clone()).take_while(|&z| reach(z) <= plane.src_end);
-                return self.fill_near_the_end(&start, safe.count(), plane.src_end);
+            if self.overshoot > 0 && reach(planes.start).max(reach(planes.end - 1)) > end {
+                let safe = planes.clone().take_while(|&z| reach(z) <= end);
+                return self.fill_near_the_end(start, safe.count(), end);
             }
-            (self.sweep)(&self.nest, &start);
+            (self.sweep)(&self.nest, start);
         }
     }
 

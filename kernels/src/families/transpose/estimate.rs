@@ -1,41 +1,20 @@
 //! What each tile costs.
 
 use super::axes::{Axes, Lead};
-use super::mirror::Mirror;
 use super::shape::{MOST_WORDS, Shape};
 use crate::Isa;
 use crate::machine::{LANE, LINE, WAY_BYTES, WAYS};
 use crate::pieces::{
     DST, Loop, Piece, SRC, gcd, is_whole_lines, length, rows_in_one_set, step_by_lines,
 };
-use crate::planner::{Candidate, Converts, Stores, Target};
-
-/// What passing a line through a scratch block costs.
-const SCRATCH: f32 = 1.0;
-
-/// What setting up a block's conversion costs.
-const BLOCK: f32 = 60.0;
+use crate::planner::{Candidate, Stores, Target};
 
 pub fn candidates(piece: &Piece, target: &Target, lead: Lead) -> Vec<Candidate> {
     let mut all = Vec::new();
     for axes in Axes::all(piece, lead) {
-        let Some(casts) = axes.casts(piece) else {
-            continue;
-        };
-        let to_bits = piece.cast.as_ref().map_or(8, |cast| cast.to.bits());
-        let of_cast = |side: usize| {
-            let cast = casts[side].as_ref()?;
-            let per_line = Mirror::estimate(&axes, side, cast, &target.machine);
-            let elements = length(&axes.x) * length(&axes.y) * axes.width / axes.size;
-            let set_up = BLOCK * (8 * LINE) as f32 / (elements * to_bits) as f32;
-            Some((per_line + SCRATCH) * cast.to.bits() as f32 / to_bits as f32 + set_up)
-        };
-        let converting: f32 = [SRC, DST].into_iter().filter_map(of_cast).sum();
-        let (moved_share, axes) = ((8 * axes.size) as f32 / to_bits as f32, axes.for_tiles());
         all.extend(axes.shapes(&target.machine).map(|shape| {
             let recipe = axes.clone().with_shape(shape).recipe(piece, target);
-            let moving = axes.estimate(shape, recipe.stores, target);
-            (recipe, moving * moved_share + converting)
+            (recipe, axes.estimate(shape, recipe.stores, target))
         }));
     }
     all
@@ -44,7 +23,7 @@ pub fn candidates(piece: &Piece, target: &Target, lead: Lead) -> Vec<Candidate> 
 impl Axes {
     fn estimate(&self, shape: Shape, stores: Stores, target: &Target) -> f32 {
         let ((across, down), machine) = (shape.tile(self.width), &target.machine);
-        let stages = stores == Stores::Staged || self.converts == Some(Converts::Last);
+        let stages = stores == Stores::Staged;
         let has_lines = machine.isa == Isa::Avx512;
         let full_tiles = match shape {
             // More than 16 rows do not stay in registers.
@@ -113,10 +92,8 @@ impl Axes {
     /// What padding, and the way that rows fall into the first-level cache, multiply a cost by.
     fn penalty(&self, shape: Shape, stores: Stores, target: &Target) -> f32 {
         let (Self { x, y, .. }, (across, down)) = (self, shape.tile(self.width));
-        let reads_scratch = self.converts == Some(Converts::First) || self.unpacks;
-        let writes_cache = stores == Stores::Cached && self.converts != Some(Converts::Last);
-        let loaded = set_conflicts(y, if reads_scratch { 1 } else { down }, SRC);
-        let is_cached = writes_cache && target.is_mostly_cached();
+        let loaded = set_conflicts(y, down, SRC);
+        let is_cached = stores == Stores::Cached && target.is_mostly_cached();
         let stored = set_conflicts(x, if is_cached { across } else { 1 }, DST);
         // Rows that are read a part of a line at a time must stay until the next part is.
         let reread = match shape {

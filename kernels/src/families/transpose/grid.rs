@@ -4,19 +4,18 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::axes::{Axes, Lead};
-use super::mirror::{Mirror, RowShape};
+use super::blocks::MOST_PAGED_ROWS;
 use super::shape::{Packing, Shape, Tiling};
 use super::shift::Shifts;
-use super::staged::Staging;
+use super::staged::{RowShape, Staging};
 use super::sweep::{Sweep, sweep_for};
 use super::tiles::{EVEN, RAGGED, TABLED};
 use crate::Isa;
 use crate::machine::{LANE, LINE};
 use crate::pieces::{
-    Axis, Cast, DST, Extent, Loop, Piece, SRC, Walk, gcd, length, source_extremes, stepped,
+    Axis, DST, Extent, Loop, Piece, SRC, Walk, gcd, length, source_extremes, stepped,
 };
-use crate::planner::{Blocking, Built, Converts, Order, Recipe, Stores, Target};
-use crate::rows::Scratch;
+use crate::planner::{Blocking, Built, Order, Recipe, Stores, Target};
 
 /// Keeps the tables small.
 const LARGEST_BLOCK: usize = 256 << 10;
@@ -25,15 +24,10 @@ const LARGEST_BLOCK: usize = 256 << 10;
 #[derive(Debug)]
 pub struct Grid {
     pub isa: Isa,
-    /// The tiles that write the destination, or for a conversion that comes last, only where it lies.
     pub tiles: Tiles,
     pub shifts: Shifts,
     pub stores: Stores,
-    /// Tiles of words count this many elements along y as one index.
-    pub per_index: usize,
-    /// Each block of the source is first converted into scratch, where the tiles read it.
-    pub source: Option<Mirror>,
-    /// Tiles write to scratch, from where rows are converted or streamed.
+    /// Tiles write to scratch, from where rows are streamed.
     pub staging: Option<Staging>,
     /// The lines of the next block's source that each tile asks for.
     pub prefetch: usize,
@@ -54,6 +48,8 @@ pub struct Tiles {
     /// Lanes loaded from short rows could leave the source: a plane's reach this far past its
     /// first element. Else 0.
     pub overshoot: usize,
+    /// See [`Axes::is_paged`].
+    pub is_paged: [bool; 2],
 }
 
 /// Three nested loops over tiles.
@@ -132,77 +128,45 @@ impl Blocks {
 
 pub fn build(piece: &Piece, recipe: &Recipe, target: &Target, lead: Lead) -> Option<Built> {
     let (machine, blocking) = (&target.machine, recipe.block?);
-    // Scratch blocks change the strides, so the tile is looked for again each time.
     let with_tile = |axes: &Axes| {
-        let axes = axes.for_tiles();
         let shape = (axes.shapes(machine)).find(|shape| shape.name() == recipe.tile)?;
-        Some(axes.with_shape(shape))
+        Some(axes.clone().with_shape(shape))
     };
-    let mut ways = Axes::all(piece, lead).filter(|axes| axes.converts == recipe.converts);
-    let (mut tiling, mut axes) = ways.find_map(|axes| Some((with_tile(&axes)?, axes)))?;
-    let [first, last] = axes.casts(piece)?;
+    let (tiling, axes) = Axes::all(piece, lead).find_map(|axes| Some((with_tile(&axes)?, axes)))?;
     let suits_stores = match recipe.stores {
         Stores::Cached => true,
-        Stores::Streamed => tiling.can_stream() && last.is_none(),
-        Stores::Staged => tiling.can_stage() && piece.can_stream(),
+        Stores::Streamed => tiling.can_stream(),
+        Stores::Staged => tiling.can_stage(),
     };
     if !suits_stores || blocking.bytes.iter().any(|&bytes| bytes > LARGEST_BLOCK) {
         return None;
     }
-
-    let mut blocks = tiling.blocks(blocking, recipe.order?, recipe.stores);
-    let per_index = length(&axes.y) / length(&tiling.y);
-    let mut source = None;
-    if let Some(cast) = &first {
-        let (shape, size) = tiling.fit_source(&axes, &mut blocks, per_index)?;
-        let overreads = axes.row_bytes(SRC) < LANE;
-        source = Some(Mirror::new(
-            &mut axes,
-            &shape,
-            size,
-            (Some(cast), overreads),
-            machine,
-        )?);
-        tiling = with_tile(&axes)?;
+    let blocks = tiling.blocks(blocking, recipe.order?, recipe.stores);
+    let tiles_of = |tiling: &Tiling| Tiles::new(tiling, &blocks, piece.src_bytes, machine.isa);
+    let (tiles, mut staging) = (tiles_of(&tiling), None);
+    if recipe.stores == Stores::Staged {
+        // A scratch block changes the strides, so the tile is looked for again.
+        let into_scratch = |axes: &Axes| Some(tiles_of(&with_tile(axes)?));
+        staging = Some(Staging::new(axes, &tiling, &blocks, into_scratch)?);
     }
-    let source_bytes = first.as_ref().map_or(piece.src_bytes, |_| usize::MAX);
-    let tiles = Tiles::new(&tiling, &blocks, source_bytes, machine.isa);
-    let shifts = Shifts::new(&tiling, &tiles, &blocks, first.is_some(), machine.isa);
-
-    let mut staging = None;
-    if last.is_some() || recipe.stores == Stores::Staged {
-        let into_scratch = |axes: &Axes| {
-            Some(Tiles::new(
-                &with_tile(axes)?,
-                &blocks,
-                source_bytes,
-                machine.isa,
-            ))
-        };
-        let way = (last.as_deref(), recipe.stores == Stores::Staged, per_index);
-        staging = Some(Staging::new(
-            &mut axes,
-            &tiling,
-            &blocks,
-            way,
-            machine,
-            into_scratch,
-        )?);
-    }
-    (tiling.axes.start, tiling.axes.outer) = (axes.start, axes.outer);
+    let [x_block, y_block] = blocks.longest();
+    let fits = |(is_paged, rows): (bool, usize)| !is_paged || rows + LINE <= MOST_PAGED_ROWS;
     let (source_lines, destination_prefetch) = tiling.lines_per_tile(&tiles, &blocks);
     let grid = Grid {
         isa: machine.isa,
+        shifts: Shifts::new(&tiling, &tiles, machine.isa),
         tiles,
-        shifts,
         stores: recipe.stores,
-        per_index,
-        source,
         staging,
         prefetch: if recipe.prefetch? { source_lines } else { 0 },
         destination_prefetch,
     };
-    Some((blocks.walk(&tiling, blocking.order), Arc::new(grid)))
+    (tiling
+        .is_paged
+        .into_iter()
+        .zip([y_block, x_block])
+        .all(fits))
+    .then(|| (blocks.walk(&tiling, blocking.order), Arc::new(grid) as _))
 }
 
 impl Tiles {
@@ -219,7 +183,15 @@ impl Tiles {
         };
         // Loops of one turn cost least on the outside.
         order.sort_by_key(|&axis| [x_block <= across, y_block <= down, z.count == 1][axis]);
-        let ((dst, dst_rows), (src, src_rows)) = (x.slide(), y.slide());
+        // Entries are looked up for each block, into a table of all its rows.
+        let slide = |side: usize, axis: &Axis| {
+            if tiling.is_paged[side] {
+                (0, 1)
+            } else {
+                axis.slide()
+            }
+        };
+        let ((dst, dst_rows), (src, src_rows)) = (slide(DST, &x), slide(SRC, &y));
         let slides = [
             Slide::new(across.min(x.len), [x_step as isize, dst, 0, dst_rows]),
             Slide::new(down.min(y.len), [src, y_step as isize, src_rows, 0]),
@@ -232,7 +204,10 @@ impl Tiles {
             shape == Shape::Gather && x.len < across && last_plane + reach > source_bytes;
         let rows = if tiling.y.iter().any(Loop::is_padded) || y.len < down {
             RAGGED
-        } else if x.even_stride().and(y.even_stride()).is_some() && !overshoots {
+        } else if x.even_stride().and(y.even_stride()).is_some()
+            && !overshoots
+            && tiling.is_paged == [false; 2]
+        {
             EVEN
         } else {
             TABLED
@@ -248,6 +223,7 @@ impl Tiles {
                 width,
                 packing,
             },
+            is_paged: tiling.is_paged,
             overshoot: if overshoots { reach } else { 0 },
             x,
             y,
@@ -264,18 +240,24 @@ impl Tiling {
     }
 
     pub fn blocks(&self, blocking: Blocking, order: Order, stores: Stores) -> Blocks {
-        let stages = stores == Stores::Staged || self.converts == Some(Converts::Last);
+        let stages = stores == Stores::Staged;
         let ((across, down), x_len, y_len) = (self.tile(), length(&self.x), length(&self.y));
         let [x_block, y_block, elements] = blocking.bytes.map(|bytes| bytes / self.width);
-        let mut y_block = y_block.max(elements / x_len);
+        let most = self.is_paged.map(|is_paged| {
+            if is_paged {
+                MOST_PAGED_ROWS / 2
+            } else {
+                usize::MAX
+            }
+        });
+        let mut y_block = y_block.max(elements / x_len).min(most[SRC]);
         if stages {
             y_block = y_block.min(self.longest_staged_row() / self.width);
         }
-        let y = Extent::new(y_len, y_block, down)
-            .with_last_of(2 * down * usize::from(!stages || self.unpacks));
+        let y = Extent::new(y_len, y_block, down).with_last_of(2 * down * usize::from(!stages));
         // Rows that are joined in scratch are flushed in whole steps of x's last loop.
-        let period = RowShape::new(self, DST, stages && y.longest() == y_len).period;
-        let x_block = x_block.max(elements / y.longest());
+        let period = RowShape::new(self, stages && y.longest() == y_len).period;
+        let x_block = x_block.max(elements / y.longest()).min(most[DST]);
         let unit = match across / gcd(across, period) * period {
             both if both <= x_block.max(8 * LINE) => both,
             _ => across.next_multiple_of(period),
@@ -283,8 +265,7 @@ impl Tiling {
         let x = Extent::new(x_len, x_block, unit);
 
         let z_block = elements / (x_len * y_len);
-        let nearest = (0..self.outer.len()).min_by_key(|&i| self.outer[i].distance());
-        let z = nearest.filter(|_| z_block > 1 && self.converts.is_none());
+        let z = self.nearest.filter(|_| z_block > 1);
         let planes = Extent::new(z.map_or(1, |index| self.outer[index].count), z_block, 1);
         Blocks {
             extents: [x.with_last_of(self.least_last_block()), y, planes],
@@ -296,39 +277,6 @@ impl Tiling {
     /// Along x, for a shift and a seam both shorten it.
     fn least_last_block(&self) -> usize {
         self.tile().0 + LINE / self.width + self.seam_columns()
-    }
-
-    /// Shrinks the blocks until their source fits a scratch block. Gives its rows, and the most
-    /// indices of x and y that it holds.
-    fn fit_source(
-        &self,
-        axes: &Axes,
-        blocks: &mut Blocks,
-        per_index: usize,
-    ) -> Option<(RowShape, [usize; 2])> {
-        let ((across, down), lens) = (self.tile(), [length(&axes.x), length(&self.y)]);
-        let line = LINE.div_ceil(self.width);
-        let [mut x_block, mut y_block] = blocks.longest();
-        loop {
-            let [x, y] = blocks.longest();
-            let shape = RowShape::new(axes, SRC, x == lens[0]);
-            // Shifted tiles reach into the next block, and rows are converted in whole steps.
-            let seam = if y == lens[1] { self.seam_columns() } else { 0 };
-            let further = (y + line) * per_index + 2 * (shape.period - 1);
-            let size = [lens[0].min(x + seam), further.min(lens[1] * per_index)];
-            if shape.bytes(axes, size[0], size[1]) <= Scratch::BYTES {
-                return Some((shape, size));
-            } else if y_block >= 2 * down && (y_block >= x_block || x_block < 2 * across) {
-                y_block /= 2;
-                blocks.extents[1] = Extent::new(lens[1], y_block, down).with_last_of(2 * down);
-            } else if x_block >= 2 * across {
-                x_block /= 2;
-                blocks.extents[0] =
-                    Extent::new(lens[0], x_block, across).with_last_of(self.least_last_block());
-            } else {
-                return None;
-            }
-        }
     }
 
     /// The lines of the source and of the destination that a tile touches on average; none of the
@@ -347,25 +295,6 @@ impl Tiling {
     }
 }
 
-impl Axes {
-    /// The casts that come before the tiles and after them; `None` if the piece does not suit those.
-    pub fn casts(&self, piece: &Piece) -> Option<[Option<Arc<Cast>>; 2]> {
-        let Some(cast) = &piece.cast else {
-            return Some([None, None]);
-        };
-        let casts = match self.converts? {
-            Converts::First if cast.to.bits() == 4 => return None,
-            Converts::First => [Some(cast.clone()), None],
-            Converts::Last if cast.from.bits() == 4 => cast
-                .by_way_of_bytes()
-                .map(|cast| (!cast.moves_bits()).then(|| Arc::new(cast))),
-            Converts::Last => [None, Some(cast.clone())],
-        };
-        let is_dense = [SRC, DST].map(|side| casts[side].is_none() || self.is_dense(side));
-        (is_dense == [true; 2] && !piece.shares_bytes()).then_some(casts)
-    }
-}
-
 impl fmt::Display for Grid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Tiles {
@@ -377,13 +306,6 @@ impl fmt::Display for Grid {
             ..
         } = &self.tiles;
         let (across, down) = shape.tile(nest.width);
-        if let Some(kernel) = self
-            .source
-            .as_ref()
-            .and_then(|source| source.kernel.as_ref())
-        {
-            write!(f, "{kernel}, then ")?;
-        }
         write!(
             f,
             "transpose {} across by {} down, {} bytes each, ",
@@ -393,11 +315,7 @@ impl fmt::Display for Grid {
         if z.count > 1 {
             write!(f, ", {} times", z.count)?;
         }
-        let last = (self.staging.as_ref()).and_then(|staging| staging.mirror.kernel.as_ref());
-        match (last, self.shifts.name().filter(|_| self.staging.is_none())) {
-            (Some(kernel), _) => write!(f, ", then {kernel}"),
-            (_, Some(shift)) => write!(f, ", fitted to lines by {shift}"),
-            _ => Ok(()),
-        }
+        let shift = self.shifts.name().filter(|_| self.staging.is_none());
+        shift.map_or(Ok(()), |shift| write!(f, ", fitted to lines by {shift}"))
     }
 }

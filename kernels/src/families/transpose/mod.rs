@@ -3,8 +3,8 @@
 //! | Planning | | Running | |
 //! |---|---|---|---|
 //! | `axes`, `shape` | the two axes, and the tiles that fit them | `blocks`, `shift` | a block, fitted to the buffers' lines |
-//! | `estimate`, `traversal` | which tile, and in what order | `staged`, `mirror` | a block by way of scratch, where it is converted or streamed |
-//! | `grid` | a recipe to tables and blocks | `sweep`, `prefetch` | the loops over its tiles |
+//! | `estimate`, `traversal` | which tile, and in what order | `staged` | a block by way of scratch, from where it is streamed |
+//! | `grid` | a recipe to tables and blocks | `sweep` | the loops over its tiles |
 //! | | | `tiles`, `halves`, `pixels` | one tile |
 
 mod axes;
@@ -13,9 +13,7 @@ mod estimate;
 mod grid;
 #[cfg(target_arch = "x86_64")]
 mod halves;
-mod mirror;
 mod pixels;
-mod prefetch;
 mod shape;
 mod shift;
 mod staged;

@@ -134,7 +134,8 @@ impl Axes {
                 .then_some(Shape::Halves(rows)),
             (zips && isa != Isa::Neon && x_bytes >= LANE && y_bytes >= LINE / 2)
                 .then_some(Shape::Vectors),
-            zips.then_some(Shape::Gather),
+            // A lane could reach past a short row, and of entries nothing says which is the last.
+            (zips && (x_bytes >= LANE || !self.is_paged[SRC])).then_some(Shape::Gather),
             wide.then_some(Shape::Scatter),
             (self.destination_pixels().filter(|_| wide))
                 .map(|pixels| Shape::Interleave(pixels.padded_channels())),

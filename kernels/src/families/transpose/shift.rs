@@ -14,7 +14,7 @@
 use std::ops::Range;
 
 use super::blocks::{Fill, Plane};
-use super::grid::{Blocks, Tiles};
+use super::grid::Tiles;
 use super::shape::{Shape, Tiling};
 use super::sweep::{Start, Sweep, sweep_for};
 use super::tiles::{Place, RAGGED, TABLED};
@@ -75,14 +75,7 @@ pub struct Shift {
 }
 
 impl Shifts {
-    /// A source that `is_converted` lies in scratch, one block at a time.
-    pub fn new(
-        tiling: &Tiling,
-        tiles: &Tiles,
-        blocks: &Blocks,
-        is_converted: bool,
-        isa: Isa,
-    ) -> Self {
+    pub fn new(tiling: &Tiling, tiles: &Tiles, isa: Isa) -> Self {
         let ((across, down), width) = (tiling.tile(), tiling.width);
         let (x_len, y_len) = (tiles.x.len, tiles.y.len);
         let store_bytes = tiling.store_bytes();
@@ -95,7 +88,7 @@ impl Shifts {
             && x_len >= across + columns
             && x_len * y_len * width >= 2 * period * LINE * LINE / width
             && !matches!(tiling.shape, Shape::Deinterleave(_))
-            && (!is_converted || blocks.longest()[1] == y_len);
+            && tiling.is_paged == [false; 2];
         let seam = has_seam.then(|| {
             let row = |y: usize| {
                 let offset = tiles.y.offsets(y % y_len);
@@ -115,12 +108,10 @@ impl Shifts {
                 period,
             }
         });
-        let aligns_loads = !is_converted
-            && matches!(
-                tiling.shape,
-                Shape::Lines(_) | Shape::Halves(_) | Shape::Scatter
-            )
-            && (y_len * width >= LINE || tiling.shape == Shape::Scatter)
+        let aligns_loads = matches!(
+            tiling.shape,
+            Shape::Lines(_) | Shape::Halves(_) | Shape::Scatter
+        ) && (y_len * width >= LINE || tiling.shape == Shape::Scatter)
             && x_len >= TILES_WORTH_ALIGNED_LOADS * across
             && (tiling.y.iter().chain(&tiling.outer))
                 .all(|each| each.src % (across * width) as isize == 0);
@@ -172,21 +163,12 @@ impl Shift {
         self.x + self.y == 0
     }
 
-    /// The ranges of x and y whose source a block reads, but for a seam's first rows.
+    /// The source rows that a block with these reads, but for a seam's first ones.
     #[inline(always)]
-    pub fn reach(&self, shifts: &Shifts, tiles: &Tiles, fill: &Fill) -> [Range<usize>; 2] {
-        let seam = shifts.seam.as_ref().filter(|_| self.y > 0);
-        let columns = seam.map_or(0, |seam| seam.columns);
-        let first = if fill.y.start == 0 {
-            0
-        } else {
-            fill.y.start + self.y
-        };
+    pub fn rows(&self, tiles: &Tiles, y: &Range<usize>) -> Range<usize> {
+        let first = if y.start == 0 { 0 } else { y.start + self.y };
         let last_tile = tiles.y.len - tiles.nest.slides[1].tile;
-        [
-            fill.x.start..tiles.x.len.min(fill.x.end + columns),
-            first.min(last_tile)..tiles.y.len.min(fill.y.end + self.y),
-        ]
+        first.min(last_tile)..tiles.y.len.min(y.end + self.y)
     }
 
     /// Runs a block of the shifted grid.

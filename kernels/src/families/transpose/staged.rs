@@ -1,4 +1,4 @@
-//! Takes a transpose through a scratch block, from where its rows are converted or streamed.
+//! Takes a transpose through a scratch block, from where its rows are streamed.
 //!
 //! Tiles write short pieces of many rows. Gathering a strip of them first lets each row be
 //! streamed in whole lines, wherever it starts. Where a row is cut between two blocks, the cut
@@ -7,17 +7,16 @@
 use std::ops::Range;
 
 use super::axes::Axes;
-use super::blocks::{Fill, Plane, Source};
+use super::blocks::{Fill, Plane};
 use super::grid::{Blocks, Grid, Tiles};
-use super::mirror::{Mirror, RowShape};
-use super::prefetch::Prefetcher;
 use super::shape::Tiling;
+use crate::families::prefetch::Prefetcher;
 use crate::families::runs;
-use crate::kernel::prepare_ends;
-use crate::machine::{LINE, Machine};
-use crate::pieces::{Block, Cast, DST, Offsets, SRC, Walk, length};
-use crate::rows::{MOST_WORDS, Rows, Scratch, SourceEnd};
-use crate::simd::{Vector, inlined, kernel, with_vector};
+use crate::kernel::{Buffers, prepare_ends};
+use crate::machine::LINE;
+use crate::pieces::{Axis, DST, Loop, Walk, length};
+use crate::rows::Scratch;
+use crate::simd::{Vector, kernel, with_vector};
 
 /// What is staged between two flushes: with less, `reorder f32 16x19x21x45x47 abcde acdeb` slows.
 const STRIP_BYTES: usize = 8 << 10;
@@ -25,20 +24,88 @@ const STRIP_BYTES: usize = 8 << 10;
 /// What is streamed between two prefetches.
 const PART_BYTES: usize = 32 * LINE;
 
+/// Which loops make the rows that are streamed. They run along y, and if a block takes all of y,
+/// on through the loops of x that continue it. Then x is taken in steps of `period` indices.
+pub struct RowShape {
+    /// Those loops of x, innermost first.
+    joined: Vec<usize>,
+    pub period: usize,
+}
+
+impl RowShape {
+    pub fn new(axes: &Axes, is_whole: bool) -> Self {
+        let (mut bytes, mut joined) = (axes.row_bytes(DST), Vec::new());
+        while let Some(next) = (axes.x.iter())
+            .position(|each| is_whole && each.dst == bytes as isize && each.count > 1)
+        {
+            joined.push(next);
+            bytes *= axes.x[next].count;
+            // A block may cut the last loop, so nothing continues it.
+            if next + 1 == axes.x.len() {
+                break;
+            }
+        }
+        let inner = axes.x.split_last().filter(|_| !joined.is_empty());
+        Self {
+            joined,
+            period: inner.map_or(1, |(_, inner)| length(inner)),
+        }
+    }
+
+    /// The bytes in a row, and the rows, of a block with so many indices of x and y.
+    fn size(&self, axes: &Axes, [x, y]: [usize; 2]) -> (usize, usize) {
+        let steps = x.div_ceil(self.period);
+        let count = |&index: &usize| match index + 1 == axes.x.len() {
+            true => steps,
+            false => axes.x[index].count,
+        };
+        let joined: usize = self.joined.iter().map(count).product();
+        (y * joined * axes.width, steps * self.period / joined)
+    }
+
+    /// The bytes from row to row in the scratch block.
+    fn pitch(&self, axes: &Axes, lens: [usize; 2]) -> usize {
+        match self.size(axes, lens).0 {
+            bytes if bytes > 2 * LINE => bytes.next_multiple_of(LINE),
+            bytes => bytes,
+        }
+    }
+
+    /// The bytes that a block takes in the scratch block.
+    fn bytes(&self, axes: &Axes, lens: [usize; 2]) -> usize {
+        self.pitch(axes, lens) * self.size(axes, lens).1
+    }
+}
+
 #[derive(Debug)]
 pub struct Staging {
     /// Those that write to the scratch block.
     tiles: Tiles,
-    pub mirror: Mirror,
+    /// Where the rows lie in the destination, and how far apart in the scratch block.
+    rows: Axis,
+    pitch: usize,
+    /// See [`RowShape::period`].
+    period: usize,
+    /// Whether a step of x adds to the rows' length, or else to their number.
+    steps_lengthen: bool,
+    /// What it adds: bytes, or rows.
+    per_step: usize,
+    /// The bytes of a row that an index of y stands for.
+    per_index: usize,
     /// The indices of x that are filled between two flushes. The fewest are `least`.
     strip: usize,
     least: usize,
-    stream: bool,
     /// Indices past a block's end along y that are filled too: a line's worth, if cuts move.
     overlap: usize,
-    /// The bytes of an element in the destination, and the elements in a whole row.
-    size: usize,
-    row_len: usize,
+}
+
+/// The same bytes of some rows, in the destination and in the scratch block.
+struct Strip {
+    /// Where row 0 starts in each.
+    dst: *mut u8,
+    scratch: *const u8,
+    rows: Range<usize>,
+    bytes: Range<usize>,
 }
 
 impl Tiling {
@@ -50,132 +117,143 @@ impl Tiling {
 
     /// Whether the destination has stretches long enough to stream.
     pub fn can_stage(&self) -> bool {
-        let lens = [length(&self.y), length(&self.x)];
-        let (len, _) = RowShape::new(self, DST, true).size(self, lens[0], lens[1]);
-        self.is_dense(DST) && !self.has_gaps && len * self.width >= 4 * LINE
+        let (bytes, _) = RowShape::new(self, true).size(self, [length(&self.x), length(&self.y)]);
+        self.is_dense(DST) && !self.has_gaps && !self.is_paged[DST] && bytes >= 4 * LINE
     }
 }
 
 impl Staging {
-    /// `None` if no strip fits a scratch block. `tiles_for` makes the tiles for other strides. Each
-    /// index of the tiling's y is `per_index` of the axes'.
+    /// `None` if no strip fits a scratch block. `tiles_for` makes the tiles for other strides.
     pub fn new(
-        axes: &mut Axes,
+        mut axes: Axes,
         tiling: &Tiling,
         blocks: &Blocks,
-        (cast, stream, per_index): (Option<&Cast>, bool, usize),
-        machine: &Machine,
         tiles_for: impl Fn(&Axes) -> Option<Tiles>,
     ) -> Option<Self> {
         let ([x_block, y_block], y_len) = (blocks.longest(), length(&tiling.y));
-        let [x, y, _] = blocks.extents;
-        let (elements, size) = (
-            tiling.width / axes.size,
-            cast.map_or(axes.size, |cast| cast.to.size()),
-        );
-        // Two threads must not write halves of one byte.
-        if cast.is_some_and(|cast| cast.to.bits() == 4) && !y.cuts_at_multiples_of(2) {
-            return None;
-        }
-        let moves_cuts = stream && y_block < y_len;
-        let overlap = usize::from(moves_cuts) * LINE.div_ceil(elements * size);
-        let (along, across) = (y_len.min(y_block + overlap) * per_index, tiling.tile().0);
+        let overlap = usize::from(y_block < y_len) * LINE.div_ceil(tiling.width);
+        // Tiles of words count several elements as one index.
+        let indices = y_len.min(y_block + overlap);
+        let along = indices * tiling.width / axes.width;
         let fit = |shape: RowShape| {
-            let least = across.next_multiple_of(shape.period);
-            let strip = (STRIP_BYTES / shape.bytes(axes, along, least)).max(1) * least;
-            let most = x_block.min(strip);
-            let fits = shape.bytes(axes, along, most) <= Scratch::BYTES;
-            (fits && x.cuts_at_multiples_of(shape.period)).then_some((shape, strip, least, most))
+            let least = tiling.tile().0.next_multiple_of(shape.period);
+            let strip = (STRIP_BYTES / shape.bytes(&axes, [least, along])).max(1) * least;
+            let lens = [x_block.min(strip), along];
+            let fits = shape.bytes(&axes, lens) <= Scratch::BYTES;
+            (fits && blocks.extents[0].cuts_at_multiples_of(shape.period))
+                .then_some((shape, strip, least, lens))
         };
-        let (shape, strip, least, most) = fit(RowShape::new(axes, DST, y_block == y_len))
-            .or_else(|| fit(RowShape::new(axes, DST, false)))?;
-        let shortest = match y_block < y_len {
-            true if moves_cuts => 1,
-            true => tiling.tile().1 * per_index,
-            false => shape.size(axes, along, across.min(x_block)).0,
-        };
-        let overreads = cast.is_some() && shortest * axes.width / axes.size < MOST_WORDS;
+        let (shape, strip, least, lens) = fit(RowShape::new(&axes, y_block == y_len))
+            .or_else(|| fit(RowShape::new(&axes, false)))?;
+        let (pitch, most_rows) = (shape.pitch(&axes, lens), shape.size(&axes, lens).1);
+        let (step_bytes, step_rows) = shape.size(&axes, [shape.period, along]);
+        let steps_lengthen = shape.joined.last().map(|last| last + 1) == Some(axes.x.len());
+
+        let (mut rows, mut stride) = (Vec::<Loop>::new(), pitch as isize);
+        for (index, each) in axes.x.iter_mut().enumerate() {
+            if !shape.joined.contains(&index) {
+                rows.push(*each);
+                (each.dst, stride) = (stride, stride * each.count as isize);
+            }
+        }
         Some(Self {
-            mirror: Mirror::new(axes, &shape, [along, most], (cast, overreads), machine)?,
-            tiles: tiles_for(axes)?,
+            tiles: tiles_for(&axes)?,
+            rows: Axis::new(&rows, |each| [each.dst], most_rows, 1),
+            pitch,
+            period: shape.period,
+            steps_lengthen,
+            per_step: if steps_lengthen {
+                step_bytes
+            } else {
+                step_rows
+            },
+            per_index: step_bytes / indices,
             strip,
             least: least.min(length(&tiling.x)),
-            stream,
             overlap,
-            size,
-            row_len: y_len * elements,
         })
     }
 
-    /// Of rows whose cuts move, only the real ends share lines.
-    fn prepare_ends(&self, rows: &Rows) {
-        let (first, len) = match self.overlap {
-            0 => (0, rows.len),
-            _ if rows.first == 0 => (0, 0),
-            _ => (self.row_len - rows.first, 0),
+    /// The rows of these indices of x and y, and their bytes, with x widened to whole steps.
+    #[inline(always)]
+    fn span(&self, x: &Range<usize>, y: &Range<usize>) -> [Range<usize>; 2] {
+        let steps = match self.period {
+            1 => x.clone(),
+            period => x.start / period..x.end.div_ceil(period),
         };
-        rows.for_each(|at| {
-            let row = rows
-                .dst
-                .wrapping_add((at[DST] as usize + first) * self.size);
-            prepare_ends(row, len * self.size);
-        });
+        let times = |range: &Range<usize>, factor| range.start * factor..range.end * factor;
+        match self.steps_lengthen {
+            true => [0..self.rows.len, times(&steps, self.per_step)],
+            false => [times(&steps, self.per_step), times(y, self.per_index)],
+        }
+    }
+
+    /// The bytes of a whole row, if cuts move.
+    fn row_bytes(&self) -> usize {
+        self.tiles.y.len * self.per_index
+    }
+
+    /// Of rows whose cuts move, only the real ends share lines.
+    fn prepare_ends(
+        &self,
+        Strip {
+            dst, rows, bytes, ..
+        }: &Strip,
+    ) {
+        let (first, len) = match self.overlap {
+            0 => (bytes.start, bytes.len()),
+            _ if bytes.start == 0 => (0, 0),
+            _ => (self.row_bytes(), 0),
+        };
+        for row in self.rows.range(rows.clone()) {
+            prepare_ends(dst.wrapping_offset(row).wrapping_add(first), len);
+        }
     }
 
     /// # Safety
     /// As for [`Kernel::run`](crate::kernel::Kernel::run), with the grid that it was built for.
     #[inline(never)]
-    pub unsafe fn run(&self, grid: &Grid, source: &Source, walk: &Walk, blocks: Range<usize>) {
+    pub unsafe fn run(&self, grid: &Grid, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
         let mut scratch = Scratch::new();
-        let scratch = scratch.start(self.mirror.cleared);
+        let scratch = scratch.start(0);
         let filled = |y: &Range<usize>| y.start..self.tiles.y.len.min(y.end + self.overlap);
-        walk.for_each(blocks, |block, next| {
-            let coming = Block {
-                y: filled(&next.y),
-                ..next.clone()
-            };
+        walk.for_each(blocks, |block, mut next| {
+            next.y = filled(&next.y);
             // Half the lines are asked for while flushing, so that reads never pause.
-            let ahead =
-                source.prefetcher(coming, grid.prefetch.div_ceil(1 + usize::from(self.stream)));
-            let y = filled(&block.y);
-            // SAFETY: the ranges are the block's own and its overlap.
-            let plane = unsafe { source.plane([&block, &next], &[block.x.clone(), y.clone()]) };
-            let own = block.y.start * grid.per_index..block.y.end * grid.per_index;
+            let ahead = grid.prefetcher(buffers, &next, [grid.prefetch.div_ceil(2), 0]);
+            let (y, origin) = (filled(&block.y), (block.at, buffers));
+            let plane = Plane::of(&origin);
             for z in block.z.clone() {
-                let mut at = block.at;
-                at[DST] += z as isize * self.tiles.z.dst;
+                let to_plane = z as isize * self.tiles.z.dst;
                 for first in block.x.clone().step_by(self.strip) {
                     // A last strip that is shorter than a tile is filled from further back.
                     let flushed = first..block.x.end.min(first + self.strip);
                     let x = first.min(flushed.end - self.least)..flushed.end;
-                    let destination = (source.buffers.dst, &SourceEnd::FAR);
-                    let (mut rows, dst) = self.mirror.rows(destination, scratch, at, [&own, &x]);
-                    if x != flushed {
-                        let (part, origin) =
-                            self.mirror.rows(destination, scratch, at, [&own, &flushed]);
-                        let src = scratch.wrapping_add(dst.addr().wrapping_sub(origin.addr()));
-                        rows = Rows { src, ..part };
+                    let [rows, bytes] = self.span(&x, &block.y);
+                    let scratch = scratch.wrapping_sub(rows.start * self.pitch + bytes.start);
+                    let [rows, bytes] = self.span(&flushed, &block.y);
+                    let dst = plane.dst.wrapping_offset(to_plane);
+                    let strip = Strip {
+                        dst,
+                        scratch,
+                        rows,
+                        bytes,
+                    };
+                    if self.overlap == 0 || y.start == 0 || y.end == self.tiles.y.len {
+                        self.prepare_ends(&strip);
                     }
-                    if self.stream
-                        && (self.overlap == 0 || y.start == 0 || y.end == self.tiles.y.len)
-                    {
-                        self.prepare_ends(&rows);
-                    }
-                    let dst = dst.wrapping_offset(-(z as isize) * self.tiles.z.dst);
                     let fill = Fill {
-                        x: x.clone(),
+                        x,
                         y: y.clone(),
                         z: z..z + 1,
                         stream: false,
                         ahead: ahead.as_ref(),
                     };
+                    let dst = scratch.wrapping_offset(-to_plane);
                     // SAFETY: a strip fits the scratch block, and the tiles write all that is flushed.
                     unsafe {
                         self.tiles.fill(Plane { dst, ..plane }, &fill);
-                        match &self.mirror.kernel {
-                            Some(kernel) if !self.stream => kernel.run(&rows),
-                            _ => with_vector!(grid.isa, stream_rows(self, &rows, ahead.as_ref())),
-                        }
+                        with_vector!(grid.isa, flush(self, &strip, ahead.as_ref()));
                     }
                 }
             }
@@ -183,47 +261,35 @@ impl Staging {
     }
 }
 
-unsafe fn stream_rows<V: Vector>(staging: &Staging, rows: &Rows, ahead: Option<&Prefetcher>) {
-    let (size, part) = (staging.size, PART_BYTES / staging.size);
-    let read_per_line = staging.mirror.size() * LINE / size;
-    let stream_row = inlined!(|at: Offsets| {
-        let to = rows.dst.wrapping_offset(at[DST] * size as isize);
-        let next_line = |index: usize| {
-            index + (((to.addr() + index * size).wrapping_neg() % LINE) >> size.trailing_zeros())
-        };
-        // The blocks on both sides of a cut move it alike, and never past the row's end.
-        let cut = |index: usize| match rows.first + index {
-            along if along == 0 || staging.overlap == 0 => index,
-            _ => next_line(index).min(staging.row_len - rows.first),
-        };
-        let (mut done, end) = (cut(0), cut(rows.len));
-        while done < end {
-            let next = if end - done < 2 * part {
-                end
-            } else {
-                next_line(done + part)
-            };
-            // SAFETY: the caller's conditions, for a part of one of the rows.
-            unsafe {
-                if let Some(ahead) = ahead {
-                    ahead.fetch::<V>(
-                        ((next - done) * size * read_per_line).div_ceil(2 * LINE * LINE),
-                    );
-                }
-                match &staging.mirror.kernel {
-                    Some(kernel) => kernel.run(&Rows {
-                        stream: true,
-                        ..rows.part(at, done..next)
-                    }),
-                    None => {
-                        let from = rows.src.add((at[SRC] as usize + done) * size);
-                        runs::copy::<V>(from, to.add(done * size), (next - done) * size, true);
+unsafe fn flush<V: Vector>(staging: &Staging, strip: &Strip, ahead: Option<&Prefetcher>) {
+    // SAFETY: the caller has the instruction set, and has filled these rows and their overlap.
+    unsafe {
+        kernel!(V, {
+            let mut from = strip.scratch.wrapping_add(strip.rows.start * staging.pitch);
+            for row in staging.rows.range(strip.rows.clone()) {
+                let to = strip.dst.wrapping_offset(row);
+                let next_line = |byte: usize| byte + (to.addr() + byte).wrapping_neg() % LINE;
+                // The blocks on both sides of a cut move it alike, and never past the row's end.
+                let cut = |byte: usize| match byte == 0 || staging.overlap == 0 {
+                    true => byte,
+                    false => next_line(byte).min(staging.row_bytes()),
+                };
+                let (mut done, end) = (cut(strip.bytes.start), cut(strip.bytes.end));
+                while done < end {
+                    let is_last = end - done < 2 * PART_BYTES;
+                    let next = if is_last {
+                        end
+                    } else {
+                        next_line(done + PART_BYTES)
+                    };
+                    if let Some(ahead) = ahead {
+                        ahead.fetch::<V>((next - done).div_ceil(2 * LINE));
                     }
+                    runs::copy::<V>(from.wrapping_add(done), to.add(done), next - done, true);
+                    done = next;
                 }
+                from = from.wrapping_add(staging.pitch);
             }
-            done = next;
-        }
-    });
-    // SAFETY: the caller has the instruction set.
-    unsafe { kernel!(V, rows.for_each(stream_row)) }
+        });
+    }
 }

@@ -5,12 +5,12 @@ use std::hint::black_box;
 
 use super::grid::{Nest, Slide};
 use super::pixels::{Deinterleave, Interleave, Triples};
-use super::prefetch::Prefetcher;
 use super::shape::Shape;
 use super::tiles::{
     EVEN, Gather, Lines, Place, RAGGED, Scalar, Scatter, TABLED, Tile, Vectors, Writer,
 };
 use crate::Isa;
+use crate::families::prefetch::Prefetcher;
 use crate::simd::{Shuffle, Vector, Words, inlined, portable::Portable, with_vector};
 
 /// A block's first tile, and what all its tiles share.

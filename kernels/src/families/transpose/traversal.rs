@@ -5,7 +5,7 @@ use super::shape::{Shape, Tiling};
 use crate::Isa;
 use crate::machine::{LINE, WAYS};
 use crate::pieces::{DST, Piece, SRC, length};
-use crate::planner::{Blocking, Converts, Order, Recipe, Stores, Target};
+use crate::planner::{Blocking, Order, Recipe, Stores, Target};
 
 /// From this many bytes on, a cached transpose whose destination rows conflict is streamed:
 /// `reorder f32 512x512x3x3 abcd cdba` gains by it, and `256x256x3x3` loses.
@@ -33,11 +33,6 @@ const CACHED: Blocking = blocking([2048, 2048, 128 << 10], Order::Destination);
 /// Where threads need more blocks than that gives, or both sides of the next are prefetched.
 const SMALL: Blocking = blocking([512, 512, 16 << 10], Order::Destination);
 
-/// A conversion's rows are long on the side where it runs. A 4-bit source has one on each.
-const CONVERTED_FIRST: Blocking = blocking([1024, 64, 16 << 10], Order::Source);
-const CONVERTED_LAST: Blocking = blocking([256, 1024, 32 << 10], Order::Destination);
-const UNPACKED: Blocking = blocking([128, 256, 16 << 10], Order::Source);
-
 const fn blocking(bytes: [usize; 3], order: Order) -> Blocking {
     Blocking { bytes, order }
 }
@@ -51,28 +46,23 @@ impl Tiling {
         let waits = !target.is_mostly_cached() || target.in_memory && has_gaps && self.width >= 4;
         let has_blocks =
             target.threads == 1 || piece.bytes() / target.threads >= 8 * CACHED.bytes[2];
-        let block = match (stores, self.converts) {
-            _ if self.unpacks => UNPACKED,
-            (_, Some(Converts::First)) => CONVERTED_FIRST,
-            (_, Some(Converts::Last)) => CONVERTED_LAST,
-            (Stores::Cached, _) if has_blocks && !waits => CACHED,
-            (Stores::Cached, _) => SMALL,
-            (Stores::Streamed, _) if self.is_scalar() => STREAMED_RUNS,
-            (Stores::Streamed, _) => STREAMED,
-            (Stores::Staged, _) if self.row_bytes(SRC) <= STAGED_WIDE.bytes[0] => STAGED_WIDE,
-            (Stores::Staged, _) => STAGED,
+        let block = match stores {
+            Stores::Cached if has_blocks && !waits => CACHED,
+            Stores::Cached => SMALL,
+            Stores::Streamed if self.is_scalar() => STREAMED_RUNS,
+            Stores::Streamed => STREAMED,
+            Stores::Staged if self.row_bytes(SRC) <= STAGED_WIDE.bytes[0] => STAGED_WIDE,
+            Stores::Staged => STAGED,
         };
         let order = self.order(stores, target);
         let needs_help = match stores {
-            _ if self.converts.is_some() => true,
             Stores::Cached => waits,
-            _ => self.source_streams(block, stores) > FOLLOWED_ROWS,
+            _ => piece.paged_from[SRC] > 0 || self.source_streams(block, stores) > FOLLOWED_ROWS,
         };
         Recipe {
             block: Some(block),
             order: Some(order),
             prefetch: Some(target.in_memory && needs_help),
-            converts: self.converts,
             ..Recipe::new(self.lead.family().name, self.shape.name(), stores)
         }
     }
@@ -82,15 +72,13 @@ impl Tiling {
         let streams_early = conflicts && !target.read_next && target.machine.slow_l3_stores;
         let is_one_channel =
             (self.x.first()).is_some_and(|first| target.machine.is_one_channel(first.dst));
-        let streams = self.can_stream()
-            && self.converts != Some(Converts::Last)
-            && (!is_one_channel || self.is_scalar());
+        let streams = self.can_stream() && (!is_one_channel || self.is_scalar());
         // The lines at both ends of a short row are read first anyway, unless the next row follows.
         let is_long = self.seam_columns() > 0 || self.row_bytes(DST) >= 32 * LINE;
-        let stages = self.converts == Some(Converts::Last) || is_long && !target.is_mostly_cached();
+        let stages = is_long && !target.is_mostly_cached();
         if streams && (target.in_memory || streams_early) {
             Stores::Streamed
-        } else if target.in_memory && stages && self.can_stage() && piece.can_stream() {
+        } else if target.in_memory && stages && self.can_stage() {
             Stores::Staged
         } else {
             Stores::Cached
@@ -102,7 +90,6 @@ impl Tiling {
         // Lines that are streamed to many rows must spread over the memory's channels.
         let spreads = (self.x.iter()).any(|each| each.dst % (8 * LINE) as isize != 0);
         let follows_source = match stores {
-            _ if self.converts.is_some() => false,
             Stores::Cached if self.is_scalar() => self.width >= LINE && !target.in_memory,
             Stores::Cached if self.shape == Shape::Vectors => self.source_conflicts(),
             Stores::Cached => {

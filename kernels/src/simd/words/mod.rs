@@ -20,6 +20,16 @@ pub trait Words: Shuffle {
     unsafe fn load_f16(from: *const u8) -> Self;
     unsafe fn load_f64(from: *const u8) -> Self;
 
+    /// The `f16` in the lower half of each word. The upper halves may hold anything.
+    unsafe fn widen_f16(self) -> Self;
+
+    /// For [`look_up`](Self::look_up): the 16-bit results of the 16 nibbles, in order. A vector
+    /// that has room for more holds them twice.
+    unsafe fn nibble_table(results: [Self; 2]) -> [Self; 2];
+
+    /// The line of results for the 32 nibbles at this address, in as many vectors as it takes.
+    unsafe fn look_up(table: [Self; 2], nibbles: *const u8) -> [Self; 4];
+
     /// The floats of both vectors as `f16`, in order.
     unsafe fn pack_f16(self, other: Self) -> Self;
 
@@ -74,6 +84,7 @@ pub trait Words: Shuffle {
     unsafe fn shift_left(self, bits: u32) -> Self;
     /// Fills up with zeros.
     unsafe fn shift_right(self, bits: u32) -> Self;
+    unsafe fn shift_right_signed(self, bits: u32) -> Self;
 
     /// Of floats. A NaN in `self` stays one.
     unsafe fn at_most(self, limit: Self) -> Self;

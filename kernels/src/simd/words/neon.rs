@@ -21,6 +21,16 @@ impl Neon {
     unsafe fn of<T>(vector: T) -> Self {
         Self(transmute_copy(&vector))
     }
+
+    #[inline(always)]
+    unsafe fn of_f16(halves: uint8x8_t) -> Self {
+        let floats: uint8x16_t;
+        asm!(
+            "fcvtl {0:v}.4s, {1:v}.4h", lateout(vreg) floats, in(vreg) halves,
+            options(pure, nomem, nostack),
+        );
+        Self(floats)
+    }
 }
 
 impl Words for Neon {
@@ -42,12 +52,27 @@ impl Words for Neon {
 
     #[inline(always)]
     unsafe fn load_f16(from: *const u8) -> Self {
-        let floats: uint8x16_t;
-        asm!(
-            "fcvtl {0:v}.4s, {1:v}.4h", lateout(vreg) floats, in(vreg) vld1_u8(from),
-            options(pure, nomem, nostack),
-        );
-        Self(floats)
+        Self::of_f16(vld1_u8(from))
+    }
+
+    #[inline(always)]
+    unsafe fn widen_f16(self) -> Self {
+        Self::of_f16(vreinterpret_u8_u16(vmovn_u32(self.bits())))
+    }
+
+    /// The lower bytes of the results, and then the upper ones.
+    #[inline(always)]
+    unsafe fn nibble_table([Self(a), Self(b)]: [Self; 2]) -> [Self; 2] {
+        [Self(vuzp1q_u8(a, b)), Self(vuzp2q_u8(a, b))]
+    }
+
+    #[inline(always)]
+    unsafe fn look_up([lower, upper]: [Self; 2], nibbles: *const u8) -> [Self; 4] {
+        let (pairs, low) = (Self::load(nibbles), Self::splat(0x0f0f_0f0f));
+        let picks = pairs.and(low).zip::<1>(pairs.shift_right(4).and(low));
+        let [[a, b], [c, d]] =
+            picks.map(|picks| (lower.shuffle_lanes(picks)).zip::<1>(upper.shuffle_lanes(picks)));
+        [a, b, c, d]
     }
 
     #[inline(always)]
@@ -116,6 +141,11 @@ impl Words for Neon {
     #[inline(always)]
     unsafe fn shift_right(self, bits: u32) -> Self {
         self.shift_left(bits.wrapping_neg())
+    }
+
+    #[inline(always)]
+    unsafe fn shift_right_signed(self, bits: u32) -> Self {
+        Self::of(vshlq_s32(self.bits(), vdupq_n_s32(-(bits as i32))))
     }
 
     #[inline(always)]

@@ -6,13 +6,14 @@ use std::arch::x86_64::*;
 use super::Words;
 use crate::simd::avx2::Avx2;
 use crate::simd::avx512::Avx512;
-use crate::simd::{Vector, inlined};
+use crate::simd::{Shuffle, Vector, inlined};
 
 /// The methods that differ only in the names of their intrinsics.
 macro_rules! alike {
     (
         $as_floats:ident $as_bits:ident, $packs32:ident $packus32:ident $packs16:ident $packus16:ident,
-        $to_floats:ident $to_integers:ident, $and:ident $or:ident $add:ident $left:ident $right:ident,
+        $to_floats:ident $to_integers:ident, $and:ident $or:ident $add:ident $left:ident $right:ident
+        $right_signed:ident,
         $min:ident $max:ident
     ) => {
         #[inline(always)]
@@ -60,6 +61,11 @@ macro_rules! alike {
             Self($right(self.0, Self::splat(bits).0))
         }
 
+        #[inline(always)]
+        unsafe fn shift_right_signed(self, bits: u32) -> Self {
+            Self($right_signed(self.0, Self::splat(bits).0))
+        }
+
         // Both give their second operand if either is NaN.
         #[inline(always)]
         unsafe fn at_most(self, limit: Self) -> Self {
@@ -78,7 +84,8 @@ impl Words for Avx2 {
         _mm256_castsi256_ps _mm256_castps_si256,
         _mm256_packs_epi32 _mm256_packus_epi32 _mm256_packs_epi16 _mm256_packus_epi16,
         _mm256_cvtepi32_ps _mm256_cvtps_epi32,
-        _mm256_and_si256 _mm256_or_si256 _mm256_add_epi32 _mm256_sllv_epi32 _mm256_srlv_epi32,
+        _mm256_and_si256 _mm256_or_si256 _mm256_add_epi32 _mm256_sllv_epi32 _mm256_srlv_epi32
+        _mm256_srav_epi32,
         _mm256_min_ps _mm256_max_ps
     );
 
@@ -108,6 +115,35 @@ impl Words for Avx2 {
     unsafe fn load_f64(from: *const u8) -> Self {
         let half = inlined!(|at: usize| _mm256_cvtpd_ps(_mm256_loadu_pd(from.add(at).cast())));
         Self(_mm256_castps_si256(_mm256_set_m128(half(32), half(0))))
+    }
+
+    #[inline(always)]
+    unsafe fn widen_f16(self) -> Self {
+        let picks = _mm256_set1_epi64x(0x0d0c_0908_0504_0100);
+        let halves = _mm256_permute4x64_epi64::<0x08>(_mm256_shuffle_epi8(self.0, picks));
+        let floats = _mm256_cvtph_ps(_mm256_castsi256_si128(halves));
+        Self(_mm256_castps_si256(floats))
+    }
+
+    /// The lower bytes of the results in both lanes, and then the upper ones.
+    #[inline(always)]
+    unsafe fn nibble_table([results, _]: [Self; 2]) -> [Self; 2] {
+        let (lower, upper) = (0x0e0c_0a08_0604_0200, 0x0f0d_0b09_0705_0301);
+        let sorted = _mm256_shuffle_epi8(results.0, _mm256_setr_epi64x(lower, upper, lower, upper));
+        [
+            Self(_mm256_permute4x64_epi64::<0x88>(sorted)),
+            Self(_mm256_permute4x64_epi64::<0xdd>(sorted)),
+        ]
+    }
+
+    #[inline(always)]
+    unsafe fn look_up([lower, upper]: [Self; 2], nibbles: *const u8) -> [Self; 4] {
+        // Zipping works within lanes, so each lane first gets a part of both halves.
+        let bytes = _mm_shuffle_epi32::<0xd8>(_mm_loadu_si128(nibbles.cast()));
+        let pairs = Self(_mm256_cvtepu8_epi16(bytes));
+        let picks = pairs.or(pairs.shift_left(4)).and(Self::splat(0x0f0f_0f0f));
+        let [first, second] = (lower.shuffle_lanes(picks)).zip::<1>(upper.shuffle_lanes(picks));
+        [first, second, first, second]
     }
 
     #[inline(always)]
@@ -144,7 +180,8 @@ impl Words for Avx512 {
         _mm512_castsi512_ps _mm512_castps_si512,
         _mm512_packs_epi32 _mm512_packus_epi32 _mm512_packs_epi16 _mm512_packus_epi16,
         _mm512_cvtepi32_ps _mm512_cvtps_epi32,
-        _mm512_and_si512 _mm512_or_si512 _mm512_add_epi32 _mm512_sllv_epi32 _mm512_srlv_epi32,
+        _mm512_and_si512 _mm512_or_si512 _mm512_add_epi32 _mm512_sllv_epi32 _mm512_srlv_epi32
+        _mm512_srav_epi32,
         _mm512_min_ps _mm512_max_ps
     );
 
@@ -177,6 +214,24 @@ impl Words for Avx512 {
             _mm256_castps_si256(_mm512_cvtpd_ps(_mm512_loadu_pd(from.add(at).cast())))
         });
         Self::of_halves(half(0), half(64))
+    }
+
+    #[inline(always)]
+    unsafe fn widen_f16(self) -> Self {
+        let floats = _mm512_cvtph_ps(_mm512_cvtepi32_epi16(self.0));
+        Self(_mm512_castps_si512(floats))
+    }
+
+    #[inline(always)]
+    unsafe fn nibble_table(results: [Self; 2]) -> [Self; 2] {
+        results
+    }
+
+    #[inline(always)]
+    unsafe fn look_up([results, _]: [Self; 2], nibbles: *const u8) -> [Self; 4] {
+        let pairs = Self::load_integers(nibbles, 8, false);
+        let picks = pairs.or(pairs.shift_left(12));
+        [Self(_mm512_permutexvar_epi16(picks.0, results.0)); 4]
     }
 
     #[inline(always)]

@@ -6,44 +6,21 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use super::grid::Grid;
 use crate::kernel::Buffers;
 use crate::machine::LINE;
-use crate::pieces::{Axis, Block, PADDING};
+use crate::pieces::{Axis, PADDING};
 use crate::simd::Vector;
 
 pub struct Prefetcher<'a> {
-    source: Lines<'a>,
+    pub source: Lines<'a>,
     /// The lines of the source that each tile asks for.
     pub per_tile: usize,
-    /// An ordinary store reads its line first, and the hardware's prefetcher does not follow short
-    /// pieces of many rows.
-    destination: Lines<'a>,
-    destination_per_tile: usize,
+    /// The same for the destination. An ordinary store reads its line first, and the hardware's
+    /// prefetcher does not follow short pieces of many rows.
+    pub destination: Option<(Lines<'a>, usize)>,
 }
 
-impl<'a> Prefetcher<'a> {
-    #[inline(always)]
-    pub fn new(grid: &'a Grid, buffers: Buffers, block: Block, per_tile: usize) -> Self {
-        let (tiles, nest, (src, dst)) = (&grid.tiles, &grid.tiles.nest, buffers.at(block.at));
-        let bytes = |range: &Range<usize>, step: usize| {
-            range.start * step..(range.end - 1) * step + nest.width
-        };
-        let Block { x, y, z, .. } = &block;
-        Self {
-            source: Lines::new(src, bytes(x, nest.x_step), (&tiles.y, y), (tiles.z.src, z)),
-            destination: Lines::new(dst, bytes(y, nest.y_step), (&tiles.x, x), (tiles.z.dst, z)),
-            per_tile,
-            destination_per_tile: 0,
-        }
-    }
-
-    #[inline(always)]
-    pub fn with_destination(mut self, per_tile: usize) -> Self {
-        self.destination_per_tile = per_tile;
-        self
-    }
-
+impl Prefetcher<'_> {
     /// Asks for up to this many more lines of the source, and a tile's worth of the destination.
     ///
     /// # Safety
@@ -53,17 +30,19 @@ impl<'a> Prefetcher<'a> {
         // SAFETY: the caller's promise.
         unsafe {
             self.source.fetch::<V>(lines);
-            if self.destination_per_tile > 0 {
-                self.destination.fetch::<V>(self.destination_per_tile);
+            if let Some((destination, per_tile)) = &self.destination {
+                destination.fetch::<V>(*per_tile);
             }
         }
     }
 }
 
 /// A cursor over the rows that a block has in one buffer.
-struct Lines<'a> {
-    /// The first plane's rows lie here, plus an entry of the table, plus a stride each.
-    origin: *const u8,
+pub struct Lines<'a> {
+    buffers: Buffers<'a>,
+    side: usize,
+    /// The first plane's rows lie at this offset, plus an entry of the table, plus a stride each.
+    origin: isize,
     table: &'a [isize],
     /// The stride, and the entries from row to row.
     slide: (isize, isize),
@@ -78,8 +57,8 @@ struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     #[inline(always)]
-    fn new(
-        buffer: *const u8,
+    pub fn new(
+        (buffers, side, offset): (Buffers<'a>, usize, isize),
         bytes: Range<usize>,
         (axis, rows): (&'a Axis, &Range<usize>),
         (plane_stride, planes): (isize, &Range<usize>),
@@ -90,9 +69,10 @@ impl<'a> Lines<'a> {
         } else {
             1
         };
-        let origin = buffer.wrapping_offset(base + planes.start as isize * plane_stride);
         Self {
-            origin: origin.wrapping_add(bytes.start),
+            buffers,
+            side,
+            origin: offset + base + planes.start as isize * plane_stride + bytes.start as isize,
             table,
             slide: axis.slide(),
             plane_stride,
@@ -120,7 +100,7 @@ impl<'a> Lines<'a> {
             if entry != PADDING {
                 let offset =
                     entry + row as isize * self.slide.0 + plane as isize * self.plane_stride;
-                let start = self.origin.wrapping_offset(offset);
+                let start = self.buffers.address(self.side, self.origin + offset);
                 // A row that goes on in the last line of the one before must not ask for it again.
                 if !(end..at).contains(&start) {
                     at = start.map_addr(|address| address & !(LINE - 1));
