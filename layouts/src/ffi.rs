@@ -14,6 +14,14 @@ pub const ZERO_PAD: u32 = 2;
 pub const BIAS: u32 = 3;
 pub const MEAN: u32 = 4;
 pub const CONVERT: u32 = 5;
+pub const GROUPED: u32 = 6;
+pub const PADDED: u32 = 7;
+pub const PAGED: u32 = 8;
+
+/// Whether the op has a `dst_dtype` and the other fields of a conversion.
+pub fn is_conversion(op: u32) -> bool {
+    (CONVERT..=PAGED).contains(&op)
+}
 
 pub const ESTIMATE: u32 = 0;
 pub const MEASURE: u32 = 1;
@@ -53,6 +61,13 @@ pub struct Case {
     pub flipped_dims: u32,
     pub effort: u32,
     pub read_next: u32,
+    pub group: *const u64,
+    pub pad_before: *const u64,
+    pub pad_after: *const u64,
+    pub gather_entries: u64,
+    pub scatter_entries: u64,
+    pub gather_dim: u32,
+    pub scatter_dim: u32,
 }
 
 /// The destination of a mean at the rank of its source: every dim but the channels has extent 1.

@@ -9,7 +9,7 @@
 
 # Nothing here may import NumPy: that starts threads, and the command forks before it has any.
 from ._bench import Run, bench
-from ._native import __version__, copy
+from ._native import __version__, copy, pad, scatter, take
 from ._new import contiguous, pack, unpack
 from ._profile import Profile, profile
 
@@ -21,6 +21,9 @@ __all__ = [
     "contiguous",
     "copy",
     "pack",
+    "pad",
     "profile",
+    "scatter",
+    "take",
     "unpack",
 ]

@@ -67,6 +67,11 @@ class View:
         axes = zip(self.shape, self.strides, strict=True)
         return self.address + self.itemsize + sum((n - 1) * abs(stride) for n, stride in axes)
 
+    def part(self, dim: int, start: int, count: int) -> Self:
+        """So many indices of `dim`, whose stride is not negative."""
+        shape = [*self.shape[:dim], count, *self.shape[dim + 1 :]]
+        return replace(self, shape=shape, address=self.address + start * self.strides[dim])
+
     def flipped(self, dims: Sequence[int]) -> Self:
         strides = [-step if dim in dims else step for dim, step in enumerate(self.strides)]
         return replace(self, strides=strides)
@@ -156,3 +161,30 @@ def empty(like: Any, shape: Sequence[int], dtype: str) -> Any:
     numpy_dtype = numpy_type(dtype)
     memory = np.empty(math.prod(shape) * numpy_dtype.itemsize + CACHE_LINE, np.uint8)
     return np.ndarray(shape, numpy_dtype, memory, -memory.ctypes.data % CACHE_LINE)
+
+
+def result(like: Any, shape: Sequence[int], default: str, dtype: Any, out: Any) -> Any:
+    """`out` if it is given and agrees with `dtype`. Else a new array, of `dtype` or `default`."""
+    if out is None:
+        return empty(like, shape, default if dtype is None else type_name(dtype))
+    if dtype is not None and type_name(dtype) != (found := View.of(out, "out").dtype):
+        raise TypeError(f"dtype is {dtype}, but out is {TYPE_NAMES[found]}")
+    return out
+
+
+def element(like: Any, value: Any, dtype: str) -> bytes:
+    """The bytes of `value` as an element of `dtype`, cast by the library that `like` is from."""
+    import numpy as np
+
+    if np.ndim(value) != 0 or isinstance(value, str | bytes):
+        raise TypeError(f"value is {value!r}; give one number")
+    try:
+        if is_tensor(like):
+            import torch
+
+            number = value.item() if hasattr(value, "item") else value
+            one = torch.full((1,), number, dtype=torch_type(dtype), device="cpu")
+            return bytes(one.view(torch.uint8).tolist())
+        return bytes(np.array(value, numpy_type(dtype)).tobytes())
+    except (OverflowError, RuntimeError, ValueError) as error:
+        raise ValueError(f"value is {value}, which {TYPE_NAMES[dtype]} cannot hold") from error

@@ -4,14 +4,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use layoutbench::embed;
-use layoutbench_layouts::Conversion;
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 
 use crate::engines::{self, OnExit};
 use crate::memory::Memory;
 use crate::stack::on_large_stack;
-use crate::terms::values;
+use crate::terms::{self, values};
 use crate::{copy, value_error};
 
 /// A copy to be timed. The buffers that it is timed on live as long as it does.
@@ -31,7 +30,13 @@ impl Benchmark {
     ) -> PyResult<Self> {
         let (to, mut dst_memory) = Memory::of(dst, "dst")?;
         let (from, src_memory) = Memory::of(src, "src")?;
-        let terms = copy::check(&to, &from, terms[0].as_ref(), terms[1].as_ref())?;
+        let shape = (copy::DST_SHAPE, &to.dims[..]);
+        from.check_broadcast("src", shape)?;
+        let terms = terms::read(
+            [to.dtype, from.dtype],
+            shape,
+            terms.each_ref().map(Option::as_ref),
+        )?;
         dst_memory.destination()?;
 
         let dims = if to.dims.is_empty() {
@@ -41,13 +46,7 @@ impl Benchmark {
         };
         let (dst, dst_flips) = copy::descriptor(&to.broadcast(dims))?;
         let (src, src_flips) = copy::descriptor(&from.broadcast(dims))?;
-        let mut conversion = Conversion::default().with_flips(dst_flips ^ src_flips);
-        let options = [Conversion::with_scale, Conversion::with_shift];
-        for (term, with_shape) in terms.iter().zip(options) {
-            if let Some(term) = term {
-                conversion = with_shape(conversion, &at_rank(&term.view.dims, dims.len()));
-            }
-        }
+        let conversion = terms::conversion(&terms, dims.len()).with_flips(dst_flips ^ src_flips);
         let values =
             terms.map(|term| term.map_or(Vec::new(), |term| values(term.view.dtype, &term.bytes)));
         let given = embed::Given::new(values, tolerance).map_err(value_error)?;
@@ -90,11 +89,4 @@ impl Benchmark {
     fn stop(&self) {
         self.0.stop();
     }
-}
-
-/// With as many ones in front as give it `rank` dims.
-fn at_rank(dims: &[usize], rank: usize) -> Vec<usize> {
-    let mut reversed = Vec::from_iter(dims.iter().rev().copied());
-    reversed.resize(rank, 1);
-    reversed.into_iter().rev().collect()
 }

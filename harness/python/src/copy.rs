@@ -1,12 +1,13 @@
 //! `copy`, and the moves into and out of blocked layouts.
 
-use layoutbench_layouts::{Conversion, DType, Descriptor, Flips};
+use layoutbench_layouts::{DType, Descriptor, Flips, Tables};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::memory::Memory;
+use crate::indices::Integers;
+use crate::memory::{Destination, Memory, Source};
 use crate::plans::{self, Job, Shape};
-use crate::strided::{self, Operands};
+use crate::strided::{Operands, Placement};
 use crate::terms::{self, Term};
 use crate::view::View;
 use crate::{torch, value_error};
@@ -14,6 +15,8 @@ use crate::{torch, value_error};
 /// A smaller copy ends before another thread could take the GIL, and taking it back can cost
 /// milliseconds.
 const FEWEST_ELEMENTS_WITHOUT_GIL: usize = 1024;
+
+pub(crate) const DST_SHAPE: &str = "dst's shape";
 
 /// Write `cast(src * scale + shift)` into `dst`, in one pass.
 ///
@@ -24,52 +27,84 @@ const FEWEST_ELEMENTS_WITHOUT_GIL: usize = 1024;
 /// in float32, or in float64 if either type has 64 bits. Casts round to nearest even; to an integer
 /// they saturate, and NaN gives 0.
 ///
+/// With `group`, such as `(128, 128)`, each block of that shape along the last axes shares one
+/// scale and shift, which then broadcast to the number of blocks. The last block may be partial.
+///
 /// `threads` is the most that may work on it. The GIL is released.
 ///
 /// Raises `TypeError` or `ValueError`, and writes nothing, for a wrong type, shape or device, or
 /// a read-only `dst`.
 #[pyfunction]
-#[pyo3(signature = (dst, src, scale=None, shift=None, threads=1))]
+#[pyo3(signature = (dst, src, scale=None, shift=None, threads=1, group=None))]
 pub(crate) fn copy(
     dst: &Bound<PyAny>,
     src: &Bound<PyAny>,
     scale: Option<&Bound<PyAny>>,
     shift: Option<&Bound<PyAny>>,
     #[pyo3(from_py_with = thread_count)] threads: usize,
+    group: Option<&Bound<PyAny>>,
 ) -> PyResult<()> {
-    let py = dst.py();
-    let (to, mut dst_memory) = Memory::of(dst, "dst")?;
+    let (to, dst_memory) = Memory::of(dst, "dst")?;
     let (from, src_memory) = Memory::of(src, "src")?;
-    let [scale, shift] = check(&to, &from, scale, shift)?;
-    let (target, source) = (dst_memory.destination()?, src_memory.source());
-    let operands = Operands {
-        dst: &to,
-        src: &from,
-        terms: [scale.as_ref(), shift.as_ref()],
-        threads,
+    from.check_broadcast("src", (DST_SHAPE, &to.dims))?;
+    let group = (group.map(|group| read_group(group, to.dims.len()))).transpose()?;
+    let (placement, shape) = match &group {
+        None => (Placement::Plain, (DST_SHAPE, &to.dims)),
+        Some(_) if scale.or(shift).is_none() => {
+            return Err(value_error("a group needs a scale or a shift"));
+        }
+        Some(group) => {
+            let blocks = to
+                .dims
+                .iter()
+                .zip(group)
+                .map(|(all, &one)| all.div_ceil(one));
+            (
+                Placement::Groups(group),
+                ("the number of blocks", &blocks.collect()),
+            )
+        }
     };
-    without_gil(py, &to.dims, move || operands.run(target, source))?;
-    match dst_memory.is_from_dlpack() {
-        true => torch::mark_written(dst),
-        false => Ok(()),
+    let terms = terms::read([to.dtype, from.dtype], (shape.0, shape.1), [scale, shift])?;
+    let operands = Operands::new(&to, &from, &terms, placement, threads);
+    write(dst, dst_memory, &src_memory, &to.dims, |target, source| {
+        operands.run(target, source)
+    })
+}
+
+/// One extent for each of `rank` dims.
+fn read_group(group: &Bound<PyAny>, rank: usize) -> PyResult<Vec<usize>> {
+    let given = Integers::read(group, "group")?;
+    let extents = given
+        .values()
+        .map(|it| usize::try_from(it).ok().filter(|&it| it > 0));
+    match extents.collect::<Option<Vec<_>>>() {
+        Some(extents) if given.dims.len() <= 1 && extents.len() <= rank => {
+            Ok(terms::at_rank(&extents, rank))
+        }
+        _ => Err(value_error(format!(
+            "group is {group}; give an extent of 1 or more for each of the last axes, of which dst has {rank}"
+        ))),
     }
 }
 
-/// Checks the shapes and types of a copy, and reads its scale and shift.
-pub(crate) fn check(
-    dst: &View,
-    src: &View,
-    scale: Option<&Bound<PyAny>>,
-    shift: Option<&Bound<PyAny>>,
-) -> PyResult<[Option<Term>; 2]> {
-    src.check_broadcast("src", &dst.dims)?;
-    strided::check_types(src.dtype, dst.dtype, scale.or(shift).is_some())?;
-    let dtype = terms::arithmetic_type(dst.dtype, src.dtype);
-    let read = |term: Option<_>, name| {
-        term.map(|term| Term::read(term, name, &dst.dims, dtype))
-            .transpose()
-    };
-    Ok([read(scale, "scale")?, read(shift, "shift")?])
+/// Lets `work` write the elements of `dims` to `dst`, and tells PyTorch if it is a tensor.
+pub(crate) fn write(
+    dst: &Bound<PyAny>,
+    mut memory: Memory,
+    src_memory: &Memory,
+    dims: &[usize],
+    work: impl FnOnce(Destination, Source) -> PyResult<()> + Send,
+) -> PyResult<()> {
+    let (target, source) = (memory.destination()?, src_memory.source());
+    match dims.iter().copied().fold(1, usize::saturating_mul) {
+        ..FEWEST_ELEMENTS_WITHOUT_GIL => work(target, source)?,
+        _ => dst.py().detach(move || work(target, source))?,
+    }
+    match memory.is_from_dlpack() {
+        true => torch::mark_written(dst),
+        false => Ok(()),
+    }
 }
 
 /// The shape of the row-major array that holds a tensor of `dims` in `layout`.
@@ -97,11 +132,16 @@ pub(crate) fn pack(
     packed: &Bound<PyAny>,
     array: &Bound<PyAny>,
     layout: &str,
+    scale: Option<&Bound<PyAny>>,
+    shift: Option<&Bound<PyAny>>,
     #[pyo3(from_py_with = thread_count)] threads: usize,
 ) -> PyResult<()> {
-    move_described(packed, array, threads, |_, from| {
+    move_described(packed, array, threads, |to, from| {
         let (src, flips) = descriptor(from)?;
-        Ok((src.with_layout(layout).map_err(value_error)?, src, flips))
+        let dst = Descriptor::new(to.dtype, &from.dims, layout).map_err(value_error)?;
+        let shape = ("array's shape", &from.dims[..]);
+        let terms = terms::read([to.dtype, from.dtype], shape, [scale, shift])?;
+        Ok((dst, src, flips, terms))
     })
 }
 
@@ -116,7 +156,7 @@ pub(crate) fn unpack(
     move_described(array, packed, threads, |to, _| {
         let (dst, _) = descriptor(to)?;
         let src = dst.with_layout(layout).map_err(value_error)?;
-        Ok((dst, src, Flips::NONE))
+        Ok((dst, src, Flips::NONE, [None, None]))
     })
 }
 
@@ -124,24 +164,27 @@ fn move_described(
     dst: &Bound<PyAny>,
     src: &Bound<PyAny>,
     threads: usize,
-    describe: impl FnOnce(&View, &View) -> PyResult<(Descriptor, Descriptor, Flips)>,
+    describe: impl FnOnce(&View, &View) -> PyResult<(Descriptor, Descriptor, Flips, [Option<Term>; 2])>,
 ) -> PyResult<()> {
-    let py = dst.py();
-    let (to, mut dst_memory) = Memory::of(dst, "dst")?;
+    let (to, dst_memory) = Memory::of(dst, "dst")?;
     let (from, src_memory) = Memory::of(src, "array")?;
-    let (target, source) = (dst_memory.destination()?, src_memory.source());
-    let (dst_layout, src_layout, flips) = describe(&to, &from)?;
-    let conversion = Conversion::default().with_flips(flips);
-    let shape = Shape::Described(Box::new((dst_layout, src_layout, conversion)));
+    let (dst_layout, src_layout, flips, terms) = describe(&to, &from)?;
+    let conversion = terms::conversion(&terms, src_layout.rank()).with_flips(flips);
     let job = Job {
-        shape,
-        terms: Default::default(),
+        shape: Shape::Described(Box::new((dst_layout, src_layout, conversion))),
+        terms: terms.map(|term| term.map_or(Vec::new(), |term| term.bytes)),
         threads,
     };
-    if target.overlaps(source) {
-        return Err(value_error("the arrays overlap"));
-    }
-    without_gil(py, &to.dims, move || plans::run(job, target, source))
+    write(
+        dst,
+        dst_memory,
+        &src_memory,
+        &to.dims,
+        |target, source| match target.overlaps(source) {
+            true => Err(value_error("the arrays overlap")),
+            false => plans::run(job, Tables::default(), target, source),
+        },
+    )
 }
 
 /// The view as the kernels describe it, and the dims that run backwards through it.
@@ -164,12 +207,5 @@ pub(crate) fn thread_count(threads: &Bound<PyAny>) -> PyResult<usize> {
         _ => Err(value_error(format!(
             "threads is {threads}; give a count of 1 or more"
         ))),
-    }
-}
-
-fn without_gil<T: Send>(py: Python, dims: &[usize], work: impl FnOnce() -> T + Send) -> T {
-    match dims.iter().copied().fold(1, usize::saturating_mul) {
-        ..FEWEST_ELEMENTS_WITHOUT_GIL => work(),
-        _ => py.detach(work),
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use layoutbench::embed::{Call, Methods, PythonEngine, Task};
-use layoutbench_layouts::Descriptor;
+use layoutbench_layouts::{Descriptor, Tables};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -51,21 +51,17 @@ impl Methods for Engine {
 
     fn plan(&self, task: &Task) -> Result<Box<dyn Call>, String> {
         attached(&self.on_exit, |py| {
-            let plan = self
-                .object
-                .call_method1(py, "plan", (python_task(py, task)?,))?;
+            let task = python_task(py, task)?.unbind();
+            let plan = self.object.call_method1(py, "plan", (&task,))?;
             let has_own_destination = plan.getattr(py, "has_own_destination")?.extract(py)?;
-            Ok(self.planned(plan, py.None(), has_own_destination))
+            Ok(self.planned([task, plan, py.None()], has_own_destination))
         })
     }
 
     fn empty_call(&self) -> Result<Box<dyn Call>, String> {
         attached(&self.on_exit, |py| {
-            Ok(self.planned(
-                py.None(),
-                self.object.call_method0(py, "empty_call")?,
-                false,
-            ))
+            let call = self.object.call_method0(py, "empty_call")?;
+            Ok(self.planned([py.None(), py.None(), call], false))
         })
     }
 }
@@ -73,12 +69,12 @@ impl Methods for Engine {
 impl Engine {
     fn planned(
         &self,
-        plan: Py<PyAny>,
-        call: Py<PyAny>,
+        [task, plan, call]: [Py<PyAny>; 3],
         has_own_destination: bool,
     ) -> Box<dyn Call> {
         let on_exit = self.on_exit.clone();
         Box::new(Planned {
+            task,
             plan,
             call,
             has_own_destination,
@@ -88,6 +84,7 @@ impl Engine {
 }
 
 struct Planned {
+    task: Py<PyAny>,
     plan: Py<PyAny>,
     call: Py<PyAny>,
     has_own_destination: bool,
@@ -100,6 +97,14 @@ impl Call for Planned {
             self.plan.call_method1(py, "bind", (dst, src))
         })?;
         Ok(())
+    }
+
+    fn set_tables(&mut self, Tables { gather, scatter }: Tables) -> Result<(), String> {
+        let bytes = |table: &[usize]| Vec::from_iter(table.iter().flat_map(|it| it.to_ne_bytes()));
+        attached(&self.on_exit, |py| {
+            let tables = (bytes(gather), bytes(scatter));
+            self.task.call_method1(py, "set_tables", tables).map(drop)
+        })
     }
 
     fn run(&mut self) -> Result<(), String> {
@@ -144,7 +149,13 @@ fn python_task<'py>(py: Python<'py>, task: &Task) -> PyResult<Bound<'py, PyAny>>
     let scale = term(conversion.scale_dims(rank), scale);
     let shift = term(conversion.shift_dims(rank), shift);
     let class = py.import("layoutbench._engines.task")?.getattr("Task")?;
-    class.call_method1("from_native", (view(dst), view(src), flips, scale, shift))
+    let tables =
+        [conversion.gather(), conversion.scatter()].map(|it| it.map(|it| (it.dim, it.count)));
+    let options = (tables, conversion.pad(), conversion.group());
+    class.call_method1(
+        "from_native",
+        (view(dst), view(src), flips, scale, shift, options),
+    )
 }
 
 /// Runs `work` with the GIL, and turns an exception into a row's note.

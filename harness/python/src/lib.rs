@@ -5,7 +5,9 @@ mod bench;
 mod copy;
 mod dtypes;
 mod engines;
+mod indices;
 mod memory;
+mod placing;
 mod plans;
 mod stack;
 mod strided;
@@ -24,6 +26,8 @@ mod native {
     use super::bench::Benchmark;
     #[pymodule_export]
     use super::copy::{copy, pack, packed_shape, unpack};
+    #[pymodule_export]
+    use super::placing::{pad, scatter, take};
     #[pymodule_export]
     use super::{command, describe};
 

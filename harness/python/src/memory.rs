@@ -12,7 +12,7 @@ use std::mem::MaybeUninit;
 use std::slice;
 
 use layoutbench_kernels::Workers;
-use layoutbench_layouts::DType;
+use layoutbench_layouts::{DType, Tables};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -318,10 +318,17 @@ impl<'a> Destination<'a> {
         dst_start < src_start.saturating_add(src.1) && src_start < dst_start.saturating_add(self.1)
     }
 
-    pub fn fill(self, src: Source, plan: &SizedPlan, workers: &dyn Workers) {
+    pub fn fill(
+        self,
+        src: Source,
+        plan: &SizedPlan,
+        tables: Tables,
+        workers: &dyn Workers,
+    ) -> PyResult<()> {
         assert!(plan.src_len <= src.1 && plan.dst_len <= self.1 && !self.overlaps(src));
         // SAFETY: both are alive and long enough, and they lie apart.
-        unsafe { plan.plan.run_raw(workers, src.0, self.0) }
+        unsafe { plan.plan.run_raw_paged(workers, tables, src.0, self.0) }
+            .map_err(crate::value_error)
     }
 }
 

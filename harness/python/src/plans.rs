@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use layoutbench_kernels::{CurrentPool, Options, Plan};
-use layoutbench_layouts::{Conversion, DType, Descriptor};
+use layoutbench_layouts::{Conversion, DType, Descriptor, MAX_RANK, Paging, Tables};
 use pyo3::exceptions::PyOSError;
 use pyo3::{PyErr, PyResult};
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -53,6 +53,31 @@ pub(crate) struct Axis {
     pub dst_stride: usize,
     pub src_stride: isize,
     pub terms_vary: [bool; 2],
+    pub role: Role,
+}
+
+/// What is special about an axis.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    Plain,
+    /// The source has so many entries along it.
+    Gather(usize),
+    /// The destination has so many.
+    Scatter(usize),
+    /// The destination has so many zeros before the elements, and after them.
+    Border([usize; 2]),
+    /// So many consecutive indices share a scale and a shift.
+    Group(usize),
+}
+
+impl Role {
+    /// How many consecutive indices share a scale and a shift.
+    pub fn group(self) -> usize {
+        match self {
+            Self::Group(extent) => extent,
+            _ => 1,
+        }
+    }
 }
 
 impl Hash for Job {
@@ -103,6 +128,7 @@ impl Job {
             dst_stride: 1,
             src_stride: 1,
             terms_vary: [false; 2],
+            role: Role::Plain,
         };
         let axes = if axes.is_empty() {
             &[ONE_ELEMENT]
@@ -112,17 +138,22 @@ impl Job {
         let dims = Vec::from_iter(axes.iter().map(|axis| axis.extent));
         let dst_strides = Vec::from_iter(axes.iter().map(|axis| axis.dst_stride));
         let src_strides = Vec::from_iter(axes.iter().map(|axis| axis.src_stride));
-        let dst = Descriptor::strided(to, &dims, &dst_strides).map_err(value_error)?;
+        let mut conversion = conversion_of_roles(axes);
+        let (src_dims, dst_dims) = (
+            conversion.source_dims(&dims),
+            conversion.destination_dims(&dims),
+        );
+        let dst = Descriptor::strided(to, &dst_dims, &dst_strides).map_err(value_error)?;
         let (src, flips) =
-            Descriptor::signed_strides(from, &dims, &src_strides).map_err(value_error)?;
-        let mut conversion = Conversion::default().with_flips(flips);
+            Descriptor::signed_strides(from, &src_dims, &src_strides).map_err(value_error)?;
+        conversion = conversion.with_flips(flips);
         for (term, with_shape) in [Conversion::with_scale, Conversion::with_shift]
             .iter()
             .enumerate()
         {
             let extent = |axis: &Axis| {
                 if axis.terms_vary[term] {
-                    axis.extent
+                    axis.extent.div_ceil(axis.role.group())
                 } else {
                     1
                 }
@@ -133,6 +164,30 @@ impl Job {
         }
         Ok((dst, src, conversion))
     }
+}
+
+fn conversion_of_roles(axes: &[Axis]) -> Conversion {
+    let mut conversion = Conversion::default();
+    let [mut before, mut after] = [[0; MAX_RANK]; 2];
+    for (dim, axis) in axes.iter().enumerate() {
+        let count = axis.extent;
+        let paging = |entries| Paging {
+            dim,
+            entries,
+            count,
+        };
+        match axis.role {
+            Role::Plain => {}
+            Role::Gather(entries) => conversion = conversion.with_gather(paging(entries)),
+            Role::Scatter(entries) => conversion = conversion.with_scatter(paging(entries)),
+            Role::Border(widths) => [before[dim], after[dim]] = widths,
+            Role::Group(_) => {
+                let group = Vec::from_iter(axes.iter().map(|axis| axis.role.group()));
+                conversion = conversion.with_group(&group);
+            }
+        }
+    }
+    conversion.with_pad(&before[..axes.len()], &after[..axes.len()])
 }
 
 pub(crate) fn overlapping_destination() -> PyErr {
@@ -153,14 +208,13 @@ thread_local! {
     static CACHE: RefCell<Cache> = RefCell::default();
 }
 
-pub(crate) fn run(job: Job, dst: Destination, src: Source) -> PyResult<()> {
+pub(crate) fn run(job: Job, tables: Tables, dst: Destination, src: Source) -> PyResult<()> {
     let work = |cache: &mut Cache| {
         let sized = &*cache.plan(job)?;
         match sized.plan.threads() {
-            threads @ 2.. if !is_in_pool() => dst.fill(src, sized, cache.pool(threads)?),
-            _ => dst.fill(src, sized, &CurrentPool),
+            threads @ 2.. if !is_in_pool() => dst.fill(src, sized, tables, cache.pool(threads)?),
+            _ => dst.fill(src, sized, tables, &CurrentPool),
         }
-        Ok(())
     };
     on_large_stack(|| CACHE.with_borrow_mut(work))
 }

@@ -1,24 +1,40 @@
 //! A copy between any two views, reduced to jobs that the kernels take.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use layoutbench_layouts::{DType, MAX_RANK};
+use layoutbench_layouts::{DType, MAX_RANK, Tables};
 use pyo3::PyResult;
 use pyo3::exceptions::{PyMemoryError, PyTypeError};
 
 use crate::dtypes::{self, ByteOrder};
 use crate::memory::{Destination, Source};
-use crate::plans::{self, Axis, Job, Shape};
+use crate::plans::{self, Axis, Job, Role, Shape};
 use crate::terms::Term;
+use crate::value_error;
 use crate::view::View;
 
-/// `src`, the scale and the shift all broadcast to `dst`.
+/// `src`, the scale and the shift all broadcast to `dst`, but for what the placement says.
 #[derive(Clone, Copy)]
 pub(crate) struct Operands<'a> {
     pub dst: &'a View,
     pub src: &'a View,
     pub terms: [Option<&'a Term>; 2],
+    pub placement: Placement<'a>,
     pub threads: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Placement<'a> {
+    Plain,
+    /// Along this dim, `dst` gets these entries of `src`, which has its rank.
+    Gather(usize, &'a [usize]),
+    /// Along this dim, only these entries of `dst` are written.
+    Scatter(usize, &'a [usize]),
+    /// Along each dim, `dst` has so many zeros before the elements and after them.
+    Border(&'a [[usize; 2]]),
+    /// The scale and the shift have one value for each block of these extents.
+    Groups(&'a [usize]),
 }
 
 /// An axis, with the strides in bytes of the destination, the source, the scale and the shift.
@@ -26,6 +42,7 @@ pub(crate) struct Operands<'a> {
 struct Loop {
     extent: usize,
     strides: [isize; 4],
+    role: Role,
 }
 
 const DST: usize = 0;
@@ -33,18 +50,30 @@ const SRC: usize = 1;
 const TERMS: [usize; 2] = [2, 3];
 
 impl<'a> Operands<'a> {
-    pub fn plain(dst: &'a View, src: &'a View, threads: usize) -> Self {
+    pub fn new(
+        dst: &'a View,
+        src: &'a View,
+        terms: &'a [Option<Term>; 2],
+        placement: Placement<'a>,
+        threads: usize,
+    ) -> Self {
         Self {
             dst,
             src,
-            terms: [None; 2],
+            terms: terms.each_ref().map(Option::as_ref),
+            placement,
             threads,
         }
     }
 
+    pub fn plain(dst: &'a View, src: &'a View, threads: usize) -> Self {
+        Self::new(dst, src, &[None, None], Placement::Plain, threads)
+    }
+
     /// What the kernels cannot take as it is goes through a temporary copy.
     pub fn run(self, mut dst: Destination, src: Source) -> PyResult<()> {
-        if self.dst.is_empty() {
+        let axes = || (0..self.dst.dims.len()).map(|dim| self.along(dim));
+        if axes().any(|(extent, _)| extent == 0) {
             return Ok(());
         }
         let types = [self.dst.dtype, self.src.dtype];
@@ -53,20 +82,40 @@ impl<'a> Operands<'a> {
             && self.terms.iter().all(Option::is_none);
         let is_truth = types[SRC] == DType::Bool && !moves_bits;
         if dst.overlaps(src) || is_truth || !(moves_bits || self.src.is_native()) {
-            let (mut view, mut staged) = stage(self.src, src, self.threads)?;
+            let (mut view, mut staged, placement) = self.stage(src)?;
             if is_truth {
                 // Any byte but 0 is true.
                 staged.iter_mut().for_each(|byte| *byte = (*byte).min(1));
                 view.dtype = DType::U8;
             }
-            return Operands { src: &view, ..self }.run(dst, Source::new(&staged));
+            return Operands {
+                src: &view,
+                placement,
+                ..self
+            }
+            .run(dst, Source::new(&staged));
         }
-        if !(moves_bits || self.dst.is_native()) {
-            let mut view = View::row_major(self.dst.dtype, &self.dst.dims);
+        // The kernels take a partial block only at the end.
+        let has_reversed_groups = matches!(self.placement, Placement::Groups(_))
+            && (axes().zip(&self.dst.strides))
+                .any(|((_, role), &stride)| role.group() > 1 && stride < 0);
+        if !(moves_bits || self.dst.is_native()) || has_reversed_groups {
+            let [reading, writing] = match self.placement {
+                Placement::Scatter(..) | Placement::Border(_) => [Placement::Plain, self.placement],
+                _ => [self.placement, Placement::Plain],
+            };
+            let dims = Vec::from_iter(axes().map(|(extent, _)| extent));
+            let mut view = View::row_major(self.dst.dtype, &dims);
             let mut staged = zeroed(view.span())?;
-            Operands { dst: &view, ..self }.run(Destination::new(&mut staged), src)?;
+            Operands {
+                dst: &view,
+                placement: reading,
+                ..self
+            }
+            .run(Destination::new(&mut staged), src)?;
             set_order(&mut view, &mut staged, self.dst.order);
-            return Operands::plain(self.dst, &view, self.threads).run(dst, Source::new(&staged));
+            return Operands::new(self.dst, &view, &[None, None], writing, self.threads)
+                .run(dst, Source::new(&staged));
         }
         if self.dst.steps_by_whole_elements() && self.src.steps_by_whole_elements() {
             return self.run_loops(types, &self.loops(None), &mut dst, src);
@@ -74,8 +123,57 @@ impl<'a> Operands<'a> {
         let bytes = Loop {
             extent: types[DST].size(),
             strides: [1, 1, 0, 0],
+            role: Role::Plain,
         };
         self.run_loops([DType::U8; 2], &self.loops(Some(bytes)), &mut dst, src)
+    }
+
+    /// A compact copy of what is read of the source, in this machine's byte order, and the
+    /// placement that is left to do. The copy broadcasts as the source does.
+    fn stage(self, src: Source) -> PyResult<(View, Vec<u8>, Placement<'a>)> {
+        let (dtype, each_once) = (self.src.dtype, self.src.unbroadcast());
+        let (mut view, from, [now, later]) = match self.placement {
+            Placement::Gather(..) => (
+                View::row_major(dtype, &self.dst.dims),
+                self.src,
+                [self.placement, Placement::Plain],
+            ),
+            _ => (
+                self.src.compacted(dtype),
+                &each_once,
+                [Placement::Plain, self.placement],
+            ),
+        };
+        view.order = from.order;
+        let mut bytes = zeroed(view.span())?;
+        Operands::new(&view, from, &[None, None], now, self.threads)
+            .run(Destination::new(&mut bytes), src)?;
+        set_order(&mut view, &mut bytes, ByteOrder::Native);
+        Ok((view, bytes, later))
+    }
+
+    /// The number of elements that move along `dim`, and its role.
+    fn along(&self, dim: usize) -> (usize, Role) {
+        let (extent, rank) = (self.dst.dims[dim], self.dst.dims.len());
+        let varies = |term: &&Term| term.view.broadcast_stride(dim, rank) != 0;
+        match self.placement {
+            Placement::Gather(paged, _) if paged == dim => {
+                (extent, Role::Gather(self.src.dims[dim]))
+            }
+            Placement::Scatter(paged, table) if paged == dim => {
+                (table.len(), Role::Scatter(extent))
+            }
+            Placement::Border(widths) if widths[dim] != [0; 2] => (
+                extent - widths[dim][0] - widths[dim][1],
+                Role::Border(widths[dim]),
+            ),
+            Placement::Groups(group)
+                if group[dim] > 1 && self.terms.iter().flatten().any(varies) =>
+            {
+                (extent, Role::Group(group[dim]))
+            }
+            _ => (extent, Role::Plain),
+        }
     }
 
     /// As few loops as cover the operands, in the order of the destination and forwards through it.
@@ -84,11 +182,21 @@ impl<'a> Operands<'a> {
         let [scale, shift] = self.terms.map(|term| term.map(|term| &term.view));
         let views = [Some(self.dst), Some(self.src), scale, shift];
         let along = |dim: usize| {
-            let strides = views.map(|view| view.map_or(0, |view| view.broadcast_stride(dim, rank)));
+            let mut strides =
+                views.map(|view| view.map_or(0, |view| view.broadcast_stride(dim, rank)));
+            let (extent, mut role) = self.along(dim);
+            // A paged side that runs backwards gets a mirrored table instead.
+            match &mut role {
+                Role::Gather(_) => strides[SRC] = strides[SRC].abs(),
+                Role::Scatter(_) => strides[DST] = strides[DST].abs(),
+                Role::Border(widths) if strides[DST] < 0 => widths.reverse(),
+                _ => {}
+            }
             let direction = if strides[DST] < 0 { -1 } else { 1 };
             Loop {
-                extent: self.dst.dims[dim],
+                extent,
                 strides: strides.map(|stride| stride * direction),
+                role,
             }
         };
         let mut loops = Vec::with_capacity(rank + 1);
@@ -96,14 +204,16 @@ impl<'a> Operands<'a> {
             (0..rank)
                 .map(along)
                 .chain(innermost)
-                .filter(|each| each.extent > 1),
+                .filter(|each| each.extent > 1 || each.role != Role::Plain),
         );
         loops.sort_by_key(|each| Reverse(each.strides[DST]));
         loops.dedup_by(|inner, outer| {
             let end = inner
                 .strides
                 .map(|stride| stride.checked_mul(inner.extent as isize));
-            let continues = inner.strides[DST] != 0 && end == outer.strides.map(Some);
+            let continues = [inner.role, outer.role] == [Role::Plain; 2]
+                && inner.strides[DST] != 0
+                && end == outer.strides.map(Some);
             if continues {
                 *outer = Loop {
                     extent: outer.extent * inner.extent,
@@ -123,6 +233,12 @@ impl<'a> Operands<'a> {
         src: Source,
     ) -> PyResult<()> {
         if loops.len() > MAX_RANK {
+            if loops.iter().any(|each| each.role != Role::Plain) {
+                return Err(value_error(format!(
+                    "with indices, a border or groups, at most {MAX_RANK} axes may be left once \
+                     those that are contiguous in both arrays are merged"
+                )));
+            }
             check_nested(loops, types[DST])?;
         }
         self.run_from([0; 4], types, loops, dst, src)
@@ -148,6 +264,7 @@ impl<'a> Operands<'a> {
             dst_stride: each.strides[DST] as usize / types[DST].size(),
             src_stride: each.strides[SRC] / types[SRC].size() as isize,
             terms_vary: TERMS.map(|side| each.strides[side] != 0),
+            role: each.role,
         };
         let mut terms = [Vec::new(), Vec::new()];
         for ((values, term), side) in terms.iter_mut().zip(self.terms).zip(TERMS) {
@@ -167,7 +284,27 @@ impl<'a> Operands<'a> {
             terms,
             threads: self.threads,
         };
-        plans::run(job, dst.skip(starts[DST]), src.skip(starts[SRC]))
+        let (gather, scatter) = match self.placement {
+            Placement::Gather(dim, table) => (from_lowest(table, self.src, dim), Cow::default()),
+            Placement::Scatter(dim, table) => (Cow::default(), from_lowest(table, self.dst, dim)),
+            _ => Default::default(),
+        };
+        let tables = Tables {
+            gather: &gather,
+            scatter: &scatter,
+        };
+        plans::run(job, tables, dst.skip(starts[DST]), src.skip(starts[SRC]))
+    }
+}
+
+/// The entries of `view` that `table` names, counted from the one at the lowest address.
+fn from_lowest<'a>(table: &'a [usize], view: &View, dim: usize) -> Cow<'a, [usize]> {
+    match view.strides[dim] < 0 {
+        true => table
+            .iter()
+            .map(|entry| view.dims[dim] - 1 - entry)
+            .collect(),
+        false => table.into(),
     }
 }
 
@@ -191,10 +328,11 @@ fn gather(loops: &[Loop], side: usize, size: usize, bytes: &[u8], values: &mut V
         return values.extend_from_slice(&bytes[..size]);
     };
     let (each, inner) = (loops[at], &loops[at + 1..]);
+    let count = each.extent.div_ceil(each.role.group());
     if each.strides[side] == size as isize && !inner.iter().any(varies) {
-        return values.extend_from_slice(&bytes[..each.extent * size]);
+        return values.extend_from_slice(&bytes[..count * size]);
     }
-    for index in 0..each.extent {
+    for index in 0..count {
         gather(
             inner,
             side,
@@ -216,16 +354,6 @@ fn check_nested(loops: &[Loop], dtype: DType) -> PyResult<()> {
         inside += each.offset(DST, each.extent - 1);
     }
     Ok(())
-}
-
-/// A compact copy of the source in this machine's byte order, which broadcasts as the source does.
-fn stage(from: &View, src: Source, threads: usize) -> PyResult<(View, Vec<u8>)> {
-    let mut view = from.compacted(from.dtype);
-    view.order = from.order;
-    let mut bytes = zeroed(view.span())?;
-    Operands::plain(&view, &from.unbroadcast(), threads).run(Destination::new(&mut bytes), src)?;
-    set_order(&mut view, &mut bytes, ByteOrder::Native);
-    Ok((view, bytes))
 }
 
 /// For a view without gaps.

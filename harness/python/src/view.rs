@@ -1,5 +1,7 @@
 //! Where an array's elements lie, apart from the memory that holds them.
 
+use std::ops::Range;
+
 use layoutbench_layouts::DType;
 use pyo3::PyResult;
 use pyo3::exceptions::PyValueError;
@@ -78,15 +80,15 @@ impl View {
         }
     }
 
-    /// Checks that NumPy's rules stretch this view, called `name`, to `dims`.
-    pub fn check_broadcast(&self, name: &str, dims: &[usize]) -> PyResult<()> {
+    /// Checks that NumPy's rules stretch this view, called `name`, to `dims`, which are `whose`.
+    pub fn check_broadcast(&self, name: &str, (whose, dims): (&str, &[usize])) -> PyResult<()> {
         let wanted = dims.iter().rev().chain(std::iter::repeat(&1));
         let mut pairs = self.dims.iter().rev().zip(wanted);
         if pairs.all(|(&extent, &wanted)| extent == wanted || extent == 1) {
             return Ok(());
         }
         Err(PyValueError::new_err(format!(
-            "{name} has shape {}, which does not broadcast to dst's shape {}",
+            "{name} has shape {}, which does not broadcast to {whose} {}",
             shape(&self.dims),
             shape(dims)
         )))
@@ -115,6 +117,17 @@ impl View {
             dims: dims.to_vec(),
             strides: dims.iter().enumerate().map(stride).collect(),
         }
+    }
+
+    /// These indices of `dim` alone, and how far that view's lowest address is from this one's.
+    pub fn part(&self, dim: usize, indices: Range<usize>) -> (Self, usize) {
+        let (mut part, stride) = (self.clone(), self.strides[dim]);
+        part.dims[dim] = indices.len();
+        let skipped = match stride < 0 {
+            true => self.dims[dim] - indices.end,
+            false => indices.start,
+        };
+        (part, skipped * stride.unsigned_abs())
     }
 
     fn axes(&self) -> impl Iterator<Item = (usize, isize)> {

@@ -145,3 +145,20 @@ PLAIN_CASES = [
     "convert s32 f32 16x64 ab ba scale=16x1",
     "convert u16 u16 16x64 ab ba flip=ab",
 ]
+
+# The last three combine options.
+OPTION_CASES = [
+    "copy bf16 5x4x16 abc gather=a:40",
+    "reorder f32 5x4x16 acb cab gather=b:3",
+    "copy u8 6x5 strides:40x2 gather=a:11",
+    "copy f16 5x8 ab scatter=a:40",
+    "reorder bool 5x7 ab ba scatter=b:9",
+    "convert bf16 f8_e4m3 5x8 ab ab scale=1 scatter=a:9",
+    "convert s8 f32 5x8 ab ab scale=5x1 flip=b gather=a:9",
+    "reorder f32 2x3x6x7 nchw nhwc pad=0x0x1x2:0x1x0x3",
+    "convert u8 f32 1x3x6x7 nhwc nchw scale=channel shift=1 pad=0x0x2x0",
+    "convert f8_e4m3 bf16 10x20 ab ba scale=3x3 shift=3x1 group=4x8 flip=b",
+    "copy f32 4x6 ab gather=a:9 scatter=b:8",
+    "convert f32 s8 4x6 ab ba scale=4x2 flip=a gather=a:9",
+    "convert f32 f16 5x6 ab ab group=2x4 scatter=a:9 pad=0x1",
+]

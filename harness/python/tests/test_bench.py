@@ -242,3 +242,13 @@ def test_ctrl_c_ends_a_benchmark(interrupt: str) -> None:
             print("stopped")
     """
     assert python(code) == "stopped"
+
+
+def test_truth_values_are_0_or_1() -> None:
+    dst, src = np.empty((30, 40), bool), np.empty((40, 30), bool).T
+    functions = {
+        "cast": lambda dst, src: np.not_equal(src.view("u1"), 0, dst),
+        "ones": lambda dst, src: dst.fill(True),
+    }
+    rows = lb.bench(dst, src, functions, time=0.01).rows
+    assert [row["status"] for row in rows] == ["ok", "ok", "wrong"]

@@ -13,7 +13,7 @@ import layoutbench as lb
 from layoutbench._arrays import View
 from layoutbench._engines import load
 from layoutbench._engines.task import Task
-from support import PLAIN_CASES, measure
+from support import OPTION_CASES, PLAIN_CASES, measure
 
 pytestmark = pytest.mark.frameworks
 
@@ -53,6 +53,44 @@ def test_backward_notices_a_tensor_that_was_written(torch: Any) -> None:
             loss.backward()
     with torch.inference_mode():
         assert lb.contiguous(torch.ones(2), scale=2).tolist() == [2, 2]
+
+
+def test_tensors_are_taken_scattered_and_padded(torch: Any) -> None:
+    pool, indices = torch.randn(9, 4).bfloat16(), torch.tensor([[7, -9], [2, 3]], dtype=torch.int32)
+    assert torch.equal(lb.take(pool, indices, dtype=torch.float32), pool[indices].float())
+    assert torch.equal(lb.pad(pool, 1, -1.5), torch.nn.functional.pad(pool, [1] * 4, value=-1.5))
+    for write in (
+        lambda out: lb.take(pool, range(9), out=out),
+        lambda out: lb.scatter(out, torch.arange(9), pool),
+        lambda out: lb.pad(pool, 0, out=out),
+        lambda out: lb.pack(pool, "ab", out=out),
+    ):
+        saved = torch.ones(9, 4)
+        loss = (torch.ones(9, 4, requires_grad=True) * saved).sum()
+        write(saved)
+        assert torch.equal(saved, pool.float())
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+
+
+def test_bench_gives_valid_truth_values(torch: Any) -> None:
+    dst, src = torch.empty(30, 40, dtype=torch.bool), torch.empty(40, 30, dtype=torch.bool).T
+    functions = {"copy_": torch.Tensor.copy_, "ones": lambda dst, src: dst.fill_(True)}
+    rows = lb.bench(dst, src, functions, time=0.01).rows
+    assert [row["status"] for row in rows] == ["ok", "ok", "wrong"]
+
+
+@pytest.mark.parametrize("engine", ["torch", "torch-compile"])
+def test_pytorch_takes_tables_borders_and_groups(engine: str, tmp_path: Path) -> None:
+    rows = measure(tmp_path, OPTION_CASES, "--engine", engine, "--threads", 1, *PATIENTLY)
+    assert [(row["case"], row["note"]) for row in rows if row["status"] != "ok"] == []
+
+
+def test_opencv_declines_tables_borders_and_groups(tmp_path: Path) -> None:
+    _, *rows = measure(
+        tmp_path, ["copy u8 9 a", *OPTION_CASES], "--engine", "opencv", "--threads", 1
+    )
+    assert all("takes no tables" in row["note"] for row in rows)
 
 
 def test_a_copy_keeps_no_tensor_alive(torch: Any) -> None:

@@ -26,7 +26,7 @@ pub fn standings<'a>(data: &'a Data) -> Vec<Standing<'a>> {
     };
     let shares = leading(ratios::shares(data));
     let is_of = |ratio: &Ratio, kind: Option<Kind>| match kind {
-        None => ratio.point.case.op == Op::Reorder,
+        None => ratio.point.case.op == Op::Reorder && ratio.point.case.conversion.is_plain(),
         Some(_) => Kind::of(&ratio.point.case) == kind,
     };
     let is_covered = |&kind: &Kind| {

@@ -13,6 +13,8 @@ pub enum Along {
     Dim(usize),
     /// The working set, in strides that cross caches.
     Size,
+    /// The bytes that one index of a gather or a scatter stands for.
+    Block,
 }
 
 /// Cases that differ only in their dims, for one contender under the same conditions.
@@ -39,12 +41,15 @@ const LEAST_ALONG_SEVERAL: usize = 5;
 /// A cliff has less than this fraction of its neighbours' throughput.
 pub const CLIFF: f64 = 0.7;
 const NEIGHBOURS: usize = 3;
+/// From this share of the limit, which moves its bytes in one piece, paging counts as free.
+pub const FREE_PAGING: f64 = 0.9;
 
 pub fn find<'a>(data: &'a Data) -> Vec<Sweep<'a>> {
     // A model's cases fall into line by chance.
     let points = data.credible().filter(|p| p.run.replay.is_none());
     let families = grouped(points, |p| {
-        (pattern(p, |_| true), p.contender, p.conditions)
+        let pattern = with_entries(&pattern(p, |_| true), |_| "*".into());
+        (pattern, p.contender, p.conditions)
     });
     families
         .into_iter()
@@ -68,7 +73,11 @@ pub fn cliffs<'a>(sweeps: &[Sweep<'a>]) -> Vec<Cliff<'a>> {
 
 /// The fraction of a case's bytes that are elements.
 pub fn useful_share(point: &Point) -> f64 {
-    let padding = point.case.src.padding_bytes() as f64 + point.case.dst.padding_bytes() as f64;
+    let sides = [&point.case.src, &point.case.dst].into_iter();
+    let moved_padding = sides.zip(point.case.moved_bytes()).map(|(side, moved)| {
+        side.padding_bytes() as f64 * (moved as f64 / side.padded_bytes().max(1) as f64)
+    });
+    let padding: f64 = moved_padding.sum();
     match point.case.op {
         Op::ZeroPad => 1.0,
         _ => 1.0 - padding / point.case.bytes().max(1) as f64,
@@ -89,15 +98,21 @@ fn of_family<'a>(mut family: Vec<&'a Point<'a>>) -> Vec<Sweep<'a>> {
     let candidates = moving.iter().filter_map(along);
     let (dim, lines) = match candidates.max_by_key(|&(length, dim, _)| (length, dim == 1)) {
         Some((_, dim, lines)) => (Some(dim), lines),
-        None if family.len() >= LEAST_ALONG_SEVERAL && grows_steadily(&family) => (
-            None,
-            vec![(pattern(family[0], |dim| moving.contains(&dim)), family)],
-        ),
+        None if family.len() >= LEAST_ALONG_SEVERAL
+            && (differ_in_blocks(&family) || grows_steadily(&family)) =>
+        {
+            let pattern = pattern(family[0], |dim| moving.contains(&dim));
+            (None, vec![(pattern, family)])
+        }
         None => return Vec::new(),
     };
-    let sweep = |(pattern, points): (_, Vec<_>)| {
+    let sweep = |(pattern, mut points): (_, Vec<&'a Point>)| {
         let dim = dim.filter(|&dim| !strides_over(&points, if dim == 1 { 256 } else { 16 }));
-        let along = dim.map_or(Along::Size, Along::Dim);
+        let mut along = dim.map_or(Along::Size, Along::Dim);
+        if differ_in_blocks(&points) {
+            points.sort_by_key(|point| point.case.block_bytes());
+            along = Along::Block;
+        }
         Sweep {
             along,
             pattern,
@@ -107,8 +122,26 @@ fn of_family<'a>(mut family: Vec<&'a Point<'a>>) -> Vec<Sweep<'a>> {
     lines.into_iter().map(sweep).collect()
 }
 
-fn dims<'a>(point: &'a Point) -> &'a [usize] {
-    point.case.src.dims()
+fn dims(point: &Point) -> Vec<usize> {
+    point.case.dims()
+}
+
+fn differ_in_blocks(points: &[&Point]) -> bool {
+    distinct(points.iter().filter_map(|point| point.case.block_bytes())).len() == points.len()
+}
+
+/// `line` with other words for the entries of its gather, which is side 0, and of its scatter.
+fn with_entries(line: &str, entries: impl Fn(usize) -> String) -> String {
+    let words = line.split(' ').map(|word| {
+        let side = ["gather=", "scatter="]
+            .iter()
+            .position(|it| word.starts_with(it));
+        match side.zip(word.split_once(':')) {
+            Some((side, (option, _))) => format!("{option}:{}", entries(side)),
+            None => word.into(),
+        }
+    });
+    text::joined(words, " ")
 }
 
 /// The canonical case with `*` for the dims that are `hidden`, and without the shapes of its scale
@@ -149,29 +182,42 @@ fn strides_over(points: &[&Point], least_span: u64) -> bool {
 }
 
 fn grows_steadily(points: &[&Point]) -> bool {
-    points.is_sorted_by(|a, b| dims(a).iter().zip(dims(b)).all(|(a, b)| a <= b))
+    points.is_sorted_by(|a, b| dims(a).iter().zip(dims(b)).all(|(&a, b)| a <= b))
 }
 
 impl<'a> Sweep<'a> {
     /// The case, with the range of each extent that moves.
     pub fn name(&self) -> String {
         let (first, last) = (self.points[0], self.points[self.points.len() - 1]);
-        with_dims(last, &last.name, |dim| {
-            let (from, to) = (dims(first)[dim], dims(last)[dim]);
-            (from != to).then(|| format!("{{{from}..{to}}}"))
+        let range = |from: usize, to: usize| (from != to).then(|| format!("{{{from}..{to}}}"));
+        let name = with_dims(last, &last.name, |dim| {
+            range(dims(first)[dim], dims(last)[dim])
+        });
+        with_entries(&name, |side| {
+            let [from, to] =
+                [first, last].map(|it| it.case.pagings()[side].map_or(0, |it| it.entries));
+            range(from, to).unwrap_or(to.to_string())
         })
+    }
+
+    /// The first point from which every one reaches [`FREE_PAGING`].
+    pub fn free_from(&self) -> Option<&'a Point<'a>> {
+        let is_free = |point: &&&Point| point.share().is_some_and(|share| share >= FREE_PAGING);
+        self.points.iter().rev().take_while(is_free).last().copied()
     }
 
     pub fn position(&self, point: &Point) -> f64 {
         match self.along {
             Along::Dim(dim) => dims(point)[dim] as f64,
             Along::Size => point.working_set() as f64,
+            Along::Block => point.case.block_bytes().unwrap_or(1) as f64,
         }
     }
 
     /// Counting padding as work would hide the sawtooth that it causes.
     pub fn counts_elements_only(&self) -> bool {
-        self.along != Along::Size && self.points.iter().any(|point| useful_share(point) < 1.0)
+        matches!(self.along, Along::Dim(_))
+            && self.points.iter().any(|point| useful_share(point) < 1.0)
     }
 
     /// The neighbours between which the share of padding grows most.
@@ -312,6 +358,47 @@ mod tests {
                 .map(|s| (s.name(), s.points.len()))
                 .collect();
             assert_eq!(found, [(name.to_owned(), 6)]);
+        }
+    }
+
+    #[test]
+    fn paging_is_free_from_the_block_after_which_the_limit_is_always_near() {
+        // Each block's size, and the time beside a limit of 10.
+        let times = [
+            (64, 30.0),
+            (128, 10.5),
+            (256, 12.0),
+            (512, 11.0),
+            (1024, 10.0),
+        ];
+        type Line = fn(usize) -> String;
+        let growing: Line = |block| format!("copy u8 8x{block} ab gather=a:32");
+        let same_bytes: Line = |block| {
+            format!(
+                "copy u8 {}x{block} ab scatter=a:{}",
+                4096 / block,
+                8192 / block
+            )
+        };
+        for (line, name) in [
+            (growing, "8x{64..1024} row-major gather=a:32"),
+            (
+                same_bytes,
+                "{64..4}x{64..1024} row-major scatter=a:{128..8}",
+            ),
+        ] {
+            let sources = sources([run(
+                times.map(|(block, ns)| row(&line(block), "x", ns, 10.0))
+            )]);
+            let data = Data::new(&sources, None);
+            let [sweep] = &find(&data)[..] else {
+                panic!("{name}")
+            };
+            assert_eq!(
+                (sweep.along, sweep.name()),
+                (Along::Block, format!("copy u8 {name}"))
+            );
+            assert_eq!(sweep.position(sweep.free_from().unwrap()), 512.0);
         }
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use layoutbench_layouts::{Conversion, DType, Descriptor, Error, format_dims};
+use layoutbench_layouts::{Conversion, DType, Descriptor, Error, Paging, format_dims};
 
 use super::{Given, Window};
 
@@ -59,12 +59,14 @@ impl Op {
         matches!(self, Self::Conv | Self::Depthwise | Self::Pool)
     }
 
+    /// Whether a [`Conversion`] describes it.
+    pub(crate) fn is_move(self) -> bool {
+        matches!(self, Self::Copy | Self::Reorder | Self::Convert)
+    }
+
     /// Whether each element of its output comes from one element of the source.
     pub(crate) fn maps_elements(self) -> bool {
-        matches!(
-            self,
-            Self::Copy | Self::Reorder | Self::Convert | Self::Bias
-        )
+        self.is_move() || self == Self::Bias
     }
 
     /// Whether its line names a source layout and a destination layout.
@@ -85,9 +87,9 @@ pub(crate) struct Case {
     pub(crate) op: Op,
     /// Zero-pad reads no source; this is then the same as `dst`.
     pub(crate) src: Descriptor,
-    /// The same as `src` for copy, zero-pad and bias; one `f32` a channel for mean.
+    /// The layout of `src` for copy, zero-pad and bias; one `f32` a channel for mean.
     pub(crate) dst: Descriptor,
-    /// Plain unless the op is convert.
+    /// A copy or a reorder may have tables and a border. Only a convert has the other options.
     pub(crate) conversion: Conversion,
     pub(crate) window: Option<Window>,
     pub(crate) given: Option<Arc<Given>>,
@@ -118,15 +120,17 @@ impl Case {
         Self::convert(src, dst, Conversion::default())
     }
 
-    /// A conversion; with one type and no option, a reorder or a copy.
+    /// A conversion; with one type and no scale, shift or flip, a reorder or a copy.
     pub(crate) fn convert(
         src: Descriptor,
         dst: Descriptor,
         conversion: Conversion,
     ) -> Result<Self, Error> {
         conversion.check(&src, &dst)?;
-        let op = match src.dtype() == dst.dtype() && conversion.is_plain() {
+        let only_moves = !conversion.has_arithmetic() && conversion.flips().is_empty();
+        let op = match src.dtype() == dst.dtype() && only_moves {
             true if src == dst => Op::Copy,
+            true if conversion.changes_extents() && src.spelling() == dst.spelling() => Op::Copy,
             true => Op::Reorder,
             false => Op::Convert,
         };
@@ -231,19 +235,72 @@ impl Case {
         let Self { op, src, dst, .. } = self;
         let mut fields = vec![op.to_string(), src.dtype().to_string()];
         fields.extend((*op == Op::Convert).then(|| dst.dtype().to_string()));
-        fields.extend([format_dims(src.dims()), spell(0, src)]);
+        fields.extend([format_dims(&self.dims()), spell(0, src)]);
         fields.extend(op.has_two_layouts().then(|| spell(1, dst)));
         fields.extend((!self.conversion.is_plain()).then(|| self.conversion.to_string()));
         fields.extend(self.window.map(|window| window.to_string()));
         fields.join(" ")
     }
 
-    /// The bytes that throughput counts: source plus destination, with padding and without
-    /// gaps; for zero-pad, the padding alone.
+    /// The extents that its line names. A gather's source has others, and so has the destination
+    /// of a scatter or a pad.
+    pub(crate) fn dims(&self) -> Vec<usize> {
+        self.conversion.dims(&self.src)
+    }
+
+    /// The index of the move on the other side of its flips.
+    pub(crate) fn flipped(&self, index: &[usize]) -> Vec<usize> {
+        let dims = self.dims();
+        let along = |dim: usize| match self.conversion.flips().contains(dim) {
+            true => dims[dim] - 1 - index[dim],
+            false => index[dim],
+        };
+        (0..index.len()).map(along).collect()
+    }
+
+    /// How the source and the destination are paged.
+    pub(crate) fn pagings(&self) -> [Option<Paging>; 2] {
+        [self.conversion.gather(), self.conversion.scatter()]
+    }
+
+    /// Whether it gathers or scatters.
+    pub(crate) fn is_paged(&self) -> bool {
+        self.pagings() != [None; 2]
+    }
+
+    /// The bytes in a row that one index of a table stands for; the fewer if it has two tables.
+    pub(crate) fn block_bytes(&self) -> Option<usize> {
+        let of_side = |(layout, paging): (&Descriptor, Option<Paging>)| {
+            let dim = paging?.dim;
+            let stride = layout.offset_along(dim, 1);
+            let entry = layout.padded_bytes() / layout.padded_dims()[dim].max(1);
+            Some(layout.dtype().bytes_for(stride).min(entry).max(1))
+        };
+        let sides = [&self.src, &self.dst].into_iter().zip(self.pagings());
+        sides.filter_map(of_side).min()
+    }
+
+    /// The bytes that are read and those that are written, with padding and a border. Gaps do not
+    /// count, nor entries that no table names.
+    pub(crate) fn moved_bytes(&self) -> [usize; 2] {
+        let of_side = |layout: &Descriptor, paging: Option<Paging>| {
+            let extent = |(dim, &extent)| match paging {
+                Some(paging) if paging.dim == dim => paging.count,
+                _ => extent,
+            };
+            let extents = layout.padded_dims().iter().enumerate().map(extent);
+            (layout.dtype()).bytes_for(extents.fold(1, usize::saturating_mul))
+        };
+        let [gather, scatter] = self.pagings();
+        [of_side(&self.src, gather), of_side(&self.dst, scatter)]
+    }
+
+    /// The bytes that throughput counts: all that are moved; for zero-pad, the padding alone.
     pub(crate) fn bytes(&self) -> u64 {
+        let [read, written] = self.moved_bytes();
         match self.op {
             Op::ZeroPad => self.dst.padding_bytes() as u64,
-            _ => self.src.padded_bytes() as u64 + self.dst.padded_bytes() as u64,
+            _ => (read as u64).saturating_add(written as u64),
         }
     }
 
@@ -272,7 +329,7 @@ impl Case {
 
     /// Why there is nothing to time, if so.
     pub(crate) fn skip_reason(&self) -> Option<&'static str> {
-        if self.src.is_empty() {
+        if self.dims().contains(&0) {
             Some("the tensor is empty")
         } else if self.op == Op::ZeroPad && !self.dst.has_padding() {
             Some("the layout has no padding")

@@ -7,7 +7,7 @@ use super::{Case, Op};
 
 /// Says so if the dims look as if they were written in memory order, channels last.
 pub(crate) fn dim_order_warning(case: &Case) -> Option<String> {
-    let dims = case.src.dims();
+    let dims = &case.dims()[..];
     // One image has no batch dim.
     let channel_dim = usize::from(dims.len() != 3);
     let &[channels, ref between @ .., last] = dims.get(channel_dim..)? else {
@@ -25,11 +25,15 @@ pub(crate) fn dim_order_warning(case: &Case) -> Option<String> {
         return None;
     }
     let order = ["C, H, W", "N, C, H, W"][channel_dim];
+    // Nothing tells in which order a border's widths or a group's extents were meant.
+    let hint = match case.conversion.changes_extents() || case.conversion.group().is_some() {
+        true => String::new(),
+        false => format!("; did you mean `{}`?", with_last_dim_at(channel_dim, case)?),
+    };
     Some(format!(
         "{} has {channels} channels and a width of {last}: dims are in logical order \
-         ({order}) whatever the layout; did you mean `{}`?",
-        format_dims(dims),
-        with_last_dim_at(channel_dim, case)?
+         ({order}) whatever the layout{hint}",
+        format_dims(dims)
     ))
 }
 

@@ -28,13 +28,15 @@ impl Kind {
         Self::Conversions,
     ];
 
-    /// Told from the case alone, so that stored runs need no seed. `None` if it changes no layout.
+    /// Told from the case alone, so that stored runs need no seed. `None` if it changes no layout,
+    /// or has a table or a border.
     pub(crate) fn of(case: &Case) -> Option<Self> {
         let either = |is: fn(&Descriptor) -> bool| is(&case.src) || is(&case.dst);
         let is_nchw_or_nhwc =
             |layout: &Descriptor| matches!(layout.order(), [0, 1, 2, 3] | [0, 2, 3, 1]);
         let swaps_channels = is_nchw_or_nhwc(&case.src) && is_nchw_or_nhwc(&case.dst);
         Some(match *case.src.dims() {
+            _ if case.conversion.changes_extents() => return None,
             _ if case.op == Op::Convert => Self::Conversions,
             _ if case.op != Op::Reorder => return None,
             _ if either(|layout| layout.has_gaps() || layout.has_overlap()) => Self::Views,

@@ -9,7 +9,7 @@ use super::{Case, Op, Window, high_rank, sweep};
 
 /// No case comes near this, its comment aside.
 const LONGEST: usize = 4096;
-const OPTIONS: &str = " [scale=SHAPE] [shift=SHAPE] [flip=LETTERS]";
+const CONVERT_OPTIONS: [&str; 3] = ["scale", "shift", "flip"];
 
 /// The cases that a line stands for: none if it is blank or a comment, several if it is a sweep.
 pub(crate) fn parse_line(line: &str) -> Result<Vec<Case>> {
@@ -28,7 +28,7 @@ pub(crate) fn parse_line(line: &str) -> Result<Vec<Case>> {
     let (fields, options) =
         fields.split_at(fields.iter().position(is_option).unwrap_or(fields.len()));
     if let Some(mistake) = mistake(op, fields, options) {
-        let brackets = if op == Op::Convert { OPTIONS } else { "" };
+        let brackets = if op.is_move() { " [OPTIONS]" } else { "" };
         let names = names.join(" ");
         bail!("expected `{op} {names}{brackets}`, as in `{op} {example}`, but {mistake}");
     }
@@ -80,11 +80,16 @@ fn mistake(op: Op, fields: &[String], options: &[String]) -> Option<String> {
             }
         } else if fields.len() > names.len() {
             format!("`{}` is left over", fields[names.len()..].join(" "))
-        } else {
-            let option = options
-                .first()
-                .filter(|_| op != Op::Convert && !op.has_window())?;
+        } else if op.is_move() {
+            let is_converts = |option: &&String| {
+                let name = option.split('=').next().unwrap_or_default();
+                op != Op::Convert && CONVERT_OPTIONS.contains(&&*name.to_lowercase())
+            };
+            let option = options.iter().find(is_converts)?;
             format!("`{option}` is left over: only `convert` scales, shifts and flips")
+        } else {
+            let option = options.first().filter(|_| !op.has_window())?;
+            format!("`{option}` is left over: `{op}` takes no options")
         },
     )
 }
@@ -96,14 +101,13 @@ fn case(
     layouts: [&str; 2],
     options: &[String],
 ) -> Result<Case> {
-    let is_move = op == Op::Copy || op.has_two_layouts();
     let dims = match parse_dims(dims) {
-        Err(layoutbench_layouts::Error::Rank(_)) if is_move && options.is_empty() => {
+        Err(layoutbench_layouts::Error::Rank(_)) if op.is_move() && options.is_empty() => {
             return high_rank::case(types, dims, layouts);
         }
         dims => dims?,
     };
-    if !is_move {
+    if !op.is_move() {
         let layout = Descriptor::new(types[0], &dims, layouts[0])?;
         let case = match op.has_window() {
             true => Case::windowed(op, layout, Window::parse(op, options, None)?)?,
@@ -113,9 +117,14 @@ fn case(
     }
     let tags = layout_pair(layouts[0], layouts[1], dims.len()).filter(|_| op.has_two_layouts());
     let [from, to] = tags.as_ref().map_or(layouts, |(from, to)| [from, to]);
-    let (src, src_flips) = Descriptor::with_flips(types[0], &dims, from)?;
-    let (dst, dst_flips) = Descriptor::with_flips(types[1], &dims, to)?;
     let conversion = Conversion::parse(options, &dims)?;
+    let (src, src_flips) = Descriptor::with_flips(types[0], &conversion.source_dims(&dims), from)?;
+    let dst_dims = conversion.destination_dims(&dims);
+    let (dst, dst_flips) = Descriptor::with_flips(types[1], &dst_dims, to)?;
+    ensure!(
+        !conversion.changes_extents() || (src_flips.is_empty() && dst_flips.is_empty()),
+        "with a table or a border, strides cannot be negative; use `convert` with `flip=`"
+    );
     let flips = conversion.flips() ^ src_flips ^ dst_flips;
     Ok(Case::convert(src, dst, conversion.with_flips(flips))?.spelled(layouts))
 }

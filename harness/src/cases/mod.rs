@@ -10,6 +10,7 @@ mod line;
 mod suite;
 pub(crate) mod survey;
 mod sweep;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod uses;
@@ -23,6 +24,7 @@ pub(crate) use high_rank::{Axis, dense_strides, descriptors, merge_axes, numbers
 pub(crate) use kind::Kind;
 pub(crate) use line::parse_line;
 pub(crate) use suite::Suite;
+pub(crate) use tables::DrawnTables;
 pub(crate) use uses::Use;
 pub(crate) use variants::{Change, shape_variants};
 pub(crate) use window::Window;

@@ -20,6 +20,10 @@ pub(crate) enum Suite {
     Compute,
     /// The 20 conversions that speed is stated on
     Convert,
+    /// KV pages, embedding rows, borders and block scales of well-known models
+    Serving,
+    /// Gathers and scatters of 16 MiB, in blocks from 64 bytes to 64 KiB
+    Paging,
     /// Ordinary cases of every kind, drawn from `--seed`
     Survey,
 }
@@ -56,6 +60,8 @@ impl Suite {
             Self::Channels => include_str!("suites/channels.txt"),
             Self::Compute => include_str!("suites/compute.txt"),
             Self::Convert => include_str!("suites/convert.txt"),
+            Self::Serving => include_str!("suites/serving.txt"),
+            Self::Paging => include_str!("suites/paging.txt"),
         }
     }
 }
@@ -76,7 +82,7 @@ mod tests {
 
     #[test]
     fn every_suite_holds_distinct_cases() {
-        let counts = [20, 23, 51, 64, 130, 18, 20, 192];
+        let counts = [20, 23, 51, 64, 130, 18, 20, 12, 22, 192];
         assert_eq!(Suite::value_variants().len(), counts.len());
         for (suite, count) in Suite::value_variants().iter().zip(counts) {
             let cases = suite.cases();

@@ -80,6 +80,27 @@ fn lines_have_one_canonical_form() {
             "convert f32 f16 30x7 ab ba",
         ),
         ("copy u8 2x2x2x2x2x2x2x2x2x2x2x2x2 F", "copy u8 8192 a"),
+        (
+            "reorder f32 2x3 nc ab GATHER = A:9",
+            "copy f32 2x3 ab gather=a:9",
+        ),
+        (
+            "copy f32 2x3 strides:8x2 pad=0x1:0x0",
+            "copy f32 2x3 strides:8x2 pad=0x1:0x0",
+        ),
+        ("copy f32 2x3 ab pad=0x0", "copy f32 2x3 ab"),
+        (
+            "convert u8 u8 2x3 ab ba pad=0x1:0x1 scatter=a:4 gather=b:2",
+            "reorder u8 2x3 ab ba gather=b:2 scatter=a:4 pad=0x1",
+        ),
+        (
+            "copy f32 5x8 ab group=2x4",
+            "convert f32 f32 5x8 ab ab scale=3x2 group=2x4",
+        ),
+        (
+            "convert fp4 f16 2x64 ab ab group=1x32",
+            "convert f4_e2m1 f16 2x64 ab ab scale=2x2",
+        ),
         ("mean f32 1x{2, 3} nc", "mean f32 1x2 ab; mean f32 1x3 ab"),
     ] {
         assert_eq!(canonical(line), expected);
@@ -142,6 +163,13 @@ fn mistakes_are_named() {
         ("reorder f32 2x3 ab ba flip=a", "only `convert` scales"),
         ("convert f32 u8 2x3 ab ba scale=1x2", "2 does not divide 3"),
         ("convert f32 u8 2x3 ab ba flip=c", "as in `flip=b`"),
+        ("copy f32 2x3 ab gather=4096", "as in `a:4096`"),
+        ("copy f32 2x3 ab gater=a:9", "gather=a:9"),
+        ("copy f32 2x3 ab scatter=b:2", "no entry is written twice"),
+        ("copy f32 2x3 ab pad=1", "one for each dim of 2x3"),
+        ("copy f32 2x3 strides:-9x1 pad=1x1", "cannot be negative"),
+        ("copy f32 2x3 ab pad=0x9223372036854775807", "overflows"),
+        ("bias f32 2x3 ab pad=1x1", "takes no options"),
         ("convert c64 f32 2x3 ab ba", "the types that convert are"),
         ("reorder u8 2x2x2x2x2x2x2x2x2x2x2x2x2 C F", "13 are left"),
         (
@@ -169,6 +197,8 @@ fn bytes_count_padding_but_not_gaps() {
         ("zero-pad f32 1x3x2 aBc8b", 40),
         ("copy s4 64x64 ab", 2048 + 2048),
         ("convert u8 f32 2x3 ab ba scale=channel", 6 + 24),
+        ("reorder u8 2x3 ab aB4b gather=a:100", 6 + 8),
+        ("copy u8 2x3 ab scatter=a:100 pad=0x1", 6 + 10),
         ("mean f32 2x3 aB4b", 32 + 12),
     ] {
         assert_eq!(line.parse::<Case>().unwrap().bytes(), bytes, "{line}");
@@ -193,6 +223,8 @@ fn dims_in_memory_order_are_pointed_out() {
         said.contains("480 channels") && said.contains("u8 3x480x640"),
         "{said}"
     );
+    let said = warning("copy u8 480x640x3 hwc pad=1x1x0").unwrap();
+    assert!(said.ends_with("whatever the layout"), "{said}");
     for fine in [
         "3x480x640 hwc",
         "1x3x224x224 nhwc",

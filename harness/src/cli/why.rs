@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::args::{CaseArgs, MeasureArgs};
 use super::contenders::Contenders;
@@ -45,6 +45,12 @@ pub(crate) fn run(mut args: Args) -> Result<Outcome> {
     if let Some(reason) = case.skip_reason() {
         bail!("there is nothing to time in `{case}`: {reason}");
     }
+    ensure!(
+        !case.conversion.changes_extents() && case.conversion.group().is_none(),
+        "`why` varies a case's extents, and cannot do that with a table, a border or a partial \
+         group. Ask it about the same move without that option; `run` on both shows what the \
+         option costs"
+    );
     let deadline = args.measure.time.is_none().then_some(DEADLINE);
     args.measure.time.get_or_insert(DEFAULT_SECONDS);
     let condition = args.measure.only_condition("an explanation")?;

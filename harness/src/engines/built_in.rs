@@ -1,6 +1,7 @@
 //! The project's kernels, on the pinned rayon pool that the timing loop runs inside.
 
 use layoutbench_kernels::{Options, Plan};
+use layoutbench_layouts::Tables;
 
 use super::{BUILT_IN, Declined, Engine, Planned, RunFailed, Setup, Terms};
 use crate::cases::{Case, Op};
@@ -50,24 +51,26 @@ pub(crate) fn kernel_plan(case: &Case, setup: &Setup) -> Result<Plan, layoutbenc
     let (src, dst, terms, options) = (&case.src, &case.dst, Terms::of(case), options(setup));
     let (scale, shift) = (&terms.scale, &terms.shift);
     match case.op {
-        Op::Copy => Plan::copy(dst, &options),
-        Op::Reorder => Plan::reorder(src, dst, &options),
+        Op::Copy if case.conversion.is_plain() => Plan::copy(dst, &options),
+        Op::Reorder if case.conversion.is_plain() => Plan::reorder(src, dst, &options),
         Op::ZeroPad => Plan::zero_pad(dst, &options),
         Op::Bias => Plan::bias(src, scale, shift, &options),
         Op::Conv | Op::Depthwise | Op::Pool => unreachable!("it has no windows"),
         Op::Mean => Plan::mean(src, &options),
-        Op::Convert => match case.given.as_ref().map(|given| &given.scale_and_shift) {
-            Some([scale, shift]) => {
-                Plan::convert_f64(src, dst, &case.conversion, scale, shift, &options)
+        Op::Copy | Op::Reorder | Op::Convert => {
+            match case.given.as_ref().map(|given| &given.scale_and_shift) {
+                Some([scale, shift]) => {
+                    Plan::convert_f64(src, dst, &case.conversion, scale, shift, &options)
+                }
+                None => Plan::convert(src, dst, &case.conversion, scale, shift, &options),
             }
-            None => Plan::convert(src, dst, &case.conversion, scale, shift, &options),
-        },
+        }
     }
 }
 
 impl Planned for Plan {
-    fn run(&mut self, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
-        Plan::run(self, src, dst).map_err(|error| RunFailed(error.to_string()))
+    fn run(&mut self, tables: Tables, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
+        (self.run_paged(tables, src, dst)).map_err(|error| RunFailed(error.to_string()))
     }
 
     fn isa(&self) -> String {

@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, ensure};
 use layoutbench_function::ffi::Definition;
 use layoutbench_kernels::Effort;
-use layoutbench_layouts::{Descriptor, ffi};
+use layoutbench_layouts::{DType, Descriptor, Tables, ffi};
 
 use super::function::Function;
 use super::idle::{self, Watch};
@@ -39,11 +39,14 @@ enum Offer {
 
 type Plan = unsafe extern "C" fn(*const ffi::Case) -> *mut c_void;
 type TextOf = unsafe extern "C" fn(*mut c_void) -> *const c_char;
+type RunPaged =
+    unsafe extern "C" fn(*mut c_void, *const usize, *const usize, *const u8, *mut u8) -> c_int;
 
 /// What can be done with a plan.
 #[derive(Clone, Copy)]
 struct Calls {
     run: unsafe extern "C" fn(*mut c_void, *const u8, *mut u8) -> c_int,
+    run_paged: Option<RunPaged>,
     free: unsafe extern "C" fn(*mut c_void),
     isa: Option<TextOf>,
     implementation: Option<TextOf>,
@@ -73,6 +76,7 @@ impl Foreign {
                         library.function("layoutbench_plan")?,
                         Calls {
                             run: library.function("layoutbench_run")?,
+                            run_paged: library.function("layoutbench_run_paged").ok(),
                             free: library.function("layoutbench_free")?,
                             isa: library.function("layoutbench_isa").ok(),
                             implementation: library.function("layoutbench_implementation").ok(),
@@ -193,12 +197,19 @@ impl Engine for Foreign {
         // copies come under a newer op, so whoever takes one knows them.
         if case.op == Op::ZeroPad && case.dst.dtype().bits() == 4 && self.functions().is_empty() {
             let copy = || {
-                Case::on(Op::Copy, case.dst.clone())
+                (case.dst.with_dtype(DType::U4))
+                    .and_then(|layout| Case::on(Op::Copy, layout))
                     .is_ok_and(|copy| self.plan(&copy, setup).is_ok())
             };
             if !self.knows_4_bit_types.get_or_init(copy) {
                 return Err(Declined("the engine declines 4-bit types".into()));
             }
+        }
+        let takes_tables =
+            matches!(&self.offer, Offer::Exports(_, calls) if calls.run_paged.is_some());
+        if case.is_paged() && !takes_tables {
+            let note = "only an engine that exports `layoutbench_run_paged` can be given a table";
+            return Err(Declined(note.into()));
         }
         let (plan, calls) = match &self.offer {
             Offer::Exports(plan, calls) => {
@@ -213,6 +224,7 @@ impl Engine for Foreign {
                 let plan = |raw: &ffi::Case| unsafe { (own.plan)(own, ptr::from_ref(raw).cast()) };
                 let calls = Calls {
                     run: own.run,
+                    run_paged: None,
                     free: own.free,
                     isa: None,
                     implementation: None,
@@ -226,7 +238,9 @@ impl Engine for Foreign {
             plan: NonNull::new(plan)
                 .ok_or_else(|| Declined("the engine declines the case".into()))?,
             calls,
+            run_paged: calls.run_paged.filter(|_| case.is_paged()),
             lengths: Lengths::of(case),
+            table_lengths: (case.pagings()).map(|it| it.map_or(0, |paging| paging.count)),
         }))
     }
 
@@ -256,22 +270,35 @@ impl Engine for Foreign {
 struct ForeignPlan {
     plan: NonNull<c_void>,
     calls: Calls,
+    /// If the case is paged.
+    run_paged: Option<RunPaged>,
     lengths: Lengths,
+    table_lengths: [usize; 2],
 }
 
 // SAFETY: engine.h ties a plan to no thread; it only forbids two runs of one plan at once.
 unsafe impl Send for ForeignPlan {}
 
 impl Planned for ForeignPlan {
-    fn run(&mut self, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
+    fn run(&mut self, tables: Tables, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
         self.lengths.check(src, dst)?;
         let src = if self.lengths.src == 0 {
             ptr::null()
         } else {
             src.as_ptr()
         };
-        // SAFETY: the plan is live and ours alone, and the buffers hold the planned tensors.
-        match unsafe { (self.calls.run)(self.plan.as_ptr(), src, dst.as_mut_ptr()) } {
+        let (plan, dst) = (self.plan.as_ptr(), dst.as_mut_ptr());
+        // SAFETY: the plan is live and ours alone, and the buffers and tables are as long as planned.
+        let status = unsafe {
+            match (self.run_paged, tables) {
+                (None, _) => (self.calls.run)(plan, src, dst),
+                (Some(run), Tables { gather, scatter }) => {
+                    assert_eq!([gather.len(), scatter.len()], self.table_lengths);
+                    run(plan, or_null(gather), or_null(scatter), src, dst)
+                }
+            }
+        };
+        match status {
             0 => Ok(()),
             status => Err(RunFailed(match self.text(self.calls.error) {
                 said if said.is_empty() => format!("layoutbench_run returned {status}"),
@@ -318,7 +345,7 @@ fn describe<T>(case: &Case, setup: &Setup, use_it: impl FnOnce(&ffi::Case) -> T)
     };
     let (src_layout, dst_layout) = (src.layout(), dst.layout());
     let is_4_bit = tensor.dtype().bits() == 4;
-    let dims = widened(tensor.dims());
+    let dims = widened(&case.dims());
     let dtype = c_string(tensor.dtype().name());
     let isa = setup.isa.map(|isa| c_string(isa.name()));
     let cpus: Option<Vec<u32>> =
@@ -330,7 +357,14 @@ fn describe<T>(case: &Case, setup: &Setup, use_it: impl FnOnce(&ffi::Case) -> T)
     ];
     let [scale_dims, shift_dims] = shapes.map(|shape| widened(&shape.unwrap_or_default()));
     let dst_dtype = c_string(case.dst.dtype().name());
+    let group = widened(conversion.group().unwrap_or_default());
+    let [pad_before, pad_after] = conversion.pad().unwrap_or_default().map(widened);
+    let [gather, scatter] =
+        (case.pagings()).map(|it| it.map_or((0, 0), |it| (it.entries as u64, it.dim as u32)));
     let op = match case.op {
+        _ if case.is_paged() => ffi::PAGED,
+        _ if conversion.pad().is_some() => ffi::PADDED,
+        _ if conversion.group().is_some() => ffi::GROUPED,
         // An op that engines from before these types decline.
         Op::Copy | Op::Reorder if is_4_bit => ffi::CONVERT,
         Op::Copy => ffi::COPY,
@@ -359,7 +393,7 @@ fn describe<T>(case: &Case, setup: &Setup, use_it: impl FnOnce(&ffi::Case) -> T)
         max_isa: isa.as_ref().map_or(ptr::null(), |isa| isa.as_ptr()),
         scale: or_null(&terms.scale),
         shift: or_null(&terms.shift),
-        dst_dtype: if op == ffi::CONVERT {
+        dst_dtype: if ffi::is_conversion(op) {
             dst_dtype.as_ptr()
         } else {
             ptr::null()
@@ -372,6 +406,13 @@ fn describe<T>(case: &Case, setup: &Setup, use_it: impl FnOnce(&ffi::Case) -> T)
             _ => ffi::ESTIMATE,
         },
         read_next: setup.read_next.into(),
+        group: or_null(&group),
+        pad_before: or_null(&pad_before),
+        pad_after: or_null(&pad_after),
+        gather_entries: gather.0,
+        scatter_entries: scatter.0,
+        gather_dim: gather.1,
+        scatter_dim: scatter.1,
     })
 }
 

@@ -95,7 +95,7 @@ impl Function {
 
     pub fn takes(&self, case: &Case) -> bool {
         let is_case = |line: String| line.parse::<Case>().is_ok_and(|parsed| parsed == *case);
-        let dims = format_dims(case.src.dims());
+        let dims = format_dims(&case.dims());
         let mut lines = (self.patterns.iter()).filter_map(|line| with_dims(line, &dims));
         self.known.contains(case) || lines.any(is_case)
     }

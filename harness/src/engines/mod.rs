@@ -18,6 +18,7 @@ use std::path::Path;
 
 use anyhow::{bail, ensure};
 use layoutbench_kernels::{Effort, Isa, Wisdom};
+use layoutbench_layouts::Tables;
 
 pub(crate) use self::built_in::{kernel_plan, plan_to_show};
 use self::foreign::Foreign;
@@ -120,8 +121,8 @@ pub(crate) trait Engine: Send + Sync {
 
 /// One case, ready to run any number of times.
 pub(crate) trait Planned: Send {
-    /// Zero-pad works on `dst` alone and ignores `src`.
-    fn run(&mut self, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed>;
+    /// Zero-pad works on `dst` alone and ignores `src`. The tables are empty unless the case is paged.
+    fn run(&mut self, tables: Tables, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed>;
 
     /// The instruction set in use; empty if the engine does not say.
     fn isa(&self) -> String {
@@ -143,8 +144,8 @@ pub(crate) trait Planned: Send {
         None
     }
 
-    /// Says, outside the timing, which buffers the coming calls get.
-    fn bind(&mut self, _src: &[u8], _dst: &mut [u8]) {}
+    /// Says, outside the timing, which tables and buffers the coming calls get.
+    fn bind(&mut self, _tables: Tables, _src: &[u8], _dst: &mut [u8]) {}
 
     /// Whether `run` writes to a buffer of the engine's own, and leaves `dst` to [`Self::fetch`].
     fn has_own_destination(&self) -> bool {

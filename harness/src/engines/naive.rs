@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use layoutbench_layouts::{Descriptor, reference};
+use layoutbench_layouts::{Descriptor, Tables, reference};
 
 use super::{Declined, Engine, Lengths, Planned, RunFailed, Setup, Terms};
 use crate::cases::{Case, Op};
@@ -18,7 +18,7 @@ impl Engine for Naive {
 
     fn plan(&self, case: &Case, _setup: &Setup) -> Result<Box<dyn Planned>, Declined> {
         let terms = Terms::of(case);
-        if case.op == Op::Convert || case.src.dtype().bits() < 8 {
+        if case.op == Op::Convert || !case.conversion.is_plain() || case.src.dtype().bits() < 8 {
             return Ok(Box::new(Reference(case.clone(), terms)));
         }
         let target = if case.op == Op::Mean {
@@ -36,22 +36,22 @@ impl Engine for Naive {
     }
 }
 
-/// For conversions and half bytes, the reference is that loop already.
+/// For conversions, tables, borders and half bytes, the reference is that loop already.
 struct Reference(Case, Arc<Terms>);
 
 impl Planned for Reference {
-    fn run(&mut self, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
+    fn run(&mut self, tables: Tables, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
         let Self(case, terms) = self;
         let done = match case.op {
             Op::ZeroPad => reference::zero_pad(&case.dst, dst),
-            _ => reference::convert(
+            _ => reference::convert_paged(
                 &case.src,
                 src,
                 &case.dst,
                 dst,
                 &case.conversion,
-                &terms.scale,
-                &terms.shift,
+                [&terms.scale, &terms.shift],
+                tables,
             ),
         };
         done.map_err(|error| RunFailed(error.to_string()))
@@ -187,7 +187,7 @@ impl Loops {
 }
 
 impl Planned for Loops {
-    fn run(&mut self, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
+    fn run(&mut self, _: Tables, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
         self.lengths.check(src, dst)?;
         match self.case.src.dtype().size() {
             1 => self.run_on::<1>(src, dst),

@@ -1,11 +1,12 @@
 //! The ndarray crate as its users would call it: `assign` between two views, or a parallel `Zip`.
 
+use layoutbench_layouts::Tables;
 use ndarray::{
     ArrayView, ArrayViewMut, Axis, Dimension, Ix5, IxDyn, ShapeBuilder, ShapeError, Zip,
 };
 
 use super::{Declined, Engine, Planned, RunFailed, Setup};
-use crate::cases::{Case, Op};
+use crate::cases::Case;
 
 pub(super) const NAME: &str = "ndarray";
 
@@ -22,10 +23,13 @@ impl Engine for Ndarray {
         }
         let dtype = case.src.dtype();
         let keeps_bits = dtype == case.dst.dtype() && !case.conversion.has_arithmetic();
-        if !(matches!(case.op, Op::Copy | Op::Reorder | Op::Convert) && keeps_bits) {
+        if !(case.op.is_move() && keeps_bits) {
             return Err(Declined(
                 "ndarray takes part in copies, reorders and flips only".into(),
             ));
+        }
+        if case.conversion.changes_extents() {
+            return Err(Declined("ndarray takes no tables or borders here".into()));
         }
         if dtype.bits() < 8 {
             return Err(Declined("ndarray has no 4-bit types".into()));
@@ -89,7 +93,7 @@ impl<D: Dimension> Assignment<D> {
 }
 
 impl<D: Dimension> Planned for Assignment<D> {
-    fn run(&mut self, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
+    fn run(&mut self, _: Tables, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
         let assigned = match self.element_bytes {
             1 => self.assign::<1>(src, dst),
             2 => self.assign::<2>(src, dst),

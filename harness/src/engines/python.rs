@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use anyhow::{Context, anyhow};
-use layoutbench_layouts::{Conversion, Descriptor};
+use layoutbench_layouts::{Conversion, Descriptor, Tables};
 
 use super::idle::{self, Watch};
 use super::library::{Library, Namespace};
@@ -68,6 +68,8 @@ pub struct Task<'a> {
 pub trait Call: Send {
     /// Points later calls at the buffers with these addresses, which stay mapped until the next.
     fn bind(&mut self, dst: usize, src: usize) -> Result<(), String>;
+    /// Fills the arrays of indices that each later call passes on.
+    fn set_tables(&mut self, tables: Tables) -> Result<(), String>;
     /// What is timed.
     fn run(&mut self) -> Result<(), String>;
     /// Whether `run` writes elsewhere than to the bound destination.
@@ -184,8 +186,8 @@ struct Bound {
     bound: Result<(), String>,
 }
 
-impl Planned for Bound {
-    fn bind(&mut self, src: &[u8], dst: &mut [u8]) {
+impl Bound {
+    fn bind_buffers(&mut self, src: &[u8], dst: &mut [u8]) {
         let [dst, src] = [
             dst.as_mut_ptr().expose_provenance(),
             src.as_ptr().expose_provenance(),
@@ -195,9 +197,18 @@ impl Planned for Bound {
             self.addresses = Some([dst, src]);
         }
     }
+}
 
-    fn run(&mut self, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
-        self.bind(src, dst);
+impl Planned for Bound {
+    fn bind(&mut self, tables: Tables, src: &[u8], dst: &mut [u8]) {
+        self.bind_buffers(src, dst);
+        if self.bound.is_ok() && tables.gather.len() + tables.scatter.len() > 0 {
+            self.bound = self.call.set_tables(tables);
+        }
+    }
+
+    fn run(&mut self, _: Tables, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
+        self.bind_buffers(src, dst);
         self.bound
             .clone()
             .and_then(|()| self.call.run())
@@ -220,7 +231,7 @@ impl Planned for Bound {
 struct Empty(Box<dyn Call>);
 
 impl Planned for Empty {
-    fn run(&mut self, _: &[u8], _: &mut [u8]) -> Result<(), RunFailed> {
+    fn run(&mut self, _: Tables, _: &[u8], _: &mut [u8]) -> Result<(), RunFailed> {
         self.0.run().map_err(RunFailed)
     }
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use layoutbench_layouts::Tables;
+
 use super::SIDES;
 use crate::cases::Case;
 use crate::engines::{Declined, Engine, Planned, RunFailed, Setup};
@@ -79,17 +81,17 @@ struct SlowedPlan {
 }
 
 impl Planned for SlowedPlan {
-    fn run(&mut self, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
+    fn run(&mut self, tables: Tables, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
         if self.is_short {
             self.calls_owed += self.share;
             while self.calls_owed >= 1.0 {
                 self.calls_owed -= 1.0;
-                self.plan.run(src, dst)?;
+                self.plan.run(tables, src, dst)?;
             }
-            return self.plan.run(src, dst);
+            return self.plan.run(tables, src, dst);
         }
         let start = Instant::now();
-        self.plan.run(src, dst)?;
+        self.plan.run(tables, src, dst)?;
         let took = start.elapsed();
         self.is_short = took < WORTH_TIMING;
         let end = took.mul_f64(1.0 + self.share);

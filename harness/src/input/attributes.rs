@@ -6,7 +6,7 @@
 //! ```
 
 use anyhow::{Context, Result, bail, ensure};
-use layoutbench_layouts::{Conversion, DType, Descriptor, parse_dims};
+use layoutbench_layouts::{Conversion, DType, Descriptor, format_dims, parse_dims};
 
 use super::tally::Move;
 use crate::cases::Case;
@@ -101,13 +101,32 @@ impl Attributes {
     }
 
     pub(super) fn apply(&self, src: Descriptor, dst: Descriptor) -> Result<Move> {
-        let mut conversion = Conversion::default();
-        if let Some(shape) = shape(&self.scales, src.dims())? {
-            conversion = conversion.with_scale(&shape);
-        }
-        if let Some(shape) = shape(&self.zero_points, src.dims())? {
-            conversion = conversion.with_shift(&shape);
-        }
+        let dims = src.dims();
+        let terms = [
+            ("scale", blocks(&self.scales, dims)?),
+            ("shift", blocks(&self.zero_points, dims)?),
+        ];
+        let all = || terms.iter().filter_map(|(_, blocks)| blocks.as_ref());
+        let divides = |blocks: &Vec<usize>| dims.iter().zip(blocks).all(|(n, b)| n % b == 0);
+        // A case has one group for both its scale and its shift.
+        let along = |dim: usize| {
+            all().fold(dims[dim].max(1), |so_far, it| {
+                finer(so_far, it[dim], dims[dim])
+            })
+        };
+        let group = (!all().all(divides)).then(|| Vec::from_iter((0..dims.len()).map(along)));
+        let option = |(name, own): &(&str, Option<Vec<usize>>)| {
+            let own = own.as_ref()?;
+            let count = |dim: usize| match own[dim] < dims[dim] {
+                true => dims[dim].div_ceil(group.as_ref().unwrap_or(own)[dim]),
+                false => 1,
+            };
+            let shape = Vec::from_iter((0..dims.len()).map(count));
+            Some(format!("{name}={}", format_dims(&shape)))
+        };
+        let mut options = Vec::from_iter(terms.iter().filter_map(option));
+        options.extend(group.iter().map(|it| format!("group={}", format_dims(it))));
+        let conversion = Conversion::parse(&options, dims)?;
         Ok(Move {
             left_out: self.left_out,
             ..Case::convert(src, dst, conversion)?.into()
@@ -149,30 +168,28 @@ impl Values {
     }
 }
 
-/// The one shape that holds all of `values`: the source's and the destination's fold into one.
-fn shape(values: &[Values], dims: &[usize]) -> Result<Option<Vec<usize>>> {
-    let mut shape = vec![1; dims.len()];
+/// The extents of the blocks within which none of `values` changes: the source's and the
+/// destination's fold into one.
+fn blocks(values: &[Values], dims: &[usize]) -> Result<Option<Vec<usize>>> {
+    let mut blocks = Vec::from_iter(dims.iter().map(|&extent| extent.max(1)));
     for Values { mask, groups } in values {
         let mut groups = groups.iter().rev();
         for (dim, &extent) in dims.iter().enumerate().rev() {
             let group = groups.next().copied().unwrap_or(1);
-            if mask >> dim & 1 == 0 || extent == 0 {
-                continue;
+            if mask >> dim & 1 == 1 {
+                ensure!(group > 0, "it has groups of 0");
+                blocks[dim] = finer(blocks[dim], group, extent);
             }
-            ensure!(
-                extent.is_multiple_of(group),
-                "its groups of {group} do not divide the extent {extent}"
-            );
-            let (fewer, more) = (
-                shape[dim].min(extent / group),
-                shape[dim].max(extent / group),
-            );
-            shape[dim] = if more.is_multiple_of(fewer) {
-                more
-            } else {
-                extent
-            };
         }
     }
-    Ok((!values.is_empty()).then_some(shape))
+    Ok((!values.is_empty()).then_some(blocks))
+}
+
+/// The shorter of two blocks along a dim of `extent`, or single elements if they do not nest.
+fn finer(a: usize, b: usize, extent: usize) -> usize {
+    let (shorter, longer) = (a.min(b), a.max(b));
+    match longer >= extent || longer.is_multiple_of(shorter) {
+        true => shorter,
+        false => 1,
+    }
 }

@@ -43,7 +43,7 @@ fn split_at_cases(sentence: &str) -> Vec<String> {
         let layout = r"(?:\[[^]]*\]|\w+(?:(?:[-.]|:-?)\w+)*)";
         let tensor = format!(r"[a-z]+\d\w* {extents} {layout}");
         let two_layouts = format!(r"(?:reorder|convert \w+) {tensor} {layout}");
-        let option = r" [a-z]+=(?:\w|\{[^}]*\})+";
+        let option = r" [a-z]+=(?::?(?:\w|\{[^}]*\}))+";
         let ops = Op::ALL.map(Op::name).join("|");
         let case = format!(r"\b(?:{two_layouts}|(?:{ops}) {tensor})(?:{option})*");
         Regex::new(&case).expect("the pattern is valid")
@@ -58,6 +58,7 @@ mod tests {
     #[test]
     fn cases_are_found_in_sentences_however_they_are_spelt() {
         for case in [
+            "copy u8 8x{64..512} row-major gather=a:{32..4} pad=0x1:0x2",
             "copy s4 8x{1..65} row-major",
             "reorder f32 2x3x4x5 torch.channels_last [0, 2, 1, 3]",
             "convert u8 f32 1x3x8x8 strides:921600x1x1920x3 NCHW scale=1x{1..3}x1x1 flip=b",

@@ -11,7 +11,7 @@ onednn_verbose,v1,info,cpu,runtime:OpenMP,nthr:1
 onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0 dst:f32::blocked:ba::f0,,,8x8,9
 onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0 dst:f32::blocked:ba::f0,,,256x256,0.1
 onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0 dst:f32::blocked:ba::f0,,,256x256,0.2
-onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0 dst:f4_e2m1::blocked:ba::f0,,,8x8,3.1
+onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0 dst:f4_e3m0::blocked:ba::f0,,,8x8,3.1
 onednn_verbose,v1,primitive,exec,cpu,softmax,jit:uni,forward_inference,src:f32::blocked:ba::f0,,,8x8,0
 ";
 
@@ -38,7 +38,7 @@ fn files_flags_and_suites_mix_into_one_list_of_distinct_cases() {
     );
     listed
         .complains("25% of the logged time")
-        .complains("line 5: the type `f4_e2m1`");
+        .complains("line 5: the type `f4_e3m0`");
     assert!(!sandbox.path("results").exists());
 }
 
@@ -123,7 +123,7 @@ fn inspect_lists_a_file_with_null_where_it_does_not_say() {
     );
     assert_eq!(
         log["skipped"],
-        json!([{"line": 5, "reason": "the type `f4_e2m1` is not supported"}])
+        json!([{"line": 5, "reason": "the type `f4_e3m0` is not supported"}])
     );
     for key in ["peak_live_bytes", "passes", "setup_ms", "pass_ms"] {
         assert_eq!(log.get(key), Some(&Value::Null));

@@ -21,6 +21,7 @@ mod layouts;
 mod numa;
 #[cfg(target_os = "linux")]
 mod offsets;
+mod paging;
 mod report;
 mod run;
 mod shell;

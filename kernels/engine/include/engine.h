@@ -5,6 +5,7 @@
  * ones are safe to ignore; a new meaning gets a new op. */
 #ifndef LAYOUTBENCH_ENGINE_H
 #define LAYOUTBENCH_ENGINE_H
+#include <stddef.h>
 #include <stdint.h>
 #ifdef __cplusplus
 extern "C" {
@@ -21,6 +22,14 @@ enum { LAYOUTBENCH_BIAS = 3, LAYOUTBENCH_MEAN = 4 };
  * dtype and element_bytes describe src; element_bytes is 0 for a 4-bit type, whose element at an
  * even offset is the low half of its byte. Moves of 4-bit types come under this op too. */
 enum { LAYOUTBENCH_CONVERT = 5 };
+
+/* Conversions with further fields. Each op may also use the fields of those above it.
+ * Grouped: group is set, since the last block of a scale or a shift is partial.
+ * Padded: pad_before and pad_after are set. dst is that much larger than dims, and its border is zero.
+ * Paged: src, dst or both have their own number of entries along one dim, and a table picks those
+ * that dims counts. Such a plan is run by layoutbench_run_paged.
+ * Elements are gathered, flipped, scaled and shifted, and then put inside the border or scattered. */
+enum { LAYOUTBENCH_GROUPED = 6, LAYOUTBENCH_PADDED = 7, LAYOUTBENCH_PAGED = 8 };
 
 /* How hard to plan. With MEASURE, an engine may time candidates on buffers of its own. */
 enum { LAYOUTBENCH_ESTIMATE = 0, LAYOUTBENCH_MEASURE = 1 };
@@ -41,7 +50,7 @@ typedef struct {
     uint32_t op;
     uint32_t element_bytes;
     uint32_t rank;
-    const uint64_t *dims;          /* logical extents */
+    const uint64_t *dims;          /* logical extents of the move */
     const char *dtype;             /* "f32", "bf16", "u8", ... */
     const layoutbench_layout *src; /* the same as dst for copy and zero-pad */
     const layoutbench_layout *dst;
@@ -56,6 +65,13 @@ typedef struct {
     uint32_t flipped_dims;         /* for convert: with bit d set, src is read backwards along dim d */
     uint32_t effort;
     uint32_t read_next;            /* non-zero: dst is read right after each call, so plan for both together */
+    const uint64_t *group;         /* one per dim, or NULL: the indices that share a value. scale_dims then counts the blocks, or is 1 */
+    const uint64_t *pad_before;    /* one per dim, or NULL */
+    const uint64_t *pad_after;
+    uint64_t gather_entries;       /* the extent of src along gather_dim; 0 without a gather */
+    uint64_t scatter_entries;      /* the extent of dst along scatter_dim; 0 without a scatter */
+    uint32_t gather_dim;
+    uint32_t scatter_dim;
 } layoutbench_case;
 
 /* NULL where the engine does not support the case or know the op. Not timed with the run.
@@ -72,6 +88,11 @@ int layoutbench_run(void *plan, const void *src, void *dst);
 
 void layoutbench_free(void *plan);
 
+/* Optional: layoutbench_run for LAYOUTBENCH_PAGED, which is offered only to an engine that has it.
+ * gather holds dims[gather_dim] entries of src, and scatter dims[scatter_dim] distinct entries of dst;
+ * a table that the case lacks is NULL. Their contents may differ in every call.
+ * Entries of dst that scatter does not name must not be written. */
+int layoutbench_run_paged(void *plan, const size_t *gather, const size_t *scatter, const void *src, void *dst);
 /* Optional: the instruction set that the plan uses. */
 const char *layoutbench_isa(void *plan);
 /* Optional: a short name of the code that the plan runs, for the column "implementation".

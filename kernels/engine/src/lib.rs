@@ -16,16 +16,18 @@ use std::ptr;
 use std::sync::Arc;
 
 use layoutbench_kernels::{Plan, Workers};
-use layoutbench_layouts::ffi;
+use layoutbench_layouts::{Tables, ffi};
 
 use crate::pool::Pool;
-use crate::request::Request;
+use crate::request::{Request, array};
 use crate::team::Team;
 
 /// An argument of `layoutbench_run` is null, or the buffers overlap.
 const BAD_ARGUMENT: c_int = 1;
 /// The kernels failed.
 const FAILED: c_int = 2;
+/// A table is missing, or an index is out of range or repeated in a scatter. Nothing was written.
+const BAD_TABLE: c_int = 3;
 
 type SharedWorkers = Arc<dyn Workers + Send + Sync>;
 
@@ -38,6 +40,7 @@ struct Planned {
     workers: SharedWorkers,
     src_bytes: usize,
     dst_bytes: usize,
+    table_lengths: [usize; 2],
     isa: CString,
     implementation: CString,
 }
@@ -54,6 +57,7 @@ impl Planned {
             workers: start(request, plan.threads())?,
             src_bytes: request.src_bytes(),
             dst_bytes: request.dst.byte_size(),
+            table_lengths: request.table_lengths(),
             isa: CString::new(plan.isa().name()).ok()?,
             implementation: CString::new(plan.implementation()).ok()?,
             plan,
@@ -62,11 +66,18 @@ impl Planned {
 
     /// # Safety
     /// Each pointer must be null or point to its tensor's bytes.
-    unsafe fn run(&self, src: *const u8, dst: *mut u8) -> c_int {
+    #[inline(always)]
+    unsafe fn run(&self, tables: Tables, src: *const u8, dst: *mut u8) -> c_int {
         let (reads, writes) = (self.src_bytes > 0, self.dst_bytes > 0);
-        let overlap = reads
-            && src.addr() < dst.addr().saturating_add(self.dst_bytes)
-            && dst.addr() < src.addr().saturating_add(self.src_bytes);
+        let meets_dst = |start: usize, bytes: usize| {
+            bytes > 0
+                && start < dst.addr().saturating_add(self.dst_bytes)
+                && dst.addr() < start.saturating_add(bytes)
+        };
+        let is_written = |table: &[usize]| meets_dst(table.as_ptr().addr(), size_of_val(table));
+        let overlap = meets_dst(src.addr(), self.src_bytes)
+            || is_written(tables.gather)
+            || is_written(tables.scatter);
         if (reads && src.is_null()) || (writes && dst.is_null()) || overlap {
             return BAD_ARGUMENT;
         }
@@ -75,8 +86,8 @@ impl Planned {
         }
         let src = if reads { src } else { ptr::dangling() };
         // SAFETY: the caller vouches for the lengths, and the buffers are neither null nor shared.
-        unsafe { self.plan.run_raw(&*self.workers, src, dst) };
-        0
+        unsafe { self.plan.run_raw_paged(&*self.workers, tables, src, dst) }
+            .map_or(BAD_TABLE, |()| 0)
     }
 }
 
@@ -132,7 +143,35 @@ pub unsafe extern "C" fn layoutbench_run(
     // SAFETY: this function's own condition.
     or_on_panic(FAILED, || unsafe {
         let planned = plan.cast::<Planned>().as_ref();
-        planned.map_or(BAD_ARGUMENT, |planned| planned.run(src.cast(), dst.cast()))
+        planned.map_or(BAD_ARGUMENT, |planned| {
+            planned.run(Tables::default(), src.cast(), dst.cast())
+        })
+    })
+}
+
+/// Runs a plan that gathers or scatters; 0 on success.
+///
+/// # Safety
+/// As for `layoutbench_run`. Each table must be null or as long as the move is along its dim, and
+/// nobody may change it during the call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn layoutbench_run_paged(
+    plan: *mut c_void,
+    gather: *const usize,
+    scatter: *const usize,
+    src: *const c_void,
+    dst: *mut c_void,
+) -> c_int {
+    // SAFETY: this function's own condition.
+    or_on_panic(FAILED, || unsafe {
+        let Some(planned) = plan.cast::<Planned>().as_ref() else {
+            return BAD_ARGUMENT;
+        };
+        let tables = Tables {
+            gather: array(gather, planned.table_lengths[0]).unwrap_or_default(),
+            scatter: array(scatter, planned.table_lengths[1]).unwrap_or_default(),
+        };
+        planned.run(tables, src.cast(), dst.cast())
     })
 }
 

@@ -7,7 +7,9 @@ use std::slice;
 use std::sync::LazyLock;
 
 use layoutbench_kernels::{Isa, Options, Plan, Wisdom};
-use layoutbench_layouts::{Block, Conversion, DType, Descriptor, Flips, MAX_BLOCKS, MAX_RANK, ffi};
+use layoutbench_layouts::{
+    Block, Conversion, DType, Descriptor, Flips, MAX_BLOCKS, MAX_RANK, Paging, ffi,
+};
 
 /// More threads than this are not used.
 const MAX_THREADS: usize = 1024;
@@ -61,25 +63,30 @@ impl Request {
             let case = known_fields(case)?;
             let dims = sizes(case.dims, case.rank, MAX_RANK)?;
             let dtype = element_type(text(case.dtype), case.element_bytes)?;
-            if case.op == ffi::CONVERT {
-                parsed(text(case.dtype))?;
-            }
+            let converts = ffi::is_conversion(case.op);
+            let conversion = match converts {
+                true => parsed(text(case.dtype)).and(conversion(&case, &dims))?,
+                false => Conversion::default(),
+            };
             let dst = case.dst.as_ref()?;
             let src = case
                 .src
                 .as_ref()
                 .or((case.op == ffi::ZERO_PAD).then_some(dst))?;
-            let src = descriptor(dtype, &dims, src)?;
+            let src = descriptor(dtype, &conversion.source_dims(&dims), src)?;
             let dst = match case.op {
                 ffi::MEAN => ffi::means_of(&src).filter(|m| m.byte_size() as u64 == dst.bytes)?,
-                ffi::CONVERT => descriptor(parsed(text(case.dst_dtype))?, &dims, dst)?,
+                _ if converts => {
+                    let dims = conversion.destination_dims(&dims);
+                    descriptor(parsed(text(case.dst_dtype))?, &dims, dst)?
+                }
                 _ => descriptor(dtype, &dims, dst)?,
             };
             let threads = (case.threads as usize).clamp(1, MAX_THREADS);
-            let conversion = match case.op {
-                ffi::CONVERT => conversion(&case, &src, &dst)?,
-                _ => Conversion::default(),
-            };
+            // Only then do the shapes tell how many values may be read.
+            if converts {
+                conversion.check(&src, &dst).ok()?;
+            }
             let counts = match case.op {
                 ffi::BIAS => [*dims.get(1)?; 2],
                 _ => [conversion.scale_len(), conversion.shift_len()],
@@ -118,13 +125,20 @@ impl Request {
         }
     }
 
+    /// The lengths of the gather's table and the scatter's.
+    pub(crate) fn table_lengths(&self) -> [usize; 2] {
+        [self.conversion.gather(), self.conversion.scatter()].map(|it| it.map_or(0, |it| it.count))
+    }
+
     pub(crate) fn plan(&self) -> Option<Plan> {
         let Self {
             src, dst, options, ..
         } = self;
         let [scale, shift] = &self.terms;
         let plan = match self.op {
-            ffi::CONVERT => Plan::convert(src, dst, &self.conversion, scale, shift, options),
+            op if ffi::is_conversion(op) => {
+                Plan::convert(src, dst, &self.conversion, scale, shift, options)
+            }
             ffi::REORDER => Plan::reorder(src, dst, options),
             ffi::MEAN => Plan::mean(src, options),
             _ if src != dst => return None,
@@ -151,7 +165,8 @@ unsafe fn known_fields(case: *const ffi::Case) -> Option<ffi::Case> {
         }
         // A part of a field is no field.
         let pointers = offset_of!(ffi::Case, cpus)..offset_of!(ffi::Case, flipped_dims);
-        let field_bytes = if pointers.contains(&given) {
+        let later_pointers = offset_of!(ffi::Case, group)..offset_of!(ffi::Case, gather_dim);
+        let field_bytes = if pointers.contains(&given) || later_pointers.contains(&given) {
             size_of::<usize>()
         } else {
             size_of::<u32>()
@@ -163,11 +178,11 @@ unsafe fn known_fields(case: *const ffi::Case) -> Option<ffi::Case> {
     }
 }
 
-/// The options of a conversion, if they suit its tensors. A term without values is absent.
+/// The options of a conversion that its op allows. A term without values is absent.
 ///
 /// # Safety
 /// Each pointer in `case` must be null or as engine.h describes it.
-unsafe fn conversion(case: &ffi::Case, src: &Descriptor, dst: &Descriptor) -> Option<Conversion> {
+unsafe fn conversion(case: &ffi::Case, dims: &[usize]) -> Option<Conversion> {
     // SAFETY: this function's own condition.
     let shape = |dims| unsafe { sizes(dims, case.rank, MAX_RANK) };
     let mut conversion = Conversion::default().with_flips(Flips::from_bits(case.flipped_dims));
@@ -177,7 +192,26 @@ unsafe fn conversion(case: &ffi::Case, src: &Descriptor, dst: &Descriptor) -> Op
     if !case.shift.is_null() {
         conversion = conversion.with_shift(&shape(case.shift_dims)?);
     }
-    conversion.check(src, dst).ok().map(|()| conversion)
+    if case.op >= ffi::GROUPED && !case.group.is_null() {
+        conversion = conversion.with_group(&shape(case.group)?);
+    }
+    if case.op >= ffi::PADDED && !(case.pad_before.is_null() && case.pad_after.is_null()) {
+        conversion = conversion.with_pad(&shape(case.pad_before)?, &shape(case.pad_after)?);
+    }
+    let paging = |dim: u32, entries: u64| {
+        Some(Paging {
+            dim: dim as usize,
+            entries: entries.try_into().ok()?,
+            count: *dims.get(dim as usize)?,
+        })
+    };
+    if case.op == ffi::PAGED && case.gather_entries > 0 {
+        conversion = conversion.with_gather(paging(case.gather_dim, case.gather_entries)?);
+    }
+    if case.op == ffi::PAGED && case.scatter_entries > 0 {
+        conversion = conversion.with_scatter(paging(case.scatter_dim, case.scatter_entries)?);
+    }
+    Some(conversion)
 }
 
 /// The layout that the tag names, or the view that the strides do, if all other fields agree.
@@ -252,7 +286,7 @@ fn best_up_to(limit: Option<&CStr>) -> Option<Isa> {
 
 /// # Safety
 /// `values` must be null or point to `count` values that outlive `'a`.
-unsafe fn array<'a, T>(values: *const T, count: usize) -> Option<&'a [T]> {
+pub(crate) unsafe fn array<'a, T>(values: *const T, count: usize) -> Option<&'a [T]> {
     // SAFETY: this function's own condition.
     (!values.is_null() && values.is_aligned())
         .then(|| unsafe { slice::from_raw_parts(values, count) })

@@ -37,7 +37,7 @@ fn blocked() -> ffi::Layout {
 type Change = fn(&mut ffi::Case, &mut ffi::Layout);
 
 /// Plans a reorder from [`plain`] to [`blocked`], after `change` to the case and its destination.
-fn plan(change: Change) -> *mut c_void {
+fn plan(change: impl FnOnce(&mut ffi::Case, &mut ffi::Layout)) -> *mut c_void {
     let (src, mut dst) = (plain(), blocked());
     let mut case = ffi::Case {
         struct_bytes: size_of::<ffi::Case>() as u32,
@@ -59,6 +59,13 @@ fn plan(change: Change) -> *mut c_void {
         flipped_dims: 0,
         effort: ffi::ESTIMATE,
         read_next: 0,
+        group: ptr::null(),
+        pad_before: ptr::null(),
+        pad_after: ptr::null(),
+        gather_entries: 0,
+        scatter_entries: 0,
+        gather_dim: 0,
+        scatter_dim: 0,
     };
     change(&mut case, &mut dst);
     case.dst = &dst;
@@ -96,6 +103,57 @@ fn cases_from_older_newer_and_looser_callers_are_run() {
             layoutbench_free(plan);
         }
         assert_eq!(dst, AS_BLOCKS, "change {index}");
+    }
+}
+
+/// Makes the case `reorder f32 2x3 ab aB2b gather=a:2 scatter=a:2`.
+fn paged(case: &mut ffi::Case) {
+    (case.op, case.dst_dtype) = (ffi::PAGED, c"f32".as_ptr());
+    (case.gather_entries, case.scatter_entries) = (2, 2);
+}
+
+#[test]
+fn each_call_brings_its_tables_and_a_bad_one_writes_nothing() {
+    let good = plan(|case, _| paged(case));
+    let run = |gather: *const usize, scatter: *const usize| {
+        let mut dst = [9_u32; 8];
+        let buffers = (SOURCE.as_ptr().cast(), dst.as_mut_ptr().cast());
+        // SAFETY: the plan is null or live, and the tables are null or long enough, as the buffers are.
+        let status = unsafe { layoutbench_run_paged(good, gather, scatter, buffers.0, buffers.1) };
+        (status, dst)
+    };
+    let [same, swapped, repeated, outside] =
+        [&[0, 1], &[1, 0], &[1, 1], &[0, 2]].map(|it| it.as_ptr());
+    assert_eq!(run(swapped, swapped), (0, AS_BLOCKS));
+    assert_eq!(run(same, swapped), (0, [4, 5, 6, 0, 1, 2, 3, 0]));
+    assert_eq!(run(repeated, same), (0, [4, 5, 6, 0, 4, 5, 6, 0]));
+    for (gather, scatter) in [(outside, same), (same, repeated), (ptr::null(), same)] {
+        assert_eq!(run(gather, scatter), (BAD_TABLE, [9; 8]));
+    }
+    let mut words = [0_usize; 8];
+    let (src, dst) = (SOURCE.as_ptr().cast(), words.as_mut_ptr());
+    // SAFETY: as above.
+    unsafe {
+        assert_eq!(layoutbench_run(good, src, dst.cast()), BAD_TABLE);
+        assert_eq!(
+            layoutbench_run_paged(good, dst, same, src, dst.cast()),
+            BAD_ARGUMENT
+        );
+        layoutbench_free(good);
+    }
+
+    let contradictions: [fn(&mut ffi::Case); 4] = [
+        |case| case.gather_dim = 2,
+        |case| case.gather_entries = 3,
+        |case| case.pad_before = [0, 1].as_ptr(),
+        |case| case.group = [0, 1].as_ptr(),
+    ];
+    for (index, contradict) in contradictions.into_iter().enumerate() {
+        let plan = plan(|case, _| {
+            paged(case);
+            contradict(case);
+        });
+        assert!(plan.is_null(), "{index}");
     }
 }
 

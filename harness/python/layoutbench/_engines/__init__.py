@@ -10,6 +10,7 @@ import importlib.util
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
+from .task import Declined as Declined
 from .task import Task
 
 Call = Callable[[], object]
@@ -23,10 +24,6 @@ ENGINES = {
     "opencv": ("cv2", "opencv-python-headless", ".opencv_engine", "OpenCV"),
     "lb.copy": ("numpy", "numpy", ".copy_engine", "Copy"),
 }
-
-
-class Declined(Exception):
-    """Why an engine does not take a case."""
 
 
 class Wrong(Exception):

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from .._arrays import numpy_type
-from .._native import copy
-from . import Call, Engine, Plan
+from .._native import copy, pad, scatter, take
+from . import Call, Declined, Engine, Plan
 from .task import Task
 
 
@@ -19,7 +19,13 @@ class Copy(Engine):
         self.threads = threads
 
     def plan(self, task: Task) -> Plan:
-        return CopyPlan(task.broadcastable(), self.threads)
+        if task.option_count > 1 or (
+            task.option_count and not (task.group or task.terms_broadcast)
+        ):
+            raise Declined("no single function takes two of a table, a border and groups")
+        if task.gather and task.gather.dim in task.flips:
+            raise Declined("take cannot flip the axis that it picks from")
+        return CopyPlan(task if task.option_count else task.broadcastable(), self.threads)
 
     def empty_call(self) -> Call:
         return partial(copy, np.zeros(1), np.zeros(1))
@@ -37,4 +43,15 @@ class CopyPlan(Plan):
         source = task.src.flipped(task.flips).bits_at(src, writable=False)
         if self.types:
             target, source = target.view(self.types[0]), source.view(self.types[1])
-        return partial(copy, target, source, task.scale, task.shift, self.threads)
+        options = {"scale": task.scale, "shift": task.shift, "threads": self.threads}
+        if task.gather:
+            return partial(take, source, task.gather.indices, task.gather.dim, target, **options)
+        if task.scatter:
+            return partial(
+                scatter, target, task.scatter.indices, source, task.scatter.dim, **options
+            )
+        if task.border:
+            return partial(pad, source, task.border, 0, target, **options)
+        return partial(
+            copy, target, source, task.scale, task.shift, self.threads, task.group or None
+        )

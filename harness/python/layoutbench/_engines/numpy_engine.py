@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from .._arrays import numpy_type
-from . import Call, Engine, Plan, in_order
+from . import Call, Plan, in_order
+from .stages import StagedEngine
 from .steps import Steps
 from .task import Task
 
 
-class NumPy(Engine):
+class NumPy(StagedEngine):
     description = f"NumPy {np.__version__}, which copies on one thread."
 
     def prepare(self, threads: int, cpus: Sequence[int] | None) -> None:
@@ -19,8 +21,21 @@ class NumPy(Engine):
         # Overflow to infinity is part of the rules.
         np.seterr(all="ignore")
 
-    def plan(self, task: Task) -> Plan:
-        return NumPyPlan(task.broadcastable())
+    def convert(self, task: Task) -> Plan:
+        return NumPyPlan(task)
+
+    def take(self, paged: Any, dim: int, indices: Any, out: Any) -> Call:
+        # `take` would first copy all of a view, and in its default mode it buffers `out`.
+        if paged.flags.c_contiguous:
+            return partial(paged.take, indices, dim, out, "clip")
+        key = (*[slice(None)] * dim, indices)
+        return lambda: np.copyto(out, paged[key])
+
+    def put(self, paged: Any, dim: int, indices: Any, values: Any) -> Call:
+        return partial(paged.__setitem__, (*[slice(None)] * dim, indices), values)
+
+    def zero(self, bits: Any) -> Call:
+        return partial(bits.fill, 0)
 
     def empty_call(self) -> Call:
         return partial(np.copyto, np.zeros(1), np.zeros(1), "unsafe")

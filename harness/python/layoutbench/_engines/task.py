@@ -11,31 +11,84 @@ from .._arrays import View
 
 Described = tuple[str, int, list[int], list[int]]
 Values = tuple[list[int], bytes] | None
+# The dim and the length of each table, the widths before and after, and the group.
+Options = tuple[list[tuple[int, int] | None], list[list[int]] | None, list[int] | None]
+
+
+class Declined(Exception):
+    """Why an engine does not take a case."""
+
+
+@dataclass(frozen=True)
+class Table:
+    dim: int
+    # Each call must read them anew, since the harness changes them in place.
+    indices: Any
 
 
 @dataclass(frozen=True)
 class Task:
-    """`dst = cast(flip(src) * scale + shift)`. No stride is negative."""
+    """`dst[scatter] = pad(cast(flip(src[gather]) * scale + shift))`. No stride is negative."""
 
     dst: View
     src: View
     flips: Sequence[int]
-    # float32, at the rank of `dst`. Each extent divides its dim.
+    # float32, at the rank of `dst`. Without a group, each extent divides its dim.
     scale: Any
     shift: Any
+    gather: Table | None = None
+    scatter: Table | None = None
+    # The widths before and after each dim, if any is not 0.
+    border: Sequence[tuple[int, int]] = ()
+    # The extents that share a scale and a shift, if some block is partial.
+    group: Sequence[int] = ()
 
     @classmethod
     def from_native(
-        cls, dst: Described, src: Described, flips: list[int], scale: Values, shift: Values
+        cls,
+        dst: Described,
+        src: Described,
+        flips: list[int],
+        scale: Values,
+        shift: Values,
+        options: Options,
     ) -> Self:
         def array(values: Values) -> Any:
             return values and np.frombuffer(values[1], np.float32).reshape(values[0]).copy()
 
         def view(dtype: str, *rest: Any) -> View:
-            # PyTorch and XLA would turn each true byte into 1, and the harness checks bits.
+            # Truth values are only moved, which every framework can do with bytes.
             return View("u8" if dtype == "bool" else dtype, *rest)
 
-        return cls(view(*dst), view(*src), flips, array(scale), array(shift))
+        tables, pad, group = options
+        gather, scatter = (Table(it[0], np.zeros(it[1], np.intp)) if it else None for it in tables)
+        border = list(zip(*pad, strict=True)) if pad else []
+        terms = array(scale), array(shift)
+        return cls(view(*dst), view(*src), flips, *terms, gather, scatter, border, group or ())
+
+    def set_tables(self, gather: bytes, scatter: bytes) -> None:
+        for table, indices in ((self.gather, gather), (self.scatter, scatter)):
+            if table:
+                table.indices[:] = np.frombuffer(indices, np.intp)
+
+    @property
+    def option_count(self) -> int:
+        """How many of a gather, a scatter, a border and a partial group it has."""
+        return sum(map(bool, (self.gather, self.scatter, self.border, self.group)))
+
+    @property
+    def shape(self) -> list[int]:
+        """The extents of the move itself."""
+        shape = list(self.src.shape)
+        if self.gather:
+            shape[self.gather.dim] = len(self.gather.indices)
+        return shape
+
+    @property
+    def terms_broadcast(self) -> bool:
+        """Whether the scale and the shift have no groups."""
+        shapes = (term.shape for term in (self.scale, self.shift) if term is not None)
+        return all(n in (1, self.shape[dim]) for shape in shapes for dim, n in enumerate(shape))
 
     @property
     def has_arithmetic(self) -> bool:
@@ -61,6 +114,8 @@ class Task:
 
     def broadcastable(self) -> Self:
         """The same task with each dim of grouped values split in two, so that they broadcast."""
+        if self.option_count:
+            raise Declined("this engine takes no tables, borders or partial groups")
         task = self
         for dim, extent in reversed(list(enumerate(self.dst.shape))):
             terms = (term for term in (task.scale, task.shift) if term is not None)

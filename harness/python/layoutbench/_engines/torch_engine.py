@@ -1,27 +1,46 @@
 """PyTorch in eager mode: `copy_` between two views, with arithmetic in place."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from .._arrays import as_tensor, torch_type
-from . import Call, Declined, Engine, Plan, in_order
+from . import Call, Declined, Plan, in_order
+from .stages import StagedEngine
 from .steps import Steps
 from .task import Task
 
 
-class Torch(Engine):
+class Torch(StagedEngine):
     description = f"PyTorch {torch.__version__}, in eager mode."
     openmp_library = next(map(str, Path(torch.__file__).parent.glob("lib/libtorch_cpu.so")), None)
+    takes_into_views = True
 
     def prepare(self, threads: int, cpus: Sequence[int] | None) -> None:
         super().prepare(threads, cpus)
         torch.set_num_threads(threads)
 
-    def plan(self, task: Task) -> Plan:
-        return TorchPlan(task.broadcastable())
+    def convert(self, task: Task) -> Plan:
+        return TorchPlan(task)
+
+    def take(self, paged: Any, dim: int, indices: Any, out: Any) -> Call:
+        source, table, target = map(torch.from_numpy, (paged, indices, out))
+        return partial(torch.index_select, source, dim, table, out=target)
+
+    def put(self, paged: Any, dim: int, indices: Any, values: Any) -> Call:
+        target, table, source = map(torch.from_numpy, (paged, indices, values))
+        # It moves an element at a time, so wider ones are faster. `index_copy_` is slower still.
+        if dim < paged.ndim - 1 and not (paged.ctypes.data | values.ctypes.data) % 8:
+            with suppress(RuntimeError):
+                target, source = target.view(torch.int64), source.view(torch.int64)
+        return partial(target.__setitem__, (*[slice(None)] * dim, table), source)
+
+    def zero(self, bits: Any) -> Call:
+        return partial(torch.from_numpy(bits).zero_)
 
     def empty_call(self) -> Call:
         return partial(torch.zeros(1).copy_, torch.zeros(1))

@@ -58,6 +58,7 @@ pub(super) fn data_type(name: &str) -> Option<c_int> {
         "s4" => 11,
         "u4" => 12,
         "e8m0" => 13,
+        "f4_e2m1" => 14,
         "s64" => 16,
         _ => return None,
     })

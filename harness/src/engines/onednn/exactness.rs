@@ -19,6 +19,8 @@ pub(super) fn obstacle(case: &Case) -> Option<&'static str> {
         Op::Bias if case.src.rank() > 5 => "oneDNN's batch normalization ends at rank 5",
         Op::ZeroPad if to == DType::S64 || to.bits() == 4 => "oneDNN does not zero-pad this type",
         _ if !conversion.flips().is_empty() => "oneDNN has no flips",
+        _ if conversion.changes_extents() => "oneDNN's reorder has no tables or borders",
+        _ if conversion.group().is_some() => "oneDNN's groups must divide their dims",
         _ if to.bits() == 4 && conversion.has_arithmetic() => {
             "oneDNN ignores a scale on the way to 4 bits"
         }

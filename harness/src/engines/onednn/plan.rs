@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 use std::sync::Arc;
 
-use layoutbench_layouts::{Descriptor, ffi};
+use layoutbench_layouts::{Descriptor, Tables, ffi};
 
 use super::api::{self, Argument, Dims, Handle, Object, Status};
 use super::quantization::Input;
@@ -113,7 +113,7 @@ impl Call {
 }
 
 impl Planned for Call {
-    fn run(&mut self, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
+    fn run(&mut self, _: Tables, src: &[u8], dst: &mut [u8]) -> Result<(), RunFailed> {
         self.lengths.check(src, dst)?;
         self.src.attach(&self.runtime, src.as_ptr());
         self.dst.attach(&self.runtime, dst.as_mut_ptr());

@@ -61,14 +61,14 @@ pub(super) fn fold(chain: &[Step]) -> Result<Move> {
         }
         indices.apply(operand.result, step)?;
     }
-    let (src, dst, flips) = match is_regrouped || first.dims().len() > MAX_RANK {
+    let (src, dst, conversion) = match is_regrouped || first.dims().len() > MAX_RANK {
         true => in_factors(&indices, types, first, last)?,
         false => in_source_dims(&indices, first, last)?,
     };
-    let is_padded = chain[1..].iter().any(|step| step.opcode == "pad") && indices.is_part_of_result;
+    let is_padded = chain[1..].iter().any(|step| step.opcode == "pad") && indices.is_view;
     Ok(Move {
         left_out: is_padded.then_some("filling the padding"),
-        ..Case::convert(src, dst, Conversion::default().with_flips(flips))?.into()
+        ..Case::convert(src, dst, conversion)?.into()
     })
 }
 
@@ -99,10 +99,10 @@ fn in_source_dims(
     indices: &Indices,
     first: &ArrayShape,
     last: &ArrayShape,
-) -> Result<(Descriptor, Descriptor, Flips)> {
+) -> Result<(Descriptor, Descriptor, Conversion)> {
     let (mut src, result) = (first.descriptor()?, last.descriptor()?);
     let origin: Vec<_> = indices.dims.iter().map(|dim| dim.factors[0].dim).collect();
-    let is_view = indices.is_part_of_result;
+    let is_view = indices.is_view;
     let placed = indices.placed(&dense(last));
     let extents: Vec<_> = placed.iter().map(|(factor, _)| factor.extent).collect();
     ensure!(
@@ -128,9 +128,10 @@ fn in_source_dims(
             size,
         };
         let blocks: Vec<_> = result.blocks().iter().map(renamed).collect();
-        Descriptor::from_parts(result.dtype(), &extents, &order, &blocks)?
+        let padded = Vec::from_iter(placed.iter().map(|(factor, _)| factor.padded()));
+        Descriptor::from_parts(result.dtype(), &padded, &order, &blocks)?
     };
-    Ok((src, dst, flips(&placed)))
+    Ok((src, dst, conversion(indices, &placed)))
 }
 
 /// Dims were split and merged on the way, so the case is stated in the factors that stay whole.
@@ -139,7 +140,7 @@ fn in_factors(
     types: [DType; 2],
     first: &ArrayShape,
     last: &ArrayShape,
-) -> Result<(Descriptor, Descriptor, Flips)> {
+) -> Result<(Descriptor, Descriptor, Conversion)> {
     for shape in [first, last] {
         if shape.dims().len() <= MAX_RANK {
             shape.descriptor()?;
@@ -153,7 +154,7 @@ fn in_factors(
         }
     }
     let mut placed = indices.placed(&dense(last));
-    placed.retain(|(factor, _)| factor.extent != 1);
+    placed.retain(|(factor, _)| factor.padded() != 1);
     ensure!(!placed.is_empty(), "a single element, which has no layout");
     let src_strides = dense(first);
     let axis = |&(factor, dst): &(Factor, usize)| Axis {
@@ -168,18 +169,32 @@ fn in_factors(
             !is_flipped,
             "it reverses an array of more than {MAX_RANK} dims"
         );
+        ensure!(
+            indices.is_view || placed.iter().all(|(it, _)| it.border == [0; 2]),
+            "it pads an array of more than {MAX_RANK} dims"
+        );
         axes = merge_axes(axes)?;
     }
-    let [src, dst] = descriptors(types, &axes)?;
-    Ok((src, dst, flips(&placed)))
+    let [src, mut dst] = descriptors(types, &axes)?;
+    let conversion = conversion(indices, &placed);
+    if conversion.pad().is_some() {
+        let strides = Vec::from_iter(axes.iter().map(|axis| axis.dst));
+        dst = Descriptor::strided(types[1], &conversion.destination_dims(src.dims()), &strides)?;
+    }
+    Ok((src, dst, conversion))
 }
 
-fn flips(placed: &[(Factor, usize)]) -> Flips {
+/// The flips of the factors, and their borders unless the destination is a view.
+fn conversion(indices: &Indices, placed: &[(Factor, usize)]) -> Conversion {
     let flipped = placed
         .iter()
         .enumerate()
         .filter(|(_, (factor, _))| factor.is_flipped && factor.extent > 1);
-    Flips::from_bits(flipped.fold(0, |bits, (dim, _)| bits | 1 << dim))
+    let flips = Flips::from_bits(flipped.fold(0, |bits, (dim, _)| bits | 1 << dim));
+    let bordered = placed.iter().filter(|_| !indices.is_view);
+    let (before, after): (Vec<_>, Vec<_>) =
+        bordered.map(|(it, _)| (it.border[0], it.border[1])).unzip();
+    (Conversion::default().with_flips(flips)).with_pad(&before, &after)
 }
 
 /// The strides of an array, were it not tiled.

@@ -19,6 +19,8 @@ pub(super) struct Factor {
     pub(super) extent: usize,
     pub(super) step: usize,
     pub(super) is_flipped: bool,
+    /// The indices of padding before and after it.
+    pub(super) border: [usize; 2],
 }
 
 /// A dim of the latest result.
@@ -33,22 +35,18 @@ pub(super) struct Dim {
 pub(super) struct Indices {
     pub(super) dims: Vec<Dim>,
     /// Whether the result holds other elements too, after a pad or a concatenation.
-    pub(super) is_part_of_result: bool,
+    is_part_of_result: bool,
+    /// Whether they are more than the factors' borders. The source then fills a view of the result.
+    pub(super) is_view: bool,
 }
 
 impl Indices {
     pub(super) fn of(extents: &[usize]) -> Self {
-        let whole = |(dim, &extent)| {
-            Dim::new(vec![Factor {
-                dim,
-                extent,
-                step: 1,
-                is_flipped: false,
-            }])
-        };
+        let whole = |(dim, &extent)| Dim::new(vec![Factor::whole(dim, extent)]);
         Self {
             dims: extents.iter().enumerate().map(whole).collect(),
             is_part_of_result: false,
+            is_view: false,
         }
     }
 
@@ -72,19 +70,24 @@ impl Indices {
             "reverse" => {
                 for &dim in step.dimensions {
                     let factors = &mut self.dims.get_mut(dim).context(MISMATCH)?.factors;
-                    factors
-                        .iter_mut()
-                        .for_each(|factor| factor.is_flipped ^= true);
+                    for factor in factors {
+                        factor.is_flipped ^= true;
+                        factor.border.reverse();
+                    }
                 }
             }
             "slice" => self.slice(operand.dims(), extents, step.bounds)?,
             "pad" => self.pad(step.bounds)?,
-            "concatenate" => self.is_part_of_result |= operand.dims() != extents,
+            "concatenate" if operand.dims() != extents => {
+                (self.is_part_of_result, self.is_view) = (true, true)
+            }
             _ => ensure!(operand.dims() == extents, MISMATCH),
         }
-        let fits = |(dim, &extent): (&Dim, _)| match self.is_part_of_result {
+        let fits = |(dim, &extent): (&Dim, _)| match self.is_view {
             true => dim.extent().saturating_sub(1).saturating_mul(dim.spacing) < extent,
-            false => dim.extent() == extent,
+            false => {
+                (dim.factors.iter().map(Factor::padded)).fold(1, usize::saturating_mul) == extent
+            }
         };
         ensure!(self.dims.iter().zip(extents).all(fits), MISMATCH);
         Ok(())
@@ -144,6 +147,9 @@ impl Indices {
             }
             dim.spacing = dim.spacing.saturating_mul(spacing);
             self.is_part_of_result |= padding.iter().any(|&amount| amount > 0);
+            let border =
+                [0, 1].map(|side| padding.get(side).map_or(0, |&edge| edge.max(0) as usize));
+            self.is_view |= spacing > 1 || !dim.add_border(border);
         }
         Ok(())
     }
@@ -187,6 +193,23 @@ impl Indices {
     }
 }
 
+impl Factor {
+    fn whole(dim: usize, extent: usize) -> Self {
+        Self {
+            dim,
+            extent,
+            step: 1,
+            is_flipped: false,
+            border: [0; 2],
+        }
+    }
+
+    /// Its extent with its border.
+    pub(super) fn padded(&self) -> usize {
+        (self.border.into_iter()).fold(self.extent, usize::saturating_add)
+    }
+}
+
 impl Dim {
     fn new(factors: Vec<Factor>) -> Self {
         Self {
@@ -197,6 +220,19 @@ impl Dim {
 
     fn extent(&self) -> usize {
         self.factors.iter().map(|factor| factor.extent).product()
+    }
+
+    /// Gives the border to the outermost factor. False if it is no whole number of that one's indices.
+    fn add_border(&mut self, border: [usize; 2]) -> bool {
+        if self.factors.is_empty() && border != [0; 2] {
+            self.factors.push(Factor::whole(0, 1));
+        }
+        let Some((outer, inner)) = self.factors.split_first_mut() else {
+            return true;
+        };
+        let unit = inner.iter().map(|it| it.extent).product::<usize>().max(1);
+        outer.border = [0, 1].map(|side| outer.border[side].saturating_add(border[side] / unit));
+        border.iter().all(|width| width % unit == 0)
     }
 
     /// Keeps `extent` of its indices, `step` apart.

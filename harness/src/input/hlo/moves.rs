@@ -280,7 +280,7 @@ fn reading(instructions: &[&Instruction]) -> Reading {
         let found = chain::fold(steps)?;
         let (from, to) = (first.memory_space(), last.memory_space());
         ensure!(
-            from == to || found.case.op != Op::Copy,
+            from == to || found.case.op != Op::Copy || !found.case.conversion.is_plain(),
             "a transfer from memory space {from} to {to}, with no change of layout"
         );
         Ok((found, from != to))

@@ -89,13 +89,40 @@ fn a_fusion_folds_into_one_reorder_in_the_dims_of_its_source() {
             "p = s4[4,2]{1,0:E(4)} parameter(0)\nc = bf16[4,2]{0,1} convert(p)",
             Ok("convert s4 bf16 4x2 ab ba"),
         ),
+        (
+            "p = u8[4,6] parameter(0)\nz = u8[] constant(0)\nd = u8[7,5]{0,1} pad(p, z), padding=1_2x-2_1",
+            Ok("reorder u8 4x4 strides:6x1 ba pad=1x0:2x1"),
+        ),
+        (
+            "p = u8[4,6] parameter(0)\nz = u8[] constant(0)\nd = u8[7,6] pad(p, z), padding=1_2x0_0\nv = u8[7,6] reverse(d), dimensions={0}\n\
+             t = u8[6,7] transpose(v), dimensions={1,0}",
+            Ok("convert u8 u8 4x6 ab ba flip=a pad=2x0:1x0"),
+        ),
+        (
+            "p = u8[4,6] parameter(0)\nz = u8[] constant(0)\nt = u8[6,4] transpose(p), dimensions={1,0}\nr = u8[1,24] reshape(t)\n\
+             d = u8[2,32] pad(r, z), padding=1_0x8_0",
+            Ok("reorder u8 1x4x6 bac acb pad=1x0x2:0x0x0"),
+        ),
+        (
+            "p = u8[4,6] parameter(0)\nz = u8[] constant(0)\nt = u8[6,4] transpose(p), dimensions={1,0}\nr = u8[24] reshape(t)\n\
+             d = u8[25] pad(r, z), padding=1_0",
+            Ok("reorder u8 4x6 ab ba"),
+        ),
+        (
+            "p = u8[4,6] parameter(0)\nz = u8[] constant(0)\nd = u8[9,6] pad(p, z), padding=1_2x0_0",
+            Err("do not agree"),
+        ),
         ("p = u8[] parameter(0)\nc = u8[] copy(p)", Err("scalar")),
     ] {
         let text =
             format!("HloModule m\nf {{\n{body}\n}}\nENTRY e {{ r = u8[] fusion(), calls=f }}");
         let module = parsed(text).unwrap();
         match expected {
-            Ok(case) => assert_eq!(cases(&module), [format!("1 x {case}")]),
+            Ok(case) => {
+                assert_eq!(cases(&module), [format!("1 x {case}")]);
+                let leaves_padding_out = body.contains("pad(") && !case.contains("pad=");
+                assert_eq!(module.entries[0].left_out.is_some(), leaves_padding_out);
+            }
             Err(reason) => assert_skipped(&module, &[(body.lines().count() as u64 + 4, reason)]),
         }
     }
@@ -107,17 +134,13 @@ fn every_move_is_a_case_or_is_listed() {
     let expected = [
         "1 x reorder u8 224x224x3 strides:1920x3x1 abc",
         "1 x convert u8 u8 480x640x3 abc abc flip=b",
-        "1 x reorder u8 480x640x3 abc strides:1932x3x1",
+        "1 x copy u8 480x640x3 abc pad=2x2x0",
         "1 x convert u8 f32 224x224x3 strides:1920x3x1 cab flip=c",
         "2 x reorder u8 480x640x3 abc strides:3840x6x1",
         "2 x copy f32 8x16 strides:32x1",
     ];
     assert_eq!(cases(&module), expected);
-    let bounds = module
-        .entries
-        .iter()
-        .filter(|entry| entry.left_out.is_some());
-    assert_eq!(Vec::from_iter(bounds.map(|entry| entry.line)), [27]);
+    assert!(module.entries.iter().all(|entry| entry.left_out.is_none()));
     assert_skipped(
         &module,
         &[(31, "tiled"), (32, "broadcast"), (33, "run time")],

@@ -90,6 +90,13 @@ fn attributes_of_every_generation_become_conversions() {
             " scale=4x32 shift=64x4",
             None,
         ),
+        ("attr-scales:src0:3:f32:5x1", " scale=13x32 group=5x1", None),
+        ("attr-scales:src0:3:f32:128x128", " scale=1", None),
+        (
+            "attr-scales:src0:3:f32:48x128 attr-zero-points:src0:3:s4:24x8",
+            " scale=3x1 shift=3x4 group=24x8",
+            None,
+        ),
         ("attr-scales:src0:0:f32:host_scalar", " scale=1", None),
         (
             "attr-oscale:2 attr-post-ops:sum:0.5 ",
@@ -123,7 +130,7 @@ fn attributes_of_every_generation_become_conversions() {
             "attr-scales:dst:3:e8m0:1x32:dynamic_mx",
             "computed from the data",
         ),
-        ("attr-scales:src0:3:f32:5x1", "do not divide"),
+        ("attr-scales:src0:3:f32:0x1", "groups of 0"),
         ("attr-rounding-mode:dst:stochastic", "rounding-mode"),
     ] {
         let log = parsed(reorder("ab", "ba", "64x32").replace(",,,", &format!(",{attributes},,")))

@@ -5,18 +5,21 @@ use layoutbench_layouts::{DType, Descriptor, format_dims};
 use super::{exact_bytes, layouts, letter, picture, plan};
 use crate::cases::{Case, Op};
 use crate::engines::Setup;
-use crate::units;
+use crate::{text, units};
 
 pub(crate) fn case(case: &Case, setup: &Setup) -> String {
     let counted = match case.op {
         Op::ZeroPad => "the padding alone",
+        _ if case.is_paged() => "read plus written, of the entries that a table names",
         _ => "read plus written, with padding and without gaps",
     };
     let size = |dtype: DType| match dtype.bits() {
         bits @ ..8 => format!("{bits} bits"),
         _ => exact_bytes(dtype.size() as u64),
     };
-    let mut elements = format!("{} of {}", case.src.element_count(), size(case.src.dtype()));
+    let dims = case.dims();
+    let count: usize = dims.iter().product();
+    let mut elements = format!("{count} of {}", size(case.src.dtype()));
     if case.src.dtype() != case.dst.dtype() {
         elements += &format!(
             ", which become {} of {}",
@@ -33,20 +36,32 @@ pub(crate) fn case(case: &Case, setup: &Setup) -> String {
         ("scale", conversion.scale_dims(rank)),
         ("shift", conversion.shift_dims(rank)),
     ] {
-        facts.extend(shape.filter(|_| !case.src.is_empty()).map(|shape| {
-            let group = case.src.dims().iter().zip(&shape).map(|(dim, n)| dim / n);
+        facts.extend(shape.filter(|_| count > 0).map(|shape| {
+            let group = format_dims(&conversion.block_extents(&shape, &dims));
             let values = units::count(shape.iter().product(), "value");
-            field(
-                name,
-                format!(
-                    "{values}, each for {} elements",
-                    format_dims(&Vec::from_iter(group))
-                ),
-            )
+            let rest = text::when(conversion.group().is_some(), ", or fewer at the end");
+            field(name, format!("{values}, each for {group} elements{rest}"))
         }));
     }
     if !conversion.flips().is_empty() {
         facts.push(field("backwards", format!("along {}", conversion.flips())));
+    }
+    for (name, paging) in ["gather", "scatter"].into_iter().zip(case.pagings()) {
+        facts.extend(paging.map(|it| {
+            let (count, entries, dim) = (it.count, it.entries, letter(it.dim));
+            field(
+                name,
+                format!("{count} of {entries} entries along {dim}, by a table"),
+            )
+        }));
+    }
+    let block = case.block_bytes().map(|bytes| exact_bytes(bytes as u64));
+    facts.extend(block.map(|bytes| field("block", format!("{bytes} in a row for each index"))));
+    if let Some([before, after]) = conversion.pad().map(|pad| pad.map(format_dims)) {
+        facts.push(field(
+            "border",
+            format!("zeros, {before} before and {after} after"),
+        ));
     }
     facts.extend(case.skip_reason().map(|reason| field("skipped", reason)));
     let mut parts = vec![format!("{case}\n{}", facts.join("\n"))];

@@ -26,7 +26,7 @@ fn plan(case: &Case, setup: &Setup) -> String {
 
 /// The case's distinct layouts, each with its role.
 fn layouts(case: &Case) -> Vec<(&'static str, &layoutbench_layouts::Descriptor)> {
-    if case.op.has_two_layouts() || case.op.has_window() {
+    if case.op.has_two_layouts() || case.op.has_window() || case.conversion.changes_extents() {
         vec![("source", &case.src), ("destination", &case.dst)]
     } else {
         vec![("layout", &case.src)]

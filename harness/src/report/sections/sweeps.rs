@@ -2,8 +2,9 @@
 
 use super::{Role, Section};
 use crate::analysis::stats::{distinct, grouped};
-use crate::analysis::sweeps::{self, Along, CLIFF, Cliff, Sweep, useful_share};
+use crate::analysis::sweeps::{self, Along, CLIFF, Cliff, FREE_PAGING, Sweep, useful_share};
 use crate::analysis::{Data, Point};
+use crate::cases::Op;
 use crate::report::plot::{Axis, Heading, Line, Lines, Plot, Scale, palette};
 use crate::report::table::Table;
 use crate::{text, units};
@@ -14,6 +15,9 @@ pub fn section(data: &Data) -> Option<Section> {
     let cliffs = sweeps::cliffs(&sweeps);
     let leads = data.sources.len() == 1 && sweeps::are_most_of(data, &sweeps);
     let mut section = Section::new("sweeps", "Sweeps and cliffs", Role::Leading.when(leads));
+    let by_block = sweeps.iter().filter(|sweep| sweep.along == Along::Block);
+    let paging = by_block.filter_map(|sweep| paging_finding(data, sweep));
+    section.findings.extend(paging.take(4));
     section.findings.push(cliff_finding(data, &cliffs));
     section.findings.extend(padding_finding(&sweeps));
     let by_size = sweeps.iter().filter(|sweep| sweep.along == Along::Size);
@@ -77,6 +81,42 @@ fn padding_finding(sweeps: &[Sweep]) -> Option<String> {
     ))
 }
 
+fn paging_finding(data: &Data, sweep: &Sweep) -> Option<String> {
+    let (first, last) = (sweep.points[0], *sweep.points.last()?);
+    let block = |point| units::bytes(sweep.position(point) as u64);
+    let at = |point| {
+        Some(format!(
+            "{} at {}",
+            units::percent(Point::share(point)?),
+            block(point)
+        ))
+    };
+    let who = text::when(data.contenders.len() > 1, &first.engine);
+    let aside = text::aside(&data.variation.label(who, first.conditions));
+    let (name, free) = (sweep.name() + &aside, units::percent(FREE_PAGING));
+    Some(match sweep.free_from() {
+        Some(point) if std::ptr::eq(point, first) => format!(
+            "Paging costs next to nothing in {name}: even the smallest blocks, of {}, move at {free} or more of the speed of one contiguous piece.",
+            block(first)
+        ),
+        Some(point) => format!(
+            "Paging stops costing at blocks of {} in {name}: from there on it has {free} or more of the speed of one contiguous piece, against {}.",
+            block(point),
+            at(first)?
+        ),
+        None if first.case.op == Op::Copy => format!(
+            "Paging still costs at the largest blocks in {name}: of the speed of one contiguous piece it has {} and {}.",
+            at(first)?,
+            at(last)?
+        ),
+        None => format!(
+            "{name} has {} and {} of the limit. The limit only copies, so the cost of paging is not told apart here; sweep a copy for that.",
+            at(first)?,
+            at(last)?
+        ),
+    })
+}
+
 fn level_finding(data: &Data, sweep: &Sweep) -> Option<String> {
     let first = sweep.points[0];
     first.run.host.caches.first()?;
@@ -96,6 +136,10 @@ fn axis(sweep: &Sweep) -> Axis {
     let count = |label: &str| Axis::new(label, Scale::Count, units::short_number);
     match sweep.along {
         Along::Size => size_axis(),
+        Along::Block => Axis {
+            label: "block size (bytes, logarithmic)".into(),
+            ..size_axis()
+        },
         Along::Dim(1) if sweep.points[0].case.src.rank() > 2 => count("channels"),
         Along::Dim(dim) => count(&format!("extent of dim {dim} (elements)")),
     }
