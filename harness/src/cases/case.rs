@@ -209,7 +209,9 @@ impl Case {
         let is_plain = sides.iter().all(|side| side.blocks().is_empty());
         let has_window = self.src.dims().iter().skip(2).all(|&extent| extent <= 11);
         let is_reversal = are_weights && is_plain && !has_window;
-        let usual = usual.map(|name| name.filter(|_| !is_reversal));
+        // Pages of tokens are no batch of images.
+        let has_pages = self.is_paged() && self.src.rank() > 2;
+        let usual = usual.map(|name| name.filter(|_| !is_reversal && !has_pages));
         self.line_with(|side, layout| {
             let typed = self.spelling.0.as_ref().map(|layouts| &layouts[side]);
             // The canonical line has a flip for a negative stride.

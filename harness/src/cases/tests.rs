@@ -144,9 +144,12 @@ fn layouts_that_nobody_typed_get_their_usual_names() {
         assert_eq!(name, format!("reorder f32 32x32x3x3 {names}"));
         assert_eq!(name.parse::<Case>().unwrap(), case);
     }
-    let reversal = "reorder s8 975x228x202 abc cba";
-    let case: Case = reversal.parse().unwrap();
-    assert_eq!(case.unspelled().name(), reversal);
+    for line in [
+        "reorder s8 975x228x202 abc cba",
+        "copy f16 2x16x8x64 abcd gather=a:9",
+    ] {
+        assert_eq!(line.parse::<Case>().unwrap().unspelled().name(), line);
+    }
 }
 
 #[test]

@@ -83,6 +83,23 @@ fn a_flaw_in_a_table_or_a_border_is_wrong() {
 }
 
 #[test]
+fn a_function_takes_a_border_and_is_not_called_without_its_table() {
+    let sandbox = Sandbox::new();
+    let source = r#"#include "layoutbench.h"
+        LAYOUTBENCH_FUNCTION("mine", "copy u8 * a pad=1\ncopy u8 4 a gather=a:9", uint8_t, uint8_t) {
+            dst[0] = dst[dims[0] + 1] = 0;
+            for (uint64_t at = 0; at < dims[0]; at++) dst[1 + at] = src[at];
+        }"#;
+    sandbox.shell(&cc(&sandbox.write("mine.c", source), "libmine.so", ""));
+    sandbox.write("cases.txt", "copy u8 50 a pad=1\ncopy u8 4 a gather=a:9");
+    let arguments = "run cases.txt --engine ./libmine.so --threads 1 --time 0.001 --out run";
+    sandbox.run(arguments).exits(0);
+    let rows = sandbox.rows("run");
+    assert_eq!(statuses(&rows), "os");
+    assert!(rows[1]["note"].contains("layoutbench_run_paged"));
+}
+
+#[test]
 fn inspect_counts_only_the_entries_that_move() {
     Sandbox::new()
         .run("inspect 'copy f32 4x6 ab gather=a:1000 pad=0x1:0x3'")

@@ -16,7 +16,7 @@ const MOST_NODES: usize = 1024;
 const METHOD: [&str; 3] = [
     "Every output was checked against a slow reference before its time counted. The engines and the limit took short turns on the same buffers and CPUs, and each time is the median of its turns, with a distribution-free 95% interval.",
     "The limit is the fastest plain loop that touches the lines that a kernel must, on the same buffers and in the same cache state. A kernel can pass it where the loop's own overhead counts.",
-    "Throughput counts source plus destination, padding included; for zero-pad, the padding alone. A GB is 10^9 bytes.",
+    "Throughput counts source plus destination, padding included; for zero-pad, the padding alone; for a gather or a scatter, only the entries that move. A GB is 10^9 bytes.",
 ];
 
 /// One run's circumstances.
