@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::panic::RefUnwindSafe;
 
 use crate::machine::{LANE, LINE};
-use crate::pieces::{DST, Offsets, Pages, SRC, Walk};
+use crate::pieces::{DST, Offsets, Pages, Resolver, SRC, Walk};
 use crate::simd::{Shuffle, Vector, copy_lane, copy_short, inlined, prefetch_near, unrolled};
 
 /// What padding is loaded from.
@@ -53,7 +53,7 @@ pub struct Buffers<'a> {
 // SAFETY: these are only addresses; following them takes an `unsafe` of its own.
 unsafe impl Sync for Buffers<'_> {}
 
-impl Buffers<'_> {
+impl<'a> Buffers<'a> {
     /// The addresses at these offsets, which count bytes.
     #[inline(always)]
     pub fn at(&self, [src, dst, ..]: Offsets) -> (*const u8, *mut u8) {
@@ -62,23 +62,23 @@ impl Buffers<'_> {
 
     #[inline(always)]
     pub fn address(&self, side: usize, offset: isize) -> *const u8 {
-        let offset = match self.pages {
-            Some(pages) => pages.in_bytes(side, offset),
-            None => offset,
-        };
-        (if side == SRC { self.src } else { self.dst }).wrapping_offset(offset)
+        let buffer = if side == SRC { self.src } else { self.dst };
+        buffer.wrapping_offset(self.resolver(side, false).resolve(offset))
     }
 
     /// Offsets that count elements, with their entries looked up.
     #[inline(always)]
-    pub fn resolved(&self, mut at: Offsets) -> Offsets {
-        if let Some(pages) = self.pages {
-            (at[SRC], at[DST]) = (
-                pages.resolve(SRC, at[SRC], 8),
-                pages.resolve(DST, at[DST], 8),
-            );
-        }
-        at
+    pub fn resolved(&self, [src, dst, scale, shift]: Offsets) -> Offsets {
+        let real = |side, offset| self.resolver(side, true).resolve(offset);
+        [real(SRC, src), real(DST, dst), scale, shift]
+    }
+
+    /// See [`Pages::resolver`].
+    #[inline(always)]
+    pub fn resolver(&self, side: usize, counts_elements: bool) -> Resolver<'a> {
+        self.pages.map_or(Resolver::NONE, |pages| {
+            pages.resolver(side, counts_elements)
+        })
     }
 
     /// Fills `to` from this address on, and with zeros where that lies outside the source.

@@ -286,7 +286,11 @@ impl Kernel for Convert {
             // SAFETY: these are the block's own rows, which the kernel was made for.
             unsafe {
                 if self.is_paged && block.y.len() > 1 {
-                    let entries = block.y.clone().map(|step| row(&block, step));
+                    let [src, dst] = [SRC, DST].map(|side| buffers.resolver(side, true));
+                    let entries = block.y.clone().map(|step| {
+                        let [from, to, scale, shift] = stepped(block.at, self.repeat.by(), step);
+                        [src.resolve(from), dst.resolve(to), scale, shift]
+                    });
                     return self.run_entries(rows, entries);
                 }
                 self.kernel.run(&rows);
@@ -305,13 +309,14 @@ impl Convert {
     unsafe fn run_entries(&self, rows: Rows, entries: impl Iterator<Item = Offsets>) {
         let (mut table, mut len) = ([[0; 4]; MOST_ROWS], 0);
         let from = self.kernel.from;
+        let prefetched = from.bytes_for(rows.len).min(4 * LINE);
         for entry in entries {
             for &row in &self.table {
                 table[len] = stepped(entry, row, 1);
                 let source = rows
                     .src
                     .wrapping_offset(byte_offset(table[len][SRC], from.bits()));
-                for line in (0..from.bytes_for(rows.len).min(4 * LINE)).step_by(LINE) {
+                for line in (0..prefetched).step_by(LINE) {
                     prefetch_near(source.wrapping_add(line));
                 }
                 len += 1;

@@ -8,12 +8,12 @@
 mod broadcast;
 mod convert;
 pub mod elements;
-mod joined_runs;
 mod mask;
 mod permute;
 mod prefetch;
 pub mod runs;
 mod short_runs;
+mod staged_convert;
 mod transpose;
 mod transpose_convert;
 
@@ -34,7 +34,6 @@ static MOVES: &[&Family] = &[
     &transpose::FAMILY,
     &transpose::WIDE_FAMILY,
     &runs::FAMILY,
-    &joined_runs::FAMILY,
     &short_runs::FAMILY,
     &broadcast::FAMILY,
     &permute::FAMILY,
@@ -42,10 +41,10 @@ static MOVES: &[&Family] = &[
     &mask::FAMILY,
 ];
 
-static BORDERED: &[&Family] = &[&joined_runs::FAMILY];
+static BORDERED: &[&Family] = &[&runs::FAMILY];
 
 static CONVERSIONS: &[&Family] = &[
     &convert::FAMILY,
     &transpose_convert::FAMILY,
-    &permute::converting::FAMILY,
+    &staged_convert::FAMILY,
 ];

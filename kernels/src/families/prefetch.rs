@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use crate::kernel::Buffers;
 use crate::machine::LINE;
-use crate::pieces::{Axis, PADDING};
+use crate::pieces::{Axis, PADDING, Resolver};
 use crate::simd::Vector;
 
 pub struct Prefetcher<'a> {
@@ -39,8 +39,8 @@ impl Prefetcher<'_> {
 
 /// A cursor over the rows that a block has in one buffer.
 pub struct Lines<'a> {
-    buffers: Buffers<'a>,
-    side: usize,
+    buffer: *const u8,
+    resolver: Resolver<'a>,
     /// The first plane's rows lie at this offset, plus an entry of the table, plus a stride each.
     origin: isize,
     table: &'a [isize],
@@ -70,8 +70,8 @@ impl<'a> Lines<'a> {
             1
         };
         Self {
-            buffers,
-            side,
+            buffer: [buffers.src, buffers.dst][side],
+            resolver: buffers.resolver(side, false),
             origin: offset + base + planes.start as isize * plane_stride + bytes.start as isize,
             table,
             slide: axis.slide(),
@@ -100,7 +100,9 @@ impl<'a> Lines<'a> {
             if entry != PADDING {
                 let offset =
                     entry + row as isize * self.slide.0 + plane as isize * self.plane_stride;
-                let start = self.buffers.address(self.side, self.origin + offset);
+                let start = self
+                    .buffer
+                    .wrapping_offset(self.resolver.resolve(self.origin + offset));
                 // A row that goes on in the last line of the one before must not ask for it again.
                 if !(end..at).contains(&start) {
                     at = start.map_addr(|address| address & !(LINE - 1));

@@ -13,7 +13,7 @@ pub use axis::Axis;
 pub use cast::{Cast, Values};
 pub use cut::cut;
 pub use loops::*;
-pub use pages::{Paged, Pages};
+pub use pages::{Paged, Pages, Resolver};
 pub use pattern::{Pattern, Repeat};
 pub use walk::{Block, Extent, Walk};
 

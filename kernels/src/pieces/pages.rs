@@ -45,6 +45,11 @@ impl Paged {
             real_stride,
         })
     }
+
+    #[cold]
+    fn offset_of(&self, entry: usize, bits: usize) -> isize {
+        byte_offset(self.layout.offset_along(self.dim, entry) as isize, bits)
+    }
 }
 
 /// The paged sides of one call, the source's first, and their tables. Those have been checked.
@@ -54,27 +59,66 @@ pub struct Pages<'a> {
 }
 
 impl Pages<'_> {
-    /// The real offset. Both count bytes of elements that have these `bits`, so 8 counts elements.
+    /// For offsets that count elements, or else bytes.
     #[inline(always)]
-    pub fn resolve(&self, side: usize, offset: isize, bits: usize) -> isize {
+    pub fn resolver(&self, side: usize, counts_elements: bool) -> Resolver<'_> {
         let Some(paged) = &self.sides[side] else {
-            return offset;
+            return Resolver::NONE;
         };
-        let strides = ((offset >> (paged.power + bits.trailing_zeros() - 4)) + 1) >> 1;
-        // Only prefetches, and the sources of zeros, look past the table.
-        let entry = self.tables[side].get((strides - 1) as usize);
-        let real = match (entry.copied().unwrap_or(0), paged.real_stride) {
-            (entry, Some(stride)) => entry * stride,
-            (entry, None) => paged.layout.offset_along(paged.dim, entry),
+        let bits = if counts_elements {
+            8
+        } else {
+            paged.layout.dtype().bits()
         };
-        let pretended = strides.wrapping_mul(paged.stride);
-        offset.wrapping_add(byte_offset((real as isize).wrapping_sub(pretended), bits))
+        Resolver {
+            table: self.tables[side],
+            half_power: paged.power + bits.trailing_zeros() - 4,
+            stride: byte_offset(paged.stride, bits),
+            real_stride: byte_offset(paged.real_stride.unwrap_or(0) as isize, bits),
+            blocked: paged.real_stride.is_none().then_some((paged, bits)),
+        }
     }
+}
 
-    /// The same for an offset in bytes.
+/// Turns the offsets of one side into real ones.
+#[derive(Clone, Copy)]
+pub struct Resolver<'a> {
+    table: &'a [usize],
+    /// Half the stride is about two to this power.
+    half_power: u32,
+    stride: isize,
+    real_stride: isize,
+    /// In place of the real stride: the side, and the bits of what is counted.
+    blocked: Option<(&'a Paged, usize)>,
+}
+
+impl Resolver<'_> {
+    /// For a side that is not paged.
+    pub const NONE: Self = Self {
+        table: &[],
+        half_power: 0,
+        stride: 0,
+        real_stride: 0,
+        blocked: None,
+    };
+
     #[inline(always)]
-    pub fn in_bytes(&self, side: usize, offset: isize) -> isize {
-        let bits = |paged: &Paged| paged.layout.dtype().bits();
-        self.resolve(side, offset, self.sides[side].as_ref().map_or(8, bits))
+    pub fn resolve(&self, offset: isize) -> isize {
+        if self.stride == 0 {
+            return offset;
+        }
+        let strides = ((offset >> self.half_power) + 1) >> 1;
+        // Only prefetches, and the sources of zeros, look past the table.
+        let entry = self
+            .table
+            .get((strides - 1) as usize)
+            .map_or(0, |&entry| entry);
+        let real = match self.blocked {
+            None => entry as isize * self.real_stride,
+            Some((paged, bits)) => paged.offset_of(entry, bits),
+        };
+        offset
+            .wrapping_sub(strides.wrapping_mul(self.stride))
+            .wrapping_add(real)
     }
 }

@@ -48,6 +48,15 @@ impl Extent {
         self.last / self.block + 1
     }
 
+    /// The one or two lengths that its blocks have.
+    pub fn lengths(&self) -> impl Iterator<Item = usize> + use<> {
+        let last = self.len - self.last;
+        (self.last > 0 && self.block != last)
+            .then_some(self.block)
+            .into_iter()
+            .chain([last])
+    }
+
     /// The most indices in one block.
     pub fn longest(&self) -> usize {
         self.block.min(self.len).max(self.len - self.last)

@@ -69,7 +69,7 @@ impl Step {
     }
 
     /// `None` if no kernel writes the piece's padding along with its elements.
-    fn best(piece: &Piece, families: Families, target: &Target) -> Option<Self> {
+    pub fn best(piece: &Piece, families: Families, target: &Target) -> Option<Self> {
         let mut all: Vec<Candidate> = Vec::new();
         for family in families(piece) {
             let to_beat = all.first().map_or(f32::INFINITY, |best| best.1);

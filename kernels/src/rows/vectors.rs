@@ -64,6 +64,24 @@ unsafe fn each_row<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
     // SAFETY: the module's conditions. Each vector lies within its row, or is its only one. A load
     // that may reach further than its own elements goes by way of the source's end.
     unsafe {
+        // Rows of a few vectors would spend most of their time in the questions below.
+        let is_simple = MODE != VARYING && TO != ANY && from_bits.min(to_bits) > 4;
+        if is_simple && !aligns && (V::WORDS..group).contains(&len) {
+            return rows.for_each(inlined!(|at: Offsets| {
+                let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
+                V::prefetch(src.wrapping_offset(ahead));
+                unrolled!(4, |part| if part * V::WORDS < len {
+                    let index = (part * V::WORDS).min(len - V::WORDS);
+                    let floats = casts.load::<V, 1>([src.offset(offset(index))]);
+                    let [floats] = terms.apply(casts, floats, index);
+                    let (narrowed, to) = (casts.narrow(floats), dst.add(index * to_bits / 8));
+                    to.copy_from_nonoverlapping(
+                        (&raw const narrowed).cast(),
+                        V::WORDS * to_bits / 8,
+                    );
+                });
+            }));
+        }
         rows.for_each(inlined!(|at: Offsets| {
             let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
             // A 4-bit row may start in the upper half of its byte.

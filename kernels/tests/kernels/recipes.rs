@@ -237,8 +237,6 @@ fn moves_by_random_recipes_agree_at_every_offset_and_reach_every_path() {
             "runs libc cached",
             "runs vectors cached",
             "runs vectors streamed",
-            "joined-runs lines cached",
-            "joined-runs lines streamed",
             "mask lines cached",
             "short-runs moves cached",
             "broadcast vectors cached",
@@ -302,15 +300,19 @@ fn conversions_by_random_recipes_agree_at_every_offset_and_reach_every_path() {
         layouts().prop_flat_map(conversions::job_between)
     ];
     search(jobs, prepare_conversion, |isa| {
-        let mut wanted = vec!["convert scalar cached"];
+        let mut wanted = vec![
+            "convert scalar cached",
+            "staged-convert first cached",
+            "staged-convert first streamed",
+            "staged-convert last cached",
+            "staged-convert last streamed",
+        ];
         if isa != Isa::Portable {
             wanted.extend([
                 "convert vectors cached",
                 "convert vectors streamed",
                 "convert interleaved cached",
                 "convert interleaved streamed",
-                "permute-convert loads cached",
-                "permute-convert loads streamed",
                 "transpose-convert unpack cached seam",
                 "transpose-convert unpack cached ends",
                 "transpose-convert unpack streamed seam",
@@ -351,8 +353,7 @@ fn tables_and_borders_by_random_recipes_agree_at_every_offset_and_reach_every_pa
     search(paging::job(layouts()), prepare_conversion, |isa| {
         let mut wanted = vec![
             "runs vectors cached",
-            "joined-runs lines cached",
-            "joined-runs lines streamed",
+            "runs vectors streamed",
             "convert scalar cached",
             "transpose scalar cached",
         ];

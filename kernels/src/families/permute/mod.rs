@@ -4,7 +4,6 @@
 //! share them, and may take a third more. The tile `planes` is for pixels of a few channels.
 
 pub mod cells;
-pub mod converting;
 mod lines;
 #[cfg(target_arch = "x86_64")]
 mod planes;

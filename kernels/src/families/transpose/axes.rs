@@ -131,12 +131,23 @@ impl Axes {
         while let Some(last) = self.along(side).last()
             && let Some(span) = last.count.checked_mul(last.by()[side].unsigned_abs())
             && (1..bytes).contains(&span)
+            && !(side == SRC && self.has_long_seam())
             && let Some(next) = self.outer.iter().position(|each| {
                 each.by()[side].unsigned_abs() == span && (side == DST || !each.is_padded())
             })
         {
             self.take(next, side);
         }
+    }
+
+    /// Whether short destination rows follow each other for several tiles. A further loop of x would
+    /// put gaps between them, and so leave no seam for a buffer that starts within a line.
+    fn has_long_seam(&self) -> bool {
+        let bytes = self.row_bytes(DST);
+        self.rows_follow()
+            && bytes.is_multiple_of(LINE)
+            && bytes <= 4 * LINE
+            && self.row_bytes(SRC) >= 3 * LINE
     }
 
     /// Moves an outer loop to a side's axis, turned so that it runs forwards there.

@@ -199,20 +199,16 @@ impl Tiles {
             if !self.is_paged[side] {
                 continue;
             }
-            let origin = buffers.address(side, at[side]).addr();
+            let resolver = buffers.resolver(side, false);
+            let (first, origin) = (at[side], resolver.resolve(at[side]));
             let real = |offset| match offset {
                 PADDING => PADDING,
-                _ => {
-                    (buffers.address(side, at[side] + offset).addr()).wrapping_sub(origin) as isize
-                }
+                _ => resolver.resolve(first + offset) - origin,
             };
-            let offsets = axis
-                .range(rows.clone())
-                .map(real)
-                .chain(std::iter::repeat(PADDING));
-            for (entry, offset) in table[..rows.len().max(tile)].iter_mut().zip(offsets) {
-                entry.write(offset);
+            for (entry, offset) in table.iter_mut().zip(axis.range(rows.clone())) {
+                entry.write(real(offset));
             }
+            table[rows.len()..rows.len().max(tile)].fill(MaybeUninit::new(PADDING));
             let (back, place) = (-axis.rows(rows.start).0, &mut start.place);
             match side {
                 SRC => {

@@ -103,6 +103,7 @@ impl Axes {
             Shape::Halves(_) if is_whole_lines(y[0].src) => 1.15,
             // Likewise for rows that are written half a line at a time.
             Shape::Vectors if stored.max(loaded) > WAYS => 2.2,
+            Shape::Vectors if target.in_memory && stores == Stores::Cached => 1.6,
             _ => 1.0,
         };
         // Whole groups of padding rows are not zipped.

@@ -268,9 +268,9 @@ impl<'a> Axes<'a> {
         }
     }
 
-    /// Whether each row is fitted to its own lines, since a tile writes only one.
+    /// Whether each row is fitted to its own lines, since a tile writes only one and it is long.
     pub fn is_by_rows(&self) -> bool {
-        self.across == 1 && self.tile == Tile::Pixels
+        self.across == 1 && self.tile == Tile::Pixels && self.row_bytes() >= 32 * LINE
     }
 
     /// Rough cycles for each line of the destination.
@@ -296,11 +296,11 @@ impl<'a> Axes<'a> {
         };
         // Other pairs of types branch on them for each vector.
         let per_vector = if has_own_code { 1.0 } else { 2.0 };
-        let per_row = 1.5 + vectors * per_vector;
+        let per_row = per_vector * (0.7 + vectors);
         let (per_tile, per_row) = match self.tile {
             Tile::Unpack if self.splits_bytes => (8.0 + 6.0 * self.down() as f32, per_row),
             Tile::Unpack => (8.0 + 0.7 * self.down() as f32, per_row),
-            Tile::Pixels => (2.0 + vectors, per_row - 1.0),
+            Tile::Pixels => (2.0 + vectors, per_row - 0.2),
             Tile::Pack => {
                 let per_word = 4 / self.cast.to.size();
                 let words = y_len.div_ceil(per_word).min(LINE / 4) as f32;
@@ -312,7 +312,13 @@ impl<'a> Axes<'a> {
                 (16.0 + words * (0.5 + per_word as f32 * per_vector), per_row)
             }
         };
-        let plane = 60.0 + lines * (columns * per_tile + x_len as f32 * per_row);
+        // Accesses that span two lines wait for both.
+        let is_joined = self.rows_follow() && self.has_lane_rows();
+        let spans_lines = !(self.rows_are_aligned() || self.is_by_rows() || is_joined);
+        let per_row = per_row + if spans_lines { 3.0 } else { 0.0 };
+        let splits_loads = self.tile == Tile::Pack && x_len < self.across;
+        let per_tile = per_tile * if splits_loads { 1.6 } else { 1.0 };
+        let plane = 120.0 + lines * (columns * per_tile + x_len as f32 * per_row);
         plane * LINE as f32 / (x_len as f32 * self.row_bytes() as f32)
     }
 }

@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::axes::Tile;
 use super::grid::{Grid, MOST_ROWS};
 use crate::families::prefetch::{Lines, Prefetcher};
-use crate::kernel::{Buffers, Kernel};
+use crate::kernel::{Buffers, Kernel, prepare_ends};
 use crate::machine::{LANE, LINE};
 use crate::pieces::{Block, DST, Offsets, SCALE, SRC, Walk, byte_offset, stepped};
 
@@ -69,6 +69,14 @@ pub struct Source {
 
 impl Source {
     #[inline(always)]
+    pub fn moved(self, bytes: usize) -> Self {
+        Self {
+            address: self.address.wrapping_add(bytes),
+            ..self
+        }
+    }
+
+    #[inline(always)]
     pub unsafe fn row(&self, y: usize) -> *const u8 {
         // SAFETY: the caller names a row of the tile.
         std::ptr::with_exposed_provenance(
@@ -99,7 +107,7 @@ impl Strip<'_> {
         // SAFETY: the tables have a whole tile's rows.
         unsafe {
             let reach = self.src + *self.highest.add(y + down - 1) + grid.reach as isize;
-            let splits_bytes = grid.offset_bits != grid.types[SRC].bits();
+            let splits_bytes = grid.splits_bytes;
             Rows {
                 offsets: std::slice::from_raw_parts(self.src_rows.add(y), down),
                 furthest: if splits_bytes {
@@ -113,7 +121,13 @@ impl Strip<'_> {
 }
 
 impl Rows<'_> {
-    /// For the tile that starts so many elements of these `bits` into the rows. Rows are copied aside
+    /// Whether the tile that starts so many elements of these `bits` into the rows needs no copy.
+    #[inline(always)]
+    pub fn holds(&self, elements: usize, bits: usize) -> bool {
+        byte_offset(elements as isize, bits) <= self.furthest
+    }
+
+    /// For such a tile. Rows are copied aside
     /// if their loads could leave the source, or if they split bytes.
     #[inline(always)]
     pub unsafe fn source(
@@ -125,7 +139,7 @@ impl Rows<'_> {
         aside: &mut MaybeUninit<Aside>,
     ) -> Source {
         let bytes = byte_offset(elements as isize, bits);
-        if bytes > self.furthest {
+        if !self.holds(elements, bits) {
             // SAFETY: the caller names a tile of the strip.
             return unsafe { copy_aside(grid, strip, self.offsets, elements, aside.as_mut_ptr()) };
         }
@@ -151,7 +165,7 @@ unsafe fn copy_aside(
 ) -> Source {
     let (buffers, reach) = (strip.buffers, grid.reach);
     let first = strip.src + byte_offset(elements as isize, grid.offset_bits);
-    let splits_bytes = grid.offset_bits != grid.types[SRC].bits();
+    let splits_bytes = grid.splits_bytes;
     // SAFETY: a tile's rows fit, and only what lies inside the source is read.
     unsafe {
         let (copies, table) = (
@@ -224,6 +238,15 @@ impl Kernel for Grid {
                 ahead: ahead.as_ref(),
                 to_next,
             };
+            if self.stream && self.tile == Tile::Pixels && block.y.len() == self.lens[1] {
+                let first = byte_offset(next.at[DST], self.types[DST].bits());
+                for row in self.x.range(next.x.clone()) {
+                    prepare_ends(
+                        buffers.address(DST, first + row).cast_mut(),
+                        self.types[DST].bytes_for(self.lens[1]),
+                    );
+                }
+            }
             // SAFETY: these are the block's own rows.
             unsafe {
                 match self.is_by_rows {
@@ -337,9 +360,9 @@ impl Grid {
         };
         let (terms, term_rows) = self.term_rows.at(row);
         let within = self.highest.len() - src_rows.len();
-        let mut strip = Strip {
+        let strip = Strip {
             buffers,
-            src,
+            src: buffers.resolver(SRC, self.splits_bytes).resolve(src),
             src_rows: src_rows.as_ptr(),
             highest: self.highest.as_ptr().wrapping_add(within),
             keep: self
@@ -356,9 +379,6 @@ impl Grid {
             ahead,
             to_next,
         };
-        if let Some(pages) = buffers.pages {
-            strip.src = pages.resolve(SRC, src, self.offset_bits);
-        }
         // SAFETY: the caller's promise.
         unsafe {
             match self.is_paged {
@@ -371,9 +391,10 @@ impl Grid {
     /// Looks up the rows that are entries of a table first.
     #[inline(never)]
     unsafe fn sweep_entries(&self, mut strip: Strip, rows: [(isize, &[isize]); 2]) {
-        let Some(pages) = strip.buffers.pages else {
-            return;
-        };
+        let resolvers = [
+            strip.buffers.resolver(SRC, self.splits_bytes),
+            strip.buffers.resolver(DST, false),
+        ];
         let [mut src_rows, mut highest, mut dst_rows] = [[MaybeUninit::uninit(); MOST_ROWS]; 3];
         if let (true, (first, rows)) = (self.is_paged[SRC], rows[SRC]) {
             let mut most = isize::MIN;
@@ -382,11 +403,7 @@ impl Grid {
                 .take(strip.lens[1].max(self.tile_lens[1]))
                 .enumerate()
             {
-                most = most.max(*src_rows[index].write(pages.resolve(
-                    SRC,
-                    first + row,
-                    self.offset_bits,
-                )));
+                most = most.max(*src_rows[index].write(resolvers[SRC].resolve(first + row)));
                 highest[index].write(most);
             }
             (strip.src, strip.src_rows, strip.highest) =
@@ -394,7 +411,7 @@ impl Grid {
         }
         if let (true, (first, rows)) = (self.is_paged[DST], rows[DST]) {
             for (index, row) in rows[..strip.lens[0]].iter().enumerate() {
-                dst_rows[index].write(pages.in_bytes(DST, first + row));
+                dst_rows[index].write(resolvers[DST].resolve(first + row));
             }
             (strip.dst, strip.dst_rows) = (strip.buffers.dst, dst_rows.as_ptr().cast());
         }

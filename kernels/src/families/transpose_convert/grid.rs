@@ -42,6 +42,7 @@ pub struct Grid {
     /// Offsets in the source count bytes of elements with this many bits. It is 8 if rows split
     /// bytes, so that they count elements.
     pub offset_bits: usize,
+    pub splits_bytes: bool,
     /// Source offsets along y, without padding, and destination bytes along x.
     pub y: Axis,
     pub x: Axis,
@@ -62,9 +63,8 @@ pub struct Grid {
     pub terms: [Term; 2],
     /// Their offsets along the other axis.
     pub term_rows: Axis<2>,
-    /// Whether either changes along x and along y, and whether the shift does along y.
+    /// Whether either changes along x and along y.
     pub changes_along: [bool; 2],
-    pub shift_varies: bool,
     /// See [`Axes::rows_are_aligned`] and [`Axes::is_by_rows`].
     pub is_aligned: bool,
     pub is_by_rows: bool,
@@ -126,7 +126,6 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         axis.iter()
             .any(|each| each.values != [0; 2] || each.is_padded())
     });
-    let shift_varies = axes.y.iter().any(|each| each.values[1] != 0);
     let (terms, term_rows) = axes.lay_out_terms(longest);
 
     if axes.has_runs {
@@ -176,6 +175,7 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
             down
         },
         offset_bits,
+        splits_bytes: axes.splits_bytes,
         highest: highest.collect(),
         keep,
         y,
@@ -188,7 +188,6 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         terms,
         term_rows,
         changes_along,
-        shift_varies,
         is_aligned,
         is_by_rows,
         has_seam,

@@ -22,7 +22,7 @@ mod pixels;
 mod unpack;
 
 use crate::machine::LINE;
-use crate::pieces::Piece;
+use crate::pieces::{Piece, SRC};
 use crate::planner::{Blocking, Candidate, Family, Order, Recipe, Stores, Target};
 use axes::{Axes, Tile};
 
@@ -40,18 +40,15 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
     for tile in Tile::ALL.into_iter().filter(|_| to_beat > LEAST_ESTIMATE) {
         let with_x = Axes::new(piece, (tile, true), &target.machine);
         let suffices = |axes: &Axes| {
-            axes.row_bytes() >= LINE
-                && (!target.in_memory || axes.can_stream() || tile != Tile::Pixels)
+            axes.row_bytes() >= LINE && (axes.rows_are_aligned() || tile != Tile::Pixels)
         };
         let is_worth_trying = tile != Tile::Pack && !with_x.as_ref().is_some_and(suffices);
         let without = is_worth_trying.then(|| Axes::new(piece, (tile, false), &target.machine));
         for axes in [with_x, without.flatten()].into_iter().flatten() {
             let stream = target.in_memory && axes.can_stream();
-            let misses = if target.in_memory && !stream {
-                2.0
-            } else {
-                1.0
-            };
+            // Row by row, the source is read again for each, which only whole lines make up for.
+            let is_slowed = !stream && (target.in_memory || axes.is_by_rows());
+            let misses = if is_slowed { 1.3 } else { 1.0 };
             all.push((axes.recipe(piece, target, stream), axes.estimate() * misses));
         }
     }
@@ -65,15 +62,24 @@ impl Axes<'_> {
         let (bytes, order) = match self.tile {
             Tile::Pixels => ([64, 8192, 8192], Source),
             // A few source rows, for long enough that the hardware follows them.
-            Tile::Unpack if stream => ([1024, 128, 16 << 10], Source),
+            Tile::Unpack if stream => ([512, 256, 16 << 10], Source),
             Tile::Pack if stream => ([2048, 64, 16 << 10], Source),
             _ if target.in_memory => ([1024, 256, 16 << 10], Destination),
             Tile::Unpack => ([256, 512, 32 << 10], Source),
             Tile::Pack => ([2048, 512, 32 << 10], Source),
         };
+        // A source that stays in the last-level cache comes soon enough by itself.
+        let [from, to] = [self.cast.from.bits(), self.cast.to.bits()];
+        let is_far = match self.tile {
+            Tile::Pixels => target.in_memory,
+            _ => {
+                !target.is_mostly_cached()
+                    && target.bytes / (from + to) * from > target.cache_bytes() / 6
+            }
+        };
         Recipe {
             block: Some(Blocking { bytes, order }),
-            prefetch: Some(target.in_memory || piece.paged_from[0] > 0),
+            prefetch: Some(is_far || piece.paged_from[SRC] > 0),
             ..Recipe::new(FAMILY.name, self.name(), Stores::streamed_if(stream))
         }
     }

@@ -35,11 +35,12 @@ pub fn own_code(axes: &Axes) -> Option<Sweep> {
         let (cast, mode) = (axes.cast, axes.mode());
         if mode == PLAIN {
             own_loops!(cast, sweep[2, PLAIN]: F32 BF16, F32 F16);
+            own_loops!(cast, sweep[1, PLAIN]: BF16 F32, F16 F32);
         }
         if mode <= PER_TILE {
             own_loops!(cast, sweep[4, PER_TILE]: F32 S8, F32 U8, BF16 S8, F16 S8);
         }
-        if mode <= PER_ROW {
+        if mode <= PER_ROW && axes.y.iter().all(|each| each.values[1] == 0) {
             own_loops!(cast, sweep[4, PER_ROW]: F32 S8, BF16 S8, F16 S8);
         }
         None
@@ -62,8 +63,7 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type, const N: usize, cons
             let (mut zipped, mut aside) = ([[V::splat(0); 4]; 4], MaybeUninit::uninit());
             let (run, ahead, terms) = (grid.run, strip.to_next, Factor::both(grid, strip));
             let has_arithmetic = MODE != PLAIN && (MODE != EITHER || grid.mode != PLAIN);
-            let (per_row, shift_varies) =
-                (MODE == EITHER && grid.mode > PER_TILE, grid.shift_varies);
+            let per_row = MODE == EITHER && grid.mode > PER_TILE;
             let ([x_len, y_len], mut y) = (strip.lens, 0);
             while y < y_len {
                 // A last tile that is less than half full has only its own words.
@@ -111,10 +111,7 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type, const N: usize, cons
                             ([std::ptr::null(); N], factors, y + nth * N);
                         unrolled!(N <= 4, |i| from[i] = source.row(nth * N + i));
                         if const { MODE == PER_ROW } {
-                            unrolled!(2, |which| if which == 0 || shift_varies {
-                                unrolled!(N <= 4, |i| factors[which][i] =
-                                    moved[which].first(first + i));
-                            });
+                            unrolled!(N <= 4, |i| factors[0][i] = moved[0].first(first + i));
                         } else if per_row {
                             factors = load(first);
                         }
@@ -123,30 +120,38 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type, const N: usize, cons
                             run > 1,
                         )
                     });
-                    for (group, zipped) in
-                        zipped.iter_mut().enumerate().take(row_bytes.div_ceil(LANE))
-                    {
-                        let (mut words, used) = ([V::splat(0); 4], used >> (4 * group));
-                        if ahead != 0 && used & 8 != 0 {
-                            unrolled!(4 * N, |i| V::prefetch(
-                                source.row(4 * N * group + i).wrapping_offset(ahead)
-                            ));
-                        }
-                        if const { FROM == ANY } {
-                            for i in (0..4).filter(|i| used >> i & 1 != 0) {
-                                words[i] = word(4 * group + i);
+                    // In a full tile, no word needs a branch of its own.
+                    let mut groups = inlined!(|is_full: bool| {
+                        for (group, zipped) in
+                            zipped.iter_mut().enumerate().take(row_bytes.div_ceil(LANE))
+                        {
+                            let (mut words, used) = (
+                                [V::splat(0); 4],
+                                if is_full { 0xf } else { used >> (4 * group) },
+                            );
+                            if ahead != 0 && used & 8 != 0 {
+                                unrolled!(4 * N, |i| V::prefetch(
+                                    source.row(4 * N * group + i).wrapping_offset(ahead)
+                                ));
                             }
-                        } else {
-                            unrolled!(4, |i| if used >> i & 1 != 0 {
-                                words[i] = word(4 * group + i);
-                            });
+                            if is_full {
+                                unrolled!(4, |i| words[i] = word(4 * group + i));
+                            }
+                            for i in (0..4).filter(|i| !is_full && used >> i & 1 != 0) {
+                                let keep = if is_padded {
+                                    keep.cast::<u32>().add(4 * group + i).read_unaligned()
+                                } else {
+                                    u32::MAX
+                                };
+                                words[i] = word(4 * group + i).and(V::splat(keep));
+                            }
+                            *zipped = zip_rows::<V, 4, 4>(inlined!(|i| words[i]));
                         }
-                        unrolled!(4, |i| if is_padded && used >> i & 1 != 0 {
-                            words[i] = words[i].and(V::splat(
-                                keep.cast::<u32>().add(4 * group + i).read_unaligned(),
-                            ));
-                        });
-                        *zipped = zip_rows::<V, 4, 4>(inlined!(|i| words[i]));
+                    });
+                    if const { FROM != ANY } && !is_padded && row_bytes.is_multiple_of(LANE) {
+                        groups(true);
+                    } else {
+                        groups(false);
                     }
                     let rows =
                         std::slice::from_raw_parts(strip.dst_rows.add(x), V::WORDS.min(x_len - x));

@@ -4,11 +4,11 @@
 use std::mem::MaybeUninit;
 
 use super::axes::Axes;
-use super::blocks::Strip;
+use super::blocks::{Source, Strip};
 use super::factors::{EITHER, Factor, PER_ROW, PER_TILE, PLAIN, apply};
 use super::grid::{Grid, Sweep};
 use crate::kernel::{prepare_store, put_all, put_part};
-use crate::machine::LINE;
+use crate::machine::{LANE, LINE};
 use crate::rows::casts::{ANY, BF16, Casts, F16, F32, S4, S8, Type, U4, U8};
 use crate::rows::own_loops;
 use crate::simd::{Words, inlined, kernel, unrolled, with_vector, zip_words};
@@ -83,7 +83,37 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type, const N: usize, cons
                 }));
                 factors
             });
-            let mut factors = [[[V::splat(0); N]; 2]; 4];
+            // The line of the row `x`, whose elements start at this bit of a word.
+            let line = inlined!(|words: *const [V; 4],
+                                 mut factors: [[[V; N]; 2]; 4],
+                                 [x, word, bit]: [usize; 3]| {
+                let mut line = [V::splat(0); 4];
+                if const { MODE == PER_ROW } {
+                    factors = [[[terms[0].first(x); N], [terms[1].first(x); N]]; 4];
+                }
+                unrolled!(V::PER_LINE <= 4, |part| {
+                    let mut zipped = [V::splat(0); N];
+                    unrolled!(N <= 4, |i| zipped[i] = (*words.add(part * N + i))[word % 4]);
+                    let floats = casts.extract(zipped, bit as u32);
+                    line[part] =
+                        casts.pack(apply(casts, floats, factors[part], has_arithmetic), true);
+                });
+                line
+            });
+            let zip = inlined!(
+                |source: Source, words: *mut [V; 4]| for vector in 0..N * V::PER_LINE {
+                    words.add(vector).write(zip_words(inlined!(
+                        |row| source.row(vector * V::WORDS + row)
+                    )));
+                }
+            );
+            let (mut factors, per_word) = ([[[V::splat(0); N]; 2]; 4], Casts::<FROM, TO>::PER_WORD);
+            // The indices of x that are taken between two looks at the scales or at the prefetcher.
+            let stretch = match strip.ahead {
+                _ if grid.changes_along[0] && MODE != PER_ROW => across,
+                Some(_) => 4 * across,
+                None => x_len,
+            };
             strip.for_each_y(down, inlined!(|y: usize| {
                 let (rows, dst) = (strip.rows(grid, y, down), strip.dst.wrapping_add(y * to_bits / 8));
                 let mut x = 0;
@@ -91,50 +121,43 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type, const N: usize, cons
                     if let Some(ahead) = strip.ahead && (x * from_bits).is_multiple_of(8 * LINE) {
                         ahead.fetch::<V>(ahead.per_tile);
                     }
-                    let source = rows.source(grid, strip, x * step, from_bits, &mut aside);
-                    let mut words = [MaybeUninit::<[V; 4]>::uninit(); 16];
-                    for (vector, words) in words.iter_mut().enumerate().take(N * V::PER_LINE) {
-                        words.write(zip_words(inlined!(|row| source.row(vector * V::WORDS + row))));
-                    }
                     let is_due = grid.changes_along[0] || x == 0 && (y == 0 || grid.changes_along[1]);
                     if MODE != PER_ROW && has_arithmetic && is_due {
                         factors = load(x, y);
                     }
-                    // The line of the row `x`, whose elements start at this bit of a word.
-                    let line = inlined!(|x: usize, word: usize, bit: usize| {
-                        let (mut line, mut factors) = ([V::splat(0); 4], factors);
-                        if const { MODE == PER_ROW } {
-                            factors = [[[terms[0].first(x); N], [terms[1].first(x); N]]; 4];
-                        } else if per_row {
-                            factors = load(x, y);
-                        }
-                        unrolled!(V::PER_LINE <= 4, |part| {
-                            let mut zipped = [V::splat(0); N];
-                            unrolled!(N <= 4, |i| zipped[i] = words[part * N + i].assume_init_ref()[word % 4]);
-                            let floats = casts.extract(zipped, bit as u32);
-                            line[part] = casts.pack(apply(casts, floats, factors[part], has_arithmetic), true);
-                        });
-                        line
-                    });
-                    let (end, per_word, mut word) = (x_len.min(x + across), Casts::<FROM, TO>::PER_WORD, 0);
-                    // Whole words into whole lines need no branch, and the places of their elements are known.
-                    let mut whole_words = inlined!(|stream: bool| while x + per_word <= end {
-                        let mut to = [dst; 4];
-                        unrolled!(Casts::<FROM, TO>::PER_WORD, |i| to[i] = dst.wrapping_offset(*dst_rows.add(x + i)); 0 1 2 3);
-                        unrolled!(Casts::<FROM, TO>::PER_WORD, |i| {
-                            if !stream {
-                                prepare_store(to[i], LINE);
-                            }
-                            put_all(line(x + i, word, i * from_bits), V::PER_LINE, to[i], stream);
+                    let (mut source, first) = (rows.source(grid, strip, x * step, from_bits, &mut aside), x);
+                    let is_inside = const { Casts::<FROM, TO>::PER_WORD > 1 } && rows.holds((x_len.min(x + stretch) - 1) / across * across, from_bits);
+                    let end = x_len.min(x + if is_inside { stretch } else { across });
+                    // Whole words into whole lines need few branches, and the places of their elements are known.
+                    let mut whole_words = inlined!(|stream: bool| {
+                        while end - x >= across || x < end && (end - x).is_multiple_of(per_word) {
+                        let (mut words, left) = (MaybeUninit::<[[V; 4]; 16]>::uninit(), end - x);
+                        zip(source, words.as_mut_ptr().cast());
+                        unrolled!(4, |word| if word == 0 || word * per_word < left {
+                            let (mut to, x) = ([dst; 4], x + word * per_word);
+                            unrolled!(Casts::<FROM, TO>::PER_WORD, |i| to[i] = dst.wrapping_offset(*dst_rows.add(x + i)); 0 1 2 3);
+                            unrolled!(Casts::<FROM, TO>::PER_WORD, |i| {
+                                if !stream {
+                                    prepare_store(to[i], LINE);
+                                }
+                                let line = line(words.as_ptr().cast(), factors, [x + i, word, i * from_bits]);
+                                put_all(line, V::PER_LINE, to[i], stream);
+                            }; 0 1 2 3);
                         }; 0 1 2 3);
-                        (x, word) = (x + per_word, word + 1);
-                    });
+                        (x, source) = (x + left.min(across), source.moved(LANE));
+                    }});
                     if const { Casts::<FROM, TO>::PER_WORD > 1 } && is_whole {
                         if stream { whole_words(true) } else { whole_words(false) }
                     }
-                    let mut bit = 32 * word;
-                    while x < end {
-                        let (mut line, to) = (line(x, bit / 32, bit % 32), dst.wrapping_offset(*dst_rows.add(x)));
+                    if x > first {
+                        continue;
+                    }
+                    let (mut words, mut bit) = (MaybeUninit::<[[V; 4]; 16]>::uninit(), 0_usize);
+                    zip(source, words.as_mut_ptr().cast());
+                    while x < x_len.min(first + across) {
+                        let factors = if per_row { load(x, y) } else { factors };
+                        let mut line = line(words.as_ptr().cast(), factors, [x, bit / 32, bit % 32]);
+                        let to = dst.wrapping_offset(*dst_rows.add(x));
                         (x, bit) = (x + 1, bit.wrapping_add(step.wrapping_mul(from_bits)));
                         if !stream {
                             prepare_store(to, row_bytes);
