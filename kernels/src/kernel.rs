@@ -131,20 +131,36 @@ pub struct RowWriter<V> {
     /// The bytes by which the row is past an aligned address, and the vector whose end is still to write.
     late: usize,
     last: Option<V>,
+    /// Where the row ends.
+    end: *mut u8,
 }
 
 impl<V: Shuffle> RowWriter<V> {
     #[inline(always)]
-    pub fn new(row: *mut u8, len: usize, stream: bool) -> Self {
-        let stream = stream && row.addr().is_multiple_of(LANE);
-        if stream {
-            prepare_ends(row, len);
-        }
+    pub fn new() -> Self {
         Self {
-            stream,
-            late: row.addr() % V::BYTES,
+            stream: false,
+            late: 0,
             last: None,
+            end: std::ptr::null_mut(),
         }
+    }
+
+    /// Starts a row of whole vectors. One that follows the row before shares a vector with it.
+    #[inline(always)]
+    pub unsafe fn start(&mut self, row: *mut u8, len: usize, stream: bool) {
+        if row != self.end {
+            // SAFETY: the caller has written the row before.
+            unsafe { self.finish() };
+            (self.stream, self.late) = (
+                stream && row.addr().is_multiple_of(LANE),
+                row.addr() % V::BYTES,
+            );
+            if self.stream {
+                prepare_ends(row, len);
+            }
+        }
+        self.end = row.wrapping_add(len);
     }
 
     /// Writes the first `count` vectors, where the ones before them ended.
@@ -169,15 +185,15 @@ impl<V: Shuffle> RowWriter<V> {
         }
     }
 
-    /// Writes what is left of a row that ends here.
+    /// Writes what is left of the last row.
     #[inline(always)]
-    pub unsafe fn finish(self, end: *mut u8) {
-        if let Some(last) = self.last {
+    pub unsafe fn finish(&mut self) {
+        if let Some(last) = self.last.take() {
             // SAFETY: these are the row's last bytes.
             unsafe {
                 put_lanes(
                     last,
-                    end.sub(V::BYTES),
+                    self.end.sub(V::BYTES),
                     V::BYTES - self.late..V::BYTES,
                     false,
                 )

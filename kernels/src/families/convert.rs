@@ -11,7 +11,7 @@ use crate::pieces::{
     Block, DST, Extent, Loop, Offsets, Piece, SRC, Walk, byte_offset, length, offsets, stepped,
 };
 use crate::planner::{Blocking, Built, Candidate, Family, Order, Recipe, Stores, Target};
-use crate::rows::{self, Access, RowKernel, RowLoops, Rows, SourceEnd};
+use crate::rows::{self, Access, RowKernel, RowLoops, Rows, SHORT_ROW_BYTES, SourceEnd};
 use crate::simd::prefetch_near;
 
 pub static FAMILY: Family = Family {
@@ -24,9 +24,6 @@ const TILES: [&str; 3] = ["vectors", "interleaved", "scalar"];
 
 /// A row of this many elements takes in no further loop.
 const LONG_ROW: usize = 4 << 10;
-
-/// Up to this length, the lines that a row shares with others undo what streaming gains.
-const SHORT_ROW_BYTES: usize = 1 << 10;
 
 /// The most rows in a table.
 const MOST_ROWS: usize = 32;
@@ -230,6 +227,9 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         view.access
     };
     let kernel = RowKernel::new(piece.cast.as_ref()?, access, view.isa, loops)?;
+    let are_joined = access == Access::Contiguous
+        && others[0].dst == len as isize
+        && len.is_multiple_of(4 * rows::MOST_WORDS);
     let kernel = Convert {
         cut_step: (stream && step.is_power_of_two() && !kernel.has_groups).then_some(step),
         kernel,
@@ -239,7 +239,7 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         repeat: others[tabled],
         len,
         stream,
-        is_short: len * step <= SHORT_ROW_BYTES,
+        is_short: len * step <= SHORT_ROW_BYTES && !are_joined,
         prefetch: recipe.prefetch?,
     };
     Some((

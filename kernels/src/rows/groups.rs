@@ -88,6 +88,7 @@ unsafe fn each_row<V: Words>(
     } else {
         0
     };
+    let mut writer = RowWriter::new();
     // SAFETY: the module's conditions.
     rows.for_each(inlined!(|at: Offsets| unsafe {
         let whole = if bits[0] == 4 && at[SRC] % 2 != 0 {
@@ -106,13 +107,14 @@ unsafe fn each_row<V: Words>(
             next,
         };
         let ((src, dst), bytes) = (rows.bytes_at(at, bits), whole * bits[1] / 8);
-        let mut writer = RowWriter::new(dst, bytes, rows.stream);
+        writer.start(dst, bytes, rows.stream);
         steps((src, dst), groups, &mut writer, whole);
-        writer.finish(dst.add(bytes));
         if whole < rows.len {
             vectors::convert::<V, ANY, ANY, EITHER>(kernel, &rows.part(at, whole..rows.len));
         }
     }));
+    // SAFETY: every row is whole.
+    unsafe { writer.finish() };
 }
 
 unsafe fn convert<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel, rows: &Rows) {

@@ -25,6 +25,7 @@ use layoutbench_layouts::DType;
 
 pub use bounds::{Scratch, SourceEnd};
 pub use scalar::set_nibble;
+pub use vectors::SHORT_ROW_BYTES;
 pub(crate) use vectors::own_loops;
 
 use crate::Isa;

@@ -5,13 +5,17 @@
 use super::casts::{ANY, BF16, Casts, E4M3, F16, F32, F64, S8, S16, Type, U4, U8};
 use super::terms::{Cursor, PLAIN, UNIFORM, VARYING};
 use super::{Code, RowKernel, Rows};
-use crate::kernel::{prepare_ends, put_all, put_lanes};
+use crate::kernel::{RowWriter, prepare_ends, put_all, put_lanes};
 use crate::machine::{LANE, LINE};
 use crate::pieces::{Cast, Offsets, SRC, byte_offset};
 use crate::simd::{Words, inlined, kernel, opaque, unrolled};
 
 /// In a shorter row, the vectors at its ends cost more than the stores that span two lines.
 const ALIGNED_FROM_BYTES: usize = 8 * LINE;
+
+/// Up to this length, the lines that a row shares with others undo what streaming gains, unless rows
+/// follow each other and are joined.
+pub const SHORT_ROW_BYTES: usize = 1 << 10;
 
 /// Returns `$function` for a pair of types that is listed, with its further parameters.
 macro_rules! own_loops {
@@ -60,12 +64,43 @@ unsafe fn each_row<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
     let cursor = Cursor::<MODE>::new(kernel, rows.first);
     let (&Rows { len, ahead, .. }, [from_bits, to_bits], group) = (rows, casts.bits, 4 * V::WORDS);
     let offset = inlined!(|elements: usize| byte_offset(elements as isize, from_bits));
+    let prefetch = inlined!(|from: *const u8| if ahead != 0 {
+        let lines = offset(group).unsigned_abs().div_ceil(LINE);
+        // SAFETY: the module's conditions.
+        unrolled!(8, |line| if line < lines {
+            unsafe { V::prefetch(from.wrapping_offset(ahead + (line * LINE) as isize)) };
+        });
+    });
     let aligns = rows.stream || len * to_bits >= 8 * ALIGNED_FROM_BYTES && !cursor.has_groups();
     // SAFETY: the module's conditions. Each vector lies within its row, or is its only one. A load
     // that may reach further than its own elements goes by way of the source's end.
     unsafe {
+        let (bytes, has_bytes) = (len * to_bits / 8, from_bits.min(to_bits) > 4);
+        if rows.stream && has_bytes && bytes <= SHORT_ROW_BYTES && len.is_multiple_of(group) {
+            let mut writer = RowWriter::new();
+            rows.for_each(inlined!(|at: Offsets| {
+                let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
+                writer.start(dst, bytes, true);
+                for index in (0..len / group).map(|step| step * group) {
+                    let (from, to) = (
+                        opaque(src.offset(offset(index))),
+                        dst.add(index * to_bits / 8),
+                    );
+                    prefetch(from);
+                    let nth = inlined!(|i: usize| from.offset(offset(i * V::WORDS)));
+                    let floats =
+                        terms.apply(casts, casts.load([nth(0), nth(1), nth(2), nth(3)]), index);
+                    casts.store_four(
+                        floats,
+                        to,
+                        inlined!(|packed, count| writer.put(packed, count, to)),
+                    );
+                }
+            }));
+            return writer.finish();
+        }
         // Rows of a few vectors would spend most of their time in the questions below.
-        let is_simple = MODE != VARYING && TO != ANY && from_bits.min(to_bits) > 4;
+        let is_simple = MODE != VARYING && TO != ANY && has_bytes;
         if is_simple && !aligns && (V::WORDS..group).contains(&len) {
             return rows.for_each(inlined!(|at: Offsets| {
                 let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
@@ -110,12 +145,7 @@ unsafe fn each_row<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
 
             let (mut from, mut to, mut index) = (source(head), target(head), head);
             while index < end {
-                if ahead != 0 {
-                    let lines = offset(group).unsigned_abs().div_ceil(LINE);
-                    unrolled!(8, |line| if line < lines {
-                        V::prefetch(from.wrapping_offset(ahead + (line * LINE) as isize));
-                    });
-                }
+                prefetch(from);
                 let nth = inlined!(|i: usize| from.wrapping_offset(offset(i * V::WORDS)));
                 let floats =
                     terms.apply(casts, casts.load([nth(0), nth(1), nth(2), nth(3)]), index);

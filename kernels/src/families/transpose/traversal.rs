@@ -15,8 +15,9 @@ const STREAM_CONFLICTS_FROM: usize = 4 << 20;
 /// `reorder f32 32x256x56x56 abcd aBcd16b`.
 const FOLLOWED_ROWS: usize = 16;
 
-/// A few source rows, each for half a page: `reorder f32 1024x256x3x3 abcd cdba`.
-const STREAMED: Blocking = blocking([2048, 128, 16 << 10], Order::Source);
+/// A few source rows, each for a quarter of a page. Less loses in `reorder f32 1024x256x3x3 abcd cdba`,
+/// and more in `reorder f32 16x128x80x80 abcd acdb`.
+const STREAMED: Blocking = blocking([1024, 128, 8 << 10], Order::Source);
 
 /// Runs stream parts of lines at the ends of a block's rows, so those are long.
 const STREAMED_RUNS: Blocking = blocking([1024, 4096, 16 << 10], Order::Source);
