@@ -155,11 +155,7 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
             prefetch: Some(target.in_memory || piece.paged_from[SRC] > 0),
             ..Recipe::new(FAMILY.name, (tile, 0), Stores::streamed_if(stream))
         };
-        let penalty = if target.in_memory && !stream {
-            1.3
-        } else {
-            1.0
-        };
+        let penalty = target.store_penalty(stream);
         Some((
             recipe,
             penalty * rows::estimate(cast, view.access, view.isa, len),
@@ -227,6 +223,7 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         view.access
     };
     let kernel = RowKernel::new(piece.cast.as_ref()?, access, view.isa, loops)?;
+    // The row kernel then holds the end of each row back for the start of the next.
     let are_joined = access == Access::Contiguous
         && others[0].dst == len as isize
         && len.is_multiple_of(4 * rows::MOST_WORDS);

@@ -34,6 +34,9 @@ const BLOCK_BYTES: [usize; 2] = [6 << 10, 32 << 10];
 /// What a line costs on its way into the scratch block or out of it, as neither overlaps other work.
 const SCRATCH: f32 = 2.0;
 
+/// Where estimates are close, a tile that takes one pass is the faster.
+const TWO_PASSES: f32 = 1.15;
+
 /// What setting up a block costs.
 const BLOCK: f32 = 120.0;
 
@@ -221,16 +224,9 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
                 piece.can_stream() && target.streams_runs_of(cast.to.bytes_for(blocks.row_len) / 4)
             }
         };
-        let misses = if target.in_memory && !stream {
-            1.3
-        } else {
-            1.0
-        };
+        let penalty = TWO_PASSES * target.store_penalty(stream);
         let recipe = Recipe::new(FAMILY.name, (TILES[side], 0), Stores::streamed_if(stream));
-        Some((
-            recipe,
-            (others + mover.estimate * moved_share) * misses * 1.15,
-        ))
+        Some((recipe, (others + mover.estimate * moved_share) * penalty))
     };
     [SRC, DST]
         .into_iter()

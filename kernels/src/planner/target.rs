@@ -56,6 +56,11 @@ impl Target {
     pub fn streams_runs_of(&self, bytes: usize) -> bool {
         self.in_memory && bytes >= 4 * LINE
     }
+
+    /// What a cost is multiplied by, since out of cache an ordinary store first reads its line.
+    pub fn store_penalty(&self, stream: bool) -> f32 {
+        if self.in_memory && !stream { 1.3 } else { 1.0 }
+    }
 }
 
 #[cfg(test)]

@@ -66,8 +66,8 @@ unsafe fn each_row<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
     let offset = inlined!(|elements: usize| byte_offset(elements as isize, from_bits));
     let prefetch = inlined!(|from: *const u8| if ahead != 0 {
         let lines = offset(group).unsigned_abs().div_ceil(LINE);
-        // SAFETY: the module's conditions.
         unrolled!(8, |line| if line < lines {
+            // SAFETY: the module's conditions.
             unsafe { V::prefetch(from.wrapping_offset(ahead + (line * LINE) as isize)) };
         });
     });

@@ -380,6 +380,11 @@ fn structures_that_random_conversions_seldom_reach() {
         "f32 bf16 2x32x20x20 abcd aBcd16b",
         "f32 bf16 2x3x20x21 abcd acdb",
         "f32 s8 256x128 ba BA16a64b4a scale=8x128",
+        "bf16 f32 2x150x3x64 abcd acbd",
+        "s8 f16 70x3x128 abc bac scale=70x3x1 shift=1",
+        "u4 f16 70x3x128 abc bac scale=70x3x4",
+        "bf16 f32 70x128 ab ab gather=a:100",
+        "f32 bf16 3x54x21 Cab32c abc",
         "f32 f16 300x300 AB100a100b AB3a3b scale=2x2 flip=a",
     ] {
         Job::parse(line).check_everywhere();

@@ -76,17 +76,13 @@ impl Axes {
         };
         // Short destination rows cost more than their tiles say: `reorder bf16 21x8x4x7x18x14 abcdef bcfdea`.
         let short_rows = if self.lead == Lead::Source { 1.2 } else { 1.0 };
-        let misses = if target.in_memory && stores != Stores::Streamed {
-            1.3
-        } else {
-            1.0
-        };
+
         full_tiles
             * waste(length(&self.x), columns)
             * waste(length(&self.y), down)
             * self.penalty(shape, stores, target)
             * short_rows
-            * misses
+            * target.store_penalty(stores == Stores::Streamed)
     }
 
     /// What padding, and the way that rows fall into the first-level cache, multiply a cost by.

@@ -47,9 +47,13 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
         for axes in [with_x, without.flatten()].into_iter().flatten() {
             let stream = target.in_memory && axes.can_stream();
             // Row by row, the source is read again for each, which only whole lines make up for.
-            let is_slowed = !stream && (target.in_memory || axes.is_by_rows());
-            let misses = if is_slowed { 1.3 } else { 1.0 };
-            all.push((axes.recipe(piece, target, stream), axes.estimate() * misses));
+            let rereads = if axes.is_by_rows() && !stream {
+                1.3
+            } else {
+                1.0
+            };
+            let estimate = axes.estimate() * target.store_penalty(stream).max(rereads);
+            all.push((axes.recipe(piece, target, stream), estimate));
         }
     }
     all
