@@ -32,6 +32,24 @@ pub static FAMILY: Family = Family {
     build: grid::build,
 };
 
+/// Gives a tile's module its `code`: what its `own_code` has for a usual pair of types, or else the
+/// `sweep` that takes any pair. A macro, since a generic function cannot be an argument.
+macro_rules! define_code {
+    () => {
+        pub fn code(axes: &Axes) -> Option<Sweep> {
+            fn any<V: Words>(axes: &Axes) -> Option<Sweep> {
+                Some(match axes.cast.to.size() {
+                    4 => sweep::<V, ANY, ANY, 1, EITHER>,
+                    2 => sweep::<V, ANY, ANY, 2, EITHER>,
+                    _ => sweep::<V, ANY, ANY, 4, EITHER>,
+                })
+            }
+            own_code(axes).or_else(|| with_vector!(axes.isa, any(axes), portable: None))
+        }
+    };
+}
+use define_code;
+
 /// No tile takes fewer cycles for a line, so rows that do need no rival.
 const LEAST_ESTIMATE: f32 = 3.0;
 

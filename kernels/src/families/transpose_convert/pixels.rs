@@ -17,16 +17,7 @@ use crate::simd::{Words, inlined, kernel, opaque, unrolled, with_vector};
 /// The most bytes that a tile loads, from its lowest on.
 pub const REACH: usize = 5 * LINE;
 
-pub fn code(axes: &Axes) -> Option<Sweep> {
-    fn any<V: Words>(axes: &Axes) -> Option<Sweep> {
-        Some(match axes.cast.to.size() {
-            4 => sweep::<V, ANY, ANY, 1, EITHER>,
-            2 => sweep::<V, ANY, ANY, 2, EITHER>,
-            _ => sweep::<V, ANY, ANY, 4, EITHER>,
-        })
-    }
-    own_code(axes).or_else(|| with_vector!(axes.isa, any(axes), portable: None))
-}
+super::define_code!();
 
 /// That of a usual pair of types.
 pub fn own_code(axes: &Axes) -> Option<Sweep> {

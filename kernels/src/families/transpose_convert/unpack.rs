@@ -13,16 +13,7 @@ use crate::rows::casts::{ANY, BF16, Casts, F16, F32, S4, S8, Type, U4, U8};
 use crate::rows::own_loops;
 use crate::simd::{Words, inlined, kernel, unrolled, with_vector, zip_words};
 
-pub fn code(axes: &Axes) -> Option<Sweep> {
-    fn any<V: Words>(axes: &Axes) -> Option<Sweep> {
-        Some(match axes.cast.to.size() {
-            4 => sweep::<V, ANY, ANY, 1, EITHER>,
-            2 => sweep::<V, ANY, ANY, 2, EITHER>,
-            _ => sweep::<V, ANY, ANY, 4, EITHER>,
-        })
-    }
-    own_code(axes).or_else(|| with_vector!(axes.isa, any(axes), portable: None))
-}
+super::define_code!();
 
 /// That of a usual pair of types, which takes every element of a word.
 pub fn own_code(axes: &Axes) -> Option<Sweep> {
