@@ -18,7 +18,7 @@
 
 typedef struct {
     void *real;
-    double share, calls_owed;
+    double share, calls_owed, time_owed;
     int is_faulty, is_short, is_slow, calls;
     uint64_t bytes;
 } plan;
@@ -75,6 +75,10 @@ void *layoutbench_plan(const layoutbench_case *c) {
     return p;
 }
 
+/* A wait this long follows a call on both sides. A shorter one overlaps the call's last stores: alone,
+ * a wait of 1% adds under 0.2% to a copy of 256 KiB. */
+static const double DRAIN_NANOSECONDS = 300;
+
 /* A long call is drawn out. One too short to time is now and then made twice. */
 static int run_slowed(plan *p, const void *src, void *dst) {
     if (p->is_short) {
@@ -83,9 +87,12 @@ static int run_slowed(plan *p, const void *src, void *dst) {
     }
     double start = nanoseconds();
     int status = real_run(p->real, src, dst);
-    double took = nanoseconds() - start;
+    double end = nanoseconds(), now = end, took = end - start;
     p->is_short = took < 4000;
-    while (nanoseconds() < start + took * (1 + p->share)) {}
+    p->time_owed += DRAIN_NANOSECONDS + (took + DRAIN_NANOSECONDS) * p->share;
+    while (now < end + p->time_owed) now = nanoseconds();
+    /* The next wait makes up for the clock's last step, but not for an interrupt. */
+    p->time_owed = now - end - p->time_owed < DRAIN_NANOSECONDS ? p->time_owed - (now - end) : 0;
     return status;
 }
 
