@@ -64,6 +64,15 @@ impl Isa {
         }
     }
 
+    /// The 32-bit words in a vector.
+    pub(crate) fn words(self) -> usize {
+        match self {
+            Self::Avx512 => 16,
+            Self::Avx2 => 8,
+            _ => 4,
+        }
+    }
+
     /// `portable`, `avx2`, `avx512` or `neon`.
     pub fn name(self) -> &'static str {
         match self {

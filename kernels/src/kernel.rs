@@ -15,7 +15,7 @@ use crate::pieces::{DST, Offsets, Pages, Resolver, SRC, Walk};
 use crate::simd::{Shuffle, Vector, copy_lane, copy_short, inlined, prefetch_near, unrolled};
 
 /// What padding is loaded from.
-pub static ZEROS: [u8; LINE] = [0; LINE];
+pub static ZEROS: [u8; 4 << 10] = [0; _];
 
 /// The loops that write one piece. Its blocks write disjoint bytes, so threads need no locks.
 pub trait Kernel: Debug + Display + Send + Sync + RefUnwindSafe {

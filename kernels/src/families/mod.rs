@@ -15,7 +15,6 @@ pub mod runs;
 mod short_runs;
 mod staged_convert;
 mod transpose;
-mod transpose_convert;
 
 use crate::pieces::Piece;
 use crate::planner::Family;
@@ -45,6 +44,7 @@ static BORDERED: &[&Family] = &[&runs::FAMILY];
 
 static CONVERSIONS: &[&Family] = &[
     &convert::FAMILY,
-    &transpose_convert::FAMILY,
+    &transpose::FAMILY,
+    &transpose::WIDE_FAMILY,
     &staged_convert::FAMILY,
 ];

@@ -7,7 +7,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::kernel::{Buffers, Kernel, prepare_store};
+use crate::kernel::{Buffers, Kernel, ZEROS, prepare_store};
 use crate::machine::{LINE, WAY_BYTES, WAYS};
 use crate::pieces::{Block, Extent, Loop, Piece, Walk, rows_in_one_set, step_by_lines};
 use crate::planner::{Blocking, Built, Candidate, Family, Order, Recipe, Stores, Target};
@@ -21,9 +21,6 @@ pub static FAMILY: Family = Family {
 
 /// Longer runs gain by aligned stores, and are left to the other families.
 const LONGEST: usize = 4 * LINE - 1;
-
-/// The source of every run of padding.
-static ZEROS: [u8; LONGEST] = [0; LONGEST];
 
 /// The widest move. On AVX-512 too, since a wider one would nearly always span two lines.
 const MOVE: usize = 32;

@@ -52,14 +52,6 @@ impl<const N: usize> Axis<N> {
         }
     }
 
-    /// With rows of padding that lie where the first row does, so that they can be read.
-    pub fn without_padding(mut self) -> Self {
-        for entry in self.table.iter_mut().filter(|entry| entry[0] == PADDING) {
-            *entry = [0; N];
-        }
-        self
-    }
-
     /// A base and a table, whose sums are the offsets from `index` on. Entries may be [`PADDING`],
     /// as are those past the end of an axis shorter than a tile.
     #[inline(always)]

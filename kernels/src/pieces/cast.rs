@@ -41,6 +41,10 @@ impl Cast {
         }
     }
 
+    pub fn has_shift(&self) -> bool {
+        self.values[1].len() > 0
+    }
+
     pub fn moves_bits(&self) -> bool {
         self.from == self.to && !self.has_arithmetic
     }

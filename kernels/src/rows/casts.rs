@@ -10,7 +10,7 @@
 use layoutbench_layouts::DType;
 
 use super::value::{self, INFINITY, QUIET, SIGN, SmallFloat};
-use crate::simd::{Words, inlined, unrolled};
+use crate::simd::{Words, inlined, rarely, unrolled};
 
 /// A [`DType`] as a const parameter.
 pub type Type = u8;
@@ -53,7 +53,7 @@ macro_rules! with_type {
         if const { $known != ANY } {
             with_type!(@call $function $known $more $arguments)
         } else {
-            match $dtype as Type {
+            match $dtype {
                 $($listed => with_type!(@call $function $listed $more $arguments),)*
                 _ => with_type!(@call $function $last $more $arguments),
             }
@@ -67,16 +67,17 @@ macro_rules! with_type {
 /// The two types of a kernel.
 #[derive(Clone, Copy)]
 pub struct Casts<const FROM: Type, const TO: Type> {
-    from: DType,
-    to: DType,
+    from: Type,
+    to: Type,
     pub bits: [usize; 2],
 }
 
 impl<const FROM: Type, const TO: Type> Casts<FROM, TO> {
-    /// The elements in a word of the source, if the compiler knows, and they are 4 at most. Else 1.
-    pub const PER_WORD: usize = match FROM {
-        ANY | F64 | S4 | U4 | E2M1 => 1,
-        _ => 32 / bits(FROM),
+    /// Where neither is [`ANY`].
+    pub const FIXED: Self = Self {
+        from: FROM,
+        to: TO,
+        bits: [bits(FROM), bits(TO)],
     };
 
     /// Whether narrowing must look out for NaN. To `bf16` it need not if the NaN is quiet and its
@@ -90,8 +91,8 @@ impl<const FROM: Type, const TO: Type> Casts<FROM, TO> {
             _ => bits(known),
         };
         Self {
-            from,
-            to,
+            from: from as Type,
+            to: to as Type,
             bits: [bits(FROM, from), bits(TO, to)],
         }
     }
@@ -128,10 +129,7 @@ impl<const FROM: Type, const TO: Type> Casts<FROM, TO> {
         to: *mut u8,
         put: impl FnOnce([V; 4], usize),
     ) {
-        let packed = with_type!(
-            TO or self.to, [F32 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8 S4 U4 E2M1],
-            narrow_four<>(floats, Self::CHECKS_NAN)
-        );
+        let packed = self.pack(floats, true);
         match self.bits[1] {
             4 => to.copy_from_nonoverlapping(packed.as_ptr().cast(), V::BYTES / 2),
             bits => put(packed, bits / 8),
@@ -147,19 +145,14 @@ impl<const FROM: Type, const TO: Type> Casts<FROM, TO> {
         )
     }
 
-    /// Narrows as many vectors as fill one: `N` is the elements in a word, or 4 for nibbles, which
-    /// fill the lower half. They come out in order, or else each word has the elements at its place.
+    /// Narrows four vectors into as many as they fill; nibbles fill half of one. Elements come out in
+    /// order, or else each word has those that were at its place.
     #[inline(always)]
-    pub unsafe fn pack<V: Words, const N: usize>(self, floats: [V; N], in_order: bool) -> V {
-        let all = [floats[0], floats[1 % N], floats[2 % N], floats[3 % N]];
-        let how = (Self::CHECKS_NAN, in_order);
-        if const { N == 1 } {
-            with_type!(TO or self.to, [F32 S32], round_and_pack<>(all, how))
-        } else if const { N == 2 } {
-            with_type!(TO or self.to, [BF16 F16 S16 U16], round_and_pack<>(all, how))
-        } else {
-            with_type!(TO or self.to, [E5M2 E4M3 S8 U8 S4 U4 E2M1], round_and_pack<>(all, how))
-        }
+    pub unsafe fn pack<V: Words>(self, floats: [V; 4], in_order: bool) -> [V; 4] {
+        with_type!(
+            TO or self.to, [F32 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8 S4 U4 E2M1],
+            narrow_four<>(floats, Self::CHECKS_NAN, in_order)
+        )
     }
 }
 
@@ -205,19 +198,29 @@ unsafe fn extract<V: Words, const T: Type>(words: V, bit: u32) -> V {
         F32 => words,
         S32 => words.to_floats(),
         BF16 => lowest.shift_left(16),
-        F16 => lowest.widen_f16(),
-        E5M2 => lowest.shift_left(8).widen_f16(),
+        F16 => words.widen_f16(bit > 0),
+        E5M2 => lowest.shift_left(8).widen_f16(false),
         E4M3 => {
             // As an `f16` it has a 256th of its value. Only its NaN then has this bit set by a carry.
             let magnitude = lowest.and(V::splat(0x7f)).shift_left(7);
             let is_nan = magnitude.add_integers(V::splat(0x80)).and(V::splat(0x4000));
             let sign = lowest.shift_left(8).and(V::splat(0x8000));
-            (magnitude.or(is_nan).or(sign).widen_f16()).mul(float(256.0))
+            (magnitude.or(is_nan).or(sign).widen_f16(false)).mul(float(256.0))
         }
         E2M1 => {
             let magnitude = lowest.and(V::splat(0x7)).shift_left(9);
             let sign = lowest.shift_left(12).and(V::splat(0x8000));
-            (magnitude.or(sign).widen_f16()).mul(float(16384.0))
+            (magnitude.or(sign).widen_f16(false)).mul(float(16384.0))
+        }
+        S4 | U4 if V::WORDS == 16 => {
+            static VALUES: [f32; 32] = {
+                let (mut values, mut i) = ([0.0; 32], 0);
+                while i < 16 {
+                    (values[i], values[16 + i], i) = (i as f32, (i ^ 8) as f32 - 8.0, i + 1);
+                }
+                values
+            };
+            V::load(VALUES[16 * usize::from(T == S4)..].as_ptr().cast()).permute_words(lowest)
         }
         S16 | S8 | S4 => (words.shift_left(unused - bit).shift_right_signed(unused)).to_floats(),
         _ => lowest.and(V::splat(u32::MAX >> unused)).to_floats(),
@@ -285,6 +288,7 @@ unsafe fn round_four<V: Words, const T: Type>(floats: [V; 4], checks_nan: bool) 
     let mut words = floats;
     let is_special = const { !matches!(T, F32 | F16 | U16 | U8 | U4) };
     if is_special && checks_nan && V::has_nan(floats) {
+        rarely();
         unrolled!(4, |i| words[i] = round::<V, T>(floats[i], true));
     } else {
         unrolled!(4, |i| words[i] = round::<V, T>(floats[i], false));
@@ -330,28 +334,33 @@ unsafe fn narrow_one<V: Words, const T: Type>(floats: V, checks_nan: bool) -> V 
 }
 
 #[inline(always)]
-unsafe fn round_and_pack<V: Words, const T: Type>(
-    floats: [V; 4],
-    (checks_nan, in_order): (bool, bool),
-) -> V {
+unsafe fn narrow_four<V: Words, const T: Type>(floats: [V; 4], checks_nan: bool, in_order: bool) -> [V; 4] {
     static HALVES: [[u8; 16]; 4] = [[0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15]; 4];
     static BYTES: [[u8; 16]; 4] = [[0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15]; 4];
-    let words @ [a, b, ..] = round_four::<V, T>(floats, checks_nan);
-    let packed = match T {
-        _ if in_order || matches!(bits(T), 4 | 32) => return pack::<V, T>(words),
-        BF16 => return V::splat(0xffff_0000).select(b, a.shift_right(16)),
-        F16 => a.pack_f16(b).sort_packed::<2, true>(),
-        _ => pack_lanes::<V, T>(words),
-    };
-    let picks = if bits(T) == 16 { &HALVES } else { &BYTES };
-    packed.shuffle_lanes(V::load(picks.as_ptr().cast()))
-}
-
-#[inline(always)]
-unsafe fn narrow_four<V: Words, const T: Type>(floats: [V; 4], checks_nan: bool) -> [V; 4] {
+    let picks = V::load(if bits(T) == 16 { &HALVES } else { &BYTES }.as_ptr().cast());
+    if T == S8 {
+        // Packing saturates. Only what gave no integer at all needs more, and that shows as the least.
+        let halves = inlined!(|[a, b, c, d]: [V; 4]| [a.pack::<4>(b, true), c.pack::<4>(d, true)]);
+        let mut words = floats;
+        unrolled!(4, |i| words[i] = floats[i].to_integers());
+        let [mut low, mut high] = halves(words);
+        if low.has_least_half(high) {
+            rarely();
+            unrolled!(4, |i| words[i] = round::<V, T>(floats[i], true));
+            [low, high] = halves(words);
+        }
+        let bytes = low.pack::<2>(high, true);
+        return [if in_order { bytes.sort_packed::<4, false>() } else { bytes.shuffle_lanes(picks) }; 4];
+    }
     let mut packed @ [_, _, c, d] = round_four::<V, T>(floats, checks_nan);
+    let one = inlined!(|words @ [a, b, ..]: [V; 4]| match T {
+        _ if in_order || bits(T) == 4 => pack::<V, T>(words),
+        BF16 => V::splat(0xffff_0000).select(b, a.shift_right(16)),
+        F16 => a.pack_f16(b).sort_packed::<2, true>().shuffle_lanes(picks),
+        _ => pack_lanes::<V, T>(words).shuffle_lanes(picks),
+    });
     if bits(T) < 32 {
-        [packed[0], packed[1]] = [pack::<V, T>(packed), pack::<V, T>([c, d, c, d])];
+        [packed[0], packed[1]] = [one(packed), one([c, d, c, d])];
     }
     packed
 }

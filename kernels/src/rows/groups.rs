@@ -186,7 +186,7 @@ unsafe fn look_up<V: Words, const TO: Type>(kernel: &RowKernel, rows: &Rows) {
                                 .mul(scale)
                                 .add(shift));
                             let pair =
-                                inlined!(|i: usize| casts.pack([result(i), result(i + 1)], true));
+                                inlined!(|i: usize| casts.pack([result(i), result(i + 1), result(i), result(i + 1)], true)[0]);
                             table = V::nibble_table([pair(0), pair(2)]);
                             V::prefetch(from.wrapping_offset(ahead));
                         }),

@@ -59,12 +59,10 @@ unsafe fn interleave<
                     let (loaded, mut floats) = (casts.load::<V, ROWS>(from), [V::splat(0); 4]);
                     unrolled!(ROWS <= 4, |row| [floats[row]] =
                         terms[row].apply(casts, [loaded[row]], index));
-                    let words = if const { ROWS == 2 } {
-                        casts.pack::<V, 2>([floats[0], floats[1]], false)
-                    } else {
-                        casts.pack::<V, 4>(floats, false)
-                    };
-                    let words = words.and(real);
+                    if ROWS == 2 {
+                        [floats[2], floats[3]] = [floats[0], floats[1]];
+                    }
+                    let words = casts.pack(floats, false)[0].and(real);
                     match ROWS {
                         3 => (words.shuffle_lanes(V::load(TRIPLES.as_ptr().cast())))
                             .without_fourth_words(),

@@ -138,6 +138,7 @@ pub struct RowKernel {
     pub from: DType,
     pub to: DType,
     has_arithmetic: bool,
+    has_shift: bool,
     /// The scale and the shift.
     terms: [Term; 2],
     access: Access,
@@ -168,7 +169,7 @@ impl RowKernel {
             across.push(bundle);
         }
         let terms = [0, 1].map(|term| {
-            let along = (loops.along, loops.longest);
+            let along = (loops.along, loops.longest, false);
             Term::new(&cast.values[term], term, loops.start, along, &mut across)
         });
         let mode = terms::mode(cast.has_arithmetic, &terms);
@@ -193,6 +194,7 @@ impl RowKernel {
             from: cast.from,
             to: cast.to,
             has_arithmetic: cast.has_arithmetic,
+            has_shift: cast.has_shift(),
             terms,
             has_groups: grouped.is_some(),
             access,
@@ -260,11 +262,7 @@ pub fn isa_for_rows_of(len: usize, isa: Isa) -> Isa {
 
 /// Rough cycles for each line written, by rows of `len` elements.
 pub fn estimate(cast: &Cast, access: Access, isa: Isa, len: usize) -> f32 {
-    let words = match isa {
-        Isa::Avx512 => MOST_WORDS,
-        Isa::Avx2 => MOST_WORDS / 2,
-        _ => MOST_WORDS / 4,
-    };
+    let words = isa.words();
     let (groups, singles) = (len / (4 * words), (len % (4 * words)).div_ceil(words));
     // A vector of nibbles may start within a byte.
     let single = if cast.from.bits() == 4 { 8.0 } else { 2.0 };

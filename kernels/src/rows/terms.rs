@@ -59,23 +59,24 @@ impl Term {
     /// Gathers the `values` of the scale (`which` is 0) or the shift that these loops reach, and
     /// points `start` and the strides of `across` at the copy. Up to `longest` elements of a row are
     /// taken at a time. Where a row has padding, the values are 0, so that zeros stay zeros.
+    /// If they are `spread`, each element has a value of its own.
     pub fn new(
         values: &Values,
         which: usize,
         start: &mut Offsets,
-        (along, longest): (&[Loop], usize),
+        (along, longest, spread): (&[Loop], usize, bool),
         across: &mut [&mut Loop],
     ) -> Self {
         let is_absent = values.len() == 0;
         let stride = |each: &Loop| if is_absent { 0 } else { each.values[which] };
         let varies = |each: &Loop| stride(each) != 0 || each.is_padded() && !is_absent;
-        let first = along.iter().position(varies).unwrap_or(0);
+        let first = along.iter().position(varies).filter(|_| !spread).unwrap_or(0);
         let end = along.iter().rposition(varies).map_or(0, |last| last + 1);
-        let group = if end > 0 { length(&along[..first]) } else { 0 };
+        let group = if end > 0 || spread { length(&along[..first]) } else { 0 };
 
         let mut row = offsets(&along[first..end], |each| [stride(each)]).into_flattened();
         let (period, group_size) = (row.len(), group.max(1));
-        if end > 0 {
+        if group > 0 {
             let used = (period + longest / group + 1).min(length(along) / group);
             while row.len() < used {
                 row.extend_from_within(..row.len().min(used - row.len()));
@@ -120,7 +121,10 @@ impl Term {
             return (0, 0);
         }
         let index = index % self.period;
-        (index / self.group, index % self.group)
+        match self.group {
+            1 => (index, 0),
+            group => (index / group, index % group),
+        }
     }
 
     /// The value of a row's element, and that element's place in its group. Vectors compute in `f32` only.
@@ -181,11 +185,31 @@ fn gather<T: Copy + Default>(
     gathered
 }
 
+/// Multiplies floats by term 0 and adds term 1, each if it is used.
+#[inline(always)]
+pub unsafe fn apply<V: Words, const N: usize>(
+    mut floats: [V; N],
+    is_used: [bool; 2],
+    term: impl Fn(usize, usize) -> V,
+) -> [V; N] {
+    // SAFETY: the module's conditions.
+    unsafe {
+        if is_used[0] {
+            unrolled!(N <= 4, |i| floats[i] = floats[i].mul(term(0, i)));
+        }
+        if is_used[1] {
+            unrolled!(N <= 4, |i| floats[i] = floats[i].add(term(1, i)));
+        }
+    }
+    floats
+}
+
 /// Both terms, for vectors of the rows that start at one index.
 #[derive(Clone, Copy)]
 pub struct Cursor<'a, const MODE: u8> {
     terms: &'a [Term; 2],
     has_arithmetic: bool,
+    has_shift: bool,
     /// The value of the first element, and that element's place in its group.
     places: [(*const f32, usize); 2],
 }
@@ -198,6 +222,7 @@ impl<'a, const MODE: u8> Cursor<'a, MODE> {
         Self {
             terms,
             has_arithmetic: MODE != PLAIN && (MODE != EITHER || kernel.has_arithmetic),
+            has_shift: kernel.has_shift,
             places: [place(&terms[0]), place(&terms[1])],
         }
     }
@@ -251,7 +276,7 @@ impl<V: Words, const MODE: u8> RowTerms<'_, V, MODE> {
                 PLAIN | UNIFORM => index,
                 _ => opaque(std::ptr::without_provenance(index)).addr(),
             };
-            unrolled!(2, |which| if const { MODE != PLAIN } {
+            unrolled!(2, |which| if const { MODE != PLAIN } && (which == 0 || self.cursor.has_shift) {
                 let (term, (values, within)) =
                     (&self.cursor.terms[which], self.cursor.places[which]);
                 let element = inlined!(|i: usize| within + index + i * V::WORDS);

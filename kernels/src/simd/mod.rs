@@ -254,6 +254,11 @@ pub fn once<F: FnOnce()>(work: F) -> F {
     work
 }
 
+/// Keeps the branch that calls it out of the way of the others.
+#[cold]
+#[inline(always)]
+pub fn rarely() {}
+
 /// The same address, of which the compiler knows nothing. Unlike `black_box`, it stays in a register.
 #[inline(always)]
 pub fn opaque(mut address: *const u8) -> *const u8 {

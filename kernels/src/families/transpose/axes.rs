@@ -3,8 +3,11 @@
 //! `x` is the axis that is contiguous in the source, and `y` the one that is contiguous in the
 //! destination. So a source row runs along x, and there is one for each index of y.
 
+use std::sync::Arc;
+
+use super::converting::as_move;
 use crate::machine::LINE;
-use crate::pieces::{DST, Loop, Offsets, Piece, SRC, length, stepped};
+use crate::pieces::{Cast, DST, Loop, Offsets, Piece, SRC, is_whole_lines, length, stepped};
 
 /// Longer elements are copied as runs; up to here a transpose's blocking pays, as on
 /// `reorder f16 32x1024x16x128 abcd acbd`.
@@ -35,11 +38,23 @@ pub struct Axes {
     pub is_paged: [bool; 2],
     /// Which of the outer loops a block may take in.
     pub nearest: Option<usize>,
+    pub cast: Option<Arc<Cast>>,
+    /// See [`as_move`].
+    pub run: Loop,
 }
 
 impl Axes {
     /// The ways to see the piece as a transpose.
     pub fn all(piece: &Piece, lead: Lead) -> impl Iterator<Item = Self> {
+        let ways = match &piece.cast {
+            _ if !piece.moves() => None,
+            Some(cast) => as_move(piece, cast).map(|(moved, run)| Self::of_move(&moved, run, lead)),
+            None => Some(Self::of_move(piece, Loop::ONCE, lead)),
+        };
+        ways.into_iter().flatten().flatten()
+    }
+
+    fn of_move(piece: &Piece, run: Loop, lead: Lead) -> [Option<Self>; 2] {
         let axes = Self {
             start: piece.start,
             width: piece.width,
@@ -50,11 +65,11 @@ impl Axes {
             lead,
             is_paged: [false; 2],
             nearest: None,
+            cast: piece.cast.clone(),
+            run,
         };
         let across_gaps = (lead == Lead::Destination).then(|| axes.across_gaps());
-        let ways = [axes.split(), across_gaps.flatten()].into_iter().flatten();
-        ways.filter(|_| piece.moves())
-            .filter_map(|axes| axes.with_pages(piece))
+        [axes.split(), across_gaps.flatten()].map(|axes| axes?.with_pages(piece))
     }
 
     /// `None` if the entries of a table would lie along a row.
@@ -168,6 +183,15 @@ impl Axes {
     /// Whether the elements of a side's rows lie side by side.
     pub fn is_dense(&self, side: usize) -> bool {
         (self.along(side).first()).is_some_and(|first| first.by()[side] == self.width as isize)
+    }
+
+    /// Whether destination rows that are shorter than a line follow each other, for whole lines.
+    pub fn rows_fill_lines(&self) -> bool {
+        let follow = |first: &Loop| {
+            first.dst == self.row_bytes(DST) as isize
+                && (self.x.len() == 1 || is_whole_lines(first.count as isize * first.dst))
+        };
+        self.x.first().is_some_and(follow)
     }
 
     /// Whether each destination row starts where the one before it ends.

@@ -56,7 +56,7 @@ impl Grid {
             let [src, dst, ..] = stepped(*at, tiles.z.by(), z);
             let mut sources = (y.clone().map(|y| tiles.y.offset(y))).filter(|&row| row != PADDING);
             let (read, written) = (
-                (x.end - 1) * nest.x_step + 1,
+                nest.source_offset(x.end - 1) + 1,
                 last * nest.y_step + nest.width,
             );
             let mut destinations = x
@@ -83,8 +83,8 @@ impl Grid {
         lines: [usize; 2],
     ) -> Option<Prefetcher<'a>> {
         let (Tiles { nest, .. }, Block { at, x, y, z }) = (&self.tiles, next);
-        let of = |side: usize, along: &Range<usize>, step: usize, rows| {
-            let bytes = along.start * step..(along.end - 1) * step + nest.width;
+        let written = y.start * nest.y_step..(y.end - 1) * nest.y_step + nest.width;
+        let of = |side: usize, bytes: Range<usize>, rows| {
             Lines::new(
                 (buffers, side, at[side]),
                 bytes,
@@ -93,10 +93,10 @@ impl Grid {
             )
         };
         (lines[SRC] > 0).then(|| Prefetcher {
-            source: of(SRC, x, nest.x_step, (&self.tiles.y, y)),
+            source: of(SRC, nest.source_bytes(x), (&self.tiles.y, y)),
             per_tile: lines[SRC],
             destination: (lines[DST] > 0)
-                .then(|| (of(DST, y, nest.y_step, (&self.tiles.x, x)), lines[DST])),
+                .then(|| (of(DST, written, (&self.tiles.x, x)), lines[DST])),
         })
     }
 }
@@ -162,7 +162,7 @@ impl Tiles {
         let ((src_base, src_rows), (dst_base, dst_rows)) = (self.y.rows(y), self.x.rows(x));
         let (src, dst) = self.z.step((plane.src, plane.dst), z);
         Place {
-            src: (src.wrapping_offset(src_base)).wrapping_add(x * self.nest.x_step),
+            src: (src.wrapping_offset(src_base)).wrapping_add(self.nest.source_offset(x)),
             dst: (dst.wrapping_offset(dst_base)).wrapping_add(y * self.nest.y_step),
             src_rows: src_rows.as_ptr(),
             dst_rows: dst_rows.as_ptr(),
@@ -175,8 +175,11 @@ impl Tiles {
     /// made for. The plane must be valid for them, and stores aligned if they are streamed.
     #[inline(always)]
     pub unsafe fn fill(&self, plane: Plane, fill: &Fill) {
+        let first = [fill.x.start, fill.y.start, fill.z.start];
         let start = Start {
-            place: self.place(plane, [fill.x.start, fill.y.start, fill.z.start]),
+            place: self.place(plane, first),
+            origin: plane.origin,
+            first,
             lens: [fill.x.len(), fill.y.len(), fill.z.len()],
             stream: fill.stream,
             ahead: fill.ahead,

@@ -13,7 +13,7 @@ pub fn candidates(piece: &Piece, target: &Target, lead: Lead) -> Vec<Candidate> 
     let mut all = Vec::new();
     for axes in Axes::all(piece, lead) {
         all.extend(axes.shapes(&target.machine).map(|shape| {
-            let recipe = axes.clone().with_shape(shape).recipe(piece, target);
+            let recipe = axes.clone().with_shape(shape, &target.machine).recipe(piece, target);
             (recipe, axes.estimate(shape, recipe.stores, target))
         }));
     }
@@ -26,6 +26,10 @@ impl Axes {
         let stages = stores == Stores::Staged;
         let has_lines = machine.isa == Isa::Avx512;
         let full_tiles = match shape {
+            Shape::Converting(kind, ..) => {
+                let estimate = self.converting_estimate(kind, [across, down], machine.isa);
+                return estimate * target.store_penalty(stores == Stores::Streamed);
+            }
             // More than 16 rows do not stay in registers.
             Shape::Lines(17..) if stages => 4.0,
             Shape::Lines(17..) => 2.6,

@@ -1,17 +1,19 @@
 //! Builds a recipe: groups the tiles of a transpose into blocks, and makes their tables.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::axes::{Axes, Lead};
 use super::blocks::MOST_PAGED_ROWS;
+use super::converting::{Factors, LONGEST_PADDED_ROW};
 use super::shape::{Packing, Shape, Tiling};
 use super::shift::Shifts;
 use super::staged::{RowShape, Staging};
 use super::sweep::{Sweep, sweep_for};
 use super::tiles::{EVEN, RAGGED, TABLED};
 use crate::Isa;
-use crate::machine::{LANE, LINE};
+use crate::machine::{LANE, LINE, Machine};
 use crate::pieces::{
     Axis, DST, Extent, Loop, Piece, SRC, Walk, gcd, length, source_extremes, stepped,
 };
@@ -56,19 +58,36 @@ pub struct Tiles {
 }
 
 /// Three nested loops over tiles.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub struct Nest {
     /// Along x, y and z.
     pub slides: [Slide; 3],
     /// Which of them is the innermost, the middle and the outermost.
     pub order: [usize; 3],
-    /// Source bytes between neighbours along x, and destination bytes along y. Only views make
-    /// them differ from an element's.
-    pub x_step: usize,
+    /// See [`Tiling::source_bits`].
+    source_bits: [usize; 2],
+    /// Destination bytes between neighbours along y. Only views make them differ from an element's.
     pub y_step: usize,
     /// The bytes of an element.
     pub width: usize,
     pub packing: Packing,
+    /// Some source rows are padding.
+    pub is_padded: bool,
+    pub factors: Option<Arc<Factors>>,
+}
+
+impl Nest {
+    /// The bytes that these indices of x have in a source row.
+    #[inline(always)]
+    pub fn source_bytes(&self, x: &Range<usize>) -> Range<usize> {
+        let [step, bits] = self.source_bits;
+        self.source_offset(x.start)..((x.end - 1) * step + bits).div_ceil(8)
+    }
+
+    #[inline(always)]
+    pub fn source_offset(&self, x: usize) -> usize {
+        x * self.source_bits[0] / 8
+    }
 }
 
 /// How a tile moves along one extent.
@@ -111,8 +130,8 @@ impl Blocks {
 
     fn walk(&self, tiling: &Tiling, order: Order) -> Walk {
         let [x, y, z] = self.extents;
-        let (x_step, y_step) = tiling.steps();
-        let (mut x_rank, mut y_rank) = (x.longest() * x_step, y.longest() * y_step);
+        let mut x_rank = x.longest().saturating_mul(tiling.source_bits[0]) / 8;
+        let mut y_rank = y.longest() * tiling.y[0].dst as usize;
         if order == Order::Source {
             y_rank = y_rank.max(x_rank + 1);
         } else {
@@ -133,9 +152,9 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target, lead: Lead) -> Opt
     let (machine, blocking) = (&target.machine, recipe.block?);
     let with_tile = |axes: &Axes| {
         let shape = (axes.shapes(machine)).find(|shape| shape.name() == recipe.tile)?;
-        Some(axes.clone().with_shape(shape))
+        Some(axes.clone().with_shape(shape, machine))
     };
-    let (tiling, axes) = Axes::all(piece, lead).find_map(|axes| Some((with_tile(&axes)?, axes)))?;
+    let (mut tiling, axes) = Axes::all(piece, lead).find_map(|axes| Some((with_tile(&axes)?, axes)))?;
     let suits_stores = match recipe.stores {
         Stores::Cached => true,
         Stores::Streamed => tiling.can_stream(),
@@ -145,7 +164,9 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target, lead: Lead) -> Opt
         return None;
     }
     let blocks = tiling.blocks(blocking, recipe.order?, recipe.stores);
-    let tiles_of = |tiling: &Tiling| Tiles::new(tiling, &blocks, piece.src_bytes, machine.isa);
+    let factors = Factors::new(&mut tiling, &blocks).map(Arc::new);
+    let tiles_of =
+        |tiling: &Tiling| Tiles::new(tiling, &blocks, factors.clone(), piece.src_bytes, machine);
     let (tiles, mut staging) = (tiles_of(&tiling), None);
     if recipe.stores == Stores::Staged {
         // A scratch block changes the strides, so the tile is looked for again.
@@ -153,11 +174,15 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target, lead: Lead) -> Opt
         staging = Some(Staging::new(axes, &tiling, &blocks, into_scratch)?);
     }
     let [x_block, y_block] = blocks.longest();
+    let reads_zeros = tiles.nest.is_padded && factors.is_some();
+    if reads_zeros && tiles.nest.source_bytes(&(0..x_block)).len() > LONGEST_PADDED_ROW {
+        return None;
+    }
     let fits = |(is_paged, rows): (bool, usize)| !is_paged || rows + LINE <= MOST_PAGED_ROWS;
     let (source_lines, destination_prefetch) = tiling.lines_per_tile(&tiles, &blocks);
     let grid = Grid {
         isa: machine.isa,
-        shifts: Shifts::new(&tiling, &tiles, machine.isa),
+        shifts: Shifts::new(&tiling, &tiles, machine),
         tiles,
         stores: recipe.stores,
         staging,
@@ -174,13 +199,13 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target, lead: Lead) -> Opt
 }
 
 impl Tiles {
-    fn new(tiling: &Tiling, blocks: &Blocks, source_bytes: usize, isa: Isa) -> Self {
+    fn new(tiling: &Tiling, blocks: &Blocks, factors: Option<Arc<Factors>>, source_bytes: usize, machine: &Machine) -> Self {
         let (&Tiling { shape, packing, .. }, width) = (tiling, tiling.width);
         let ((across, down), [x_block, y_block]) = (tiling.tile(), blocks.longest());
         // Shifts and cuts that move to a line lengthen a block by less than that.
         let x = Axis::new(&tiling.x, |each| [each.dst], x_block + LINE / width, across);
         let y = Axis::new(&tiling.y, |each| [each.src], y_block + LINE, down);
-        let (z, (x_step, y_step)) = (blocks.z(tiling), tiling.steps());
+        let (z, x_step, y_step) = (blocks.z(tiling), tiling.source_bits[0] / 8, tiling.y[0].dst as usize);
         let mut order = match blocks.order {
             Order::Source => [0, 1, 2],
             Order::Destination => [1, 0, 2],
@@ -206,7 +231,8 @@ impl Tiles {
         let last_plane = (tiling.start[SRC] + source_extremes(&tiling.outer)[1]) as usize;
         let overshoots =
             shape == Shape::Gather && x.len < across && last_plane + reach > source_bytes;
-        let rows = if tiling.y.iter().any(Loop::is_padded) || y.len < down {
+        let is_padded = tiling.y.iter().any(Loop::is_padded);
+        let rows = if is_padded || y.len < down {
             RAGGED
         } else if x.even_stride().and(y.even_stride()).is_some()
             && !overshoots
@@ -218,14 +244,16 @@ impl Tiles {
         };
         Self {
             shape,
-            sweep: sweep_for(isa, shape, width, rows),
+            sweep: sweep_for(tiling, machine, rows),
             nest: Nest {
                 slides,
                 order,
-                x_step,
+                source_bits: tiling.source_bits,
                 y_step,
                 width,
                 packing,
+                is_padded,
+                factors,
             },
             is_paged: tiling.is_paged,
             overshoot: if overshoots { reach } else { 0 },
@@ -237,16 +265,11 @@ impl Tiles {
 }
 
 impl Tiling {
-    /// Source bytes between neighbours along x, and destination bytes along y.
-    fn steps(&self) -> (usize, usize) {
-        let x_step = (self.x.first()).map_or(self.width, |each| each.src as usize);
-        (x_step, self.y[0].dst as usize)
-    }
-
     pub fn blocks(&self, blocking: Blocking, order: Order, stores: Stores) -> Blocks {
         let stages = stores == Stores::Staged;
         let ((across, down), x_len, y_len) = (self.tile(), length(&self.x), length(&self.y));
-        let [x_block, y_block, elements] = blocking.bytes.map(|bytes| bytes / self.width);
+        let [_, y_block, elements] = blocking.bytes.map(|bytes| bytes / self.width);
+        let x_block = 8 * blocking.bytes[0] / self.source_bits[1];
         let most = self.is_paged.map(|is_paged| {
             if is_paged {
                 MOST_PAGED_ROWS / 2
@@ -261,7 +284,10 @@ impl Tiling {
         let y = Extent::new(y_len, y_block, down).with_last_of(2 * down * usize::from(!stages));
         // Rows that are joined in scratch are flushed in whole steps of x's last loop.
         let period = RowShape::new(self, stages && y.longest() == y_len).period;
-        let x_block = x_block.max(elements / y.longest()).min(most[DST]);
+        let mut x_block = x_block.max(elements / y.longest()).min(most[DST]);
+        if self.cast.is_some() && self.y.iter().any(Loop::is_padded) {
+            x_block = x_block.min(4 * LONGEST_PADDED_ROW / self.source_bits[1]);
+        }
         let unit = match across / gcd(across, period) * period {
             both if both <= x_block.max(8 * LINE) => both,
             _ => across.next_multiple_of(period),
@@ -289,7 +315,7 @@ impl Tiling {
         let ((across, down), [x_block, y_block]) = (self.tile(), blocks.longest());
         // A row that starts within a line touches one more, unless the next row follows it.
         let touch = |rows: &Axis, bytes: usize| bytes + if rows.steps_by(bytes) { 0 } else { LINE };
-        let read = touch(&tiles.y, x_block * self.width);
+        let read = touch(&tiles.y, x_block * self.source_bits[1] / 8);
         let touched = touch(&tiles.x, y_block * tiles.nest.y_step);
         let is_dense = tiles.nest.y_step <= self.width.max(LINE);
         (
@@ -316,6 +342,9 @@ impl fmt::Display for Grid {
             x.len, y.len, nest.width
         )?;
         write!(f, "in tiles of {across} by {down}")?;
+        if nest.factors.is_some() {
+            write!(f, " that convert")?;
+        }
         if z.count > 1 {
             write!(f, ", {} times", z.count)?;
         }

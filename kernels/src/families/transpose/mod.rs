@@ -5,10 +5,11 @@
 //! | `axes`, `shape` | the two axes, and the tiles that fit them | `blocks`, `shift` | a block, fitted to the buffers' lines |
 //! | `estimate`, `traversal` | which tile, and in what order | `staged` | a block by way of scratch, from where it is streamed |
 //! | `grid` | a recipe to tables and blocks | `sweep` | the loops over its tiles |
-//! | | | `tiles`, `halves`, `pixels` | one tile |
+//! | | | `tiles`, `halves`, `pixels`, `converting` | one tile |
 
 mod axes;
 mod blocks;
+mod converting;
 mod estimate;
 mod grid;
 #[cfg(target_arch = "x86_64")]

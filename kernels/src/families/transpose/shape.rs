@@ -3,10 +3,11 @@
 use std::ops::Deref;
 
 use super::axes::Axes;
+use super::converting::Kind;
 use super::pixels::Pixels;
 use crate::Isa;
 use crate::machine::{LANE, LINE, Machine};
-use crate::pieces::{DST, Loop, SRC, is_whole_lines, length, sources, step_by_lines};
+use crate::pieces::{DST, Loop, SRC, length, sources, step_by_lines};
 
 /// How a tile is loaded and stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +36,8 @@ pub enum Shape {
     Triples,
     /// This many elements along y, of any width, one at a time.
     Scalar(usize),
+    /// So many elements along x and y, which it converts.
+    Converting(Kind, usize, usize),
 }
 
 impl Shape {
@@ -51,6 +54,7 @@ impl Shape {
             Self::Scatter => (LINE / width, LANE / width),
             Self::Triples => (3 * LANE / width, 3 * LANE / width),
             Self::Scalar(rows) => (1, rows),
+            Self::Converting(_, across, down) => (across, down),
         }
     }
 
@@ -68,6 +72,7 @@ impl Shape {
             Self::Deinterleave(channels) => ("deinterleave", channels),
             Self::Triples => ("triples", 0),
             Self::Scalar(rows) => ("scalar", rows),
+            Self::Converting(kind, across, _) => (["pack", "unpack", "pixels"][kind as usize], across),
         }
     }
 }
@@ -98,6 +103,8 @@ pub struct Tiling {
     pub axes: Axes,
     pub shape: Shape,
     pub packing: Packing,
+    /// Those from one index of x to the next in the source, and those that an index has there.
+    pub source_bits: [usize; 2],
 }
 
 impl Deref for Tiling {
@@ -111,7 +118,7 @@ impl Deref for Tiling {
 impl Axes {
     /// The shapes that can move these axes. Their tiles rely on each condition here.
     pub fn shapes(&self, machine: &Machine) -> impl Iterator<Item = Shape> + use<> {
-        let (Self { x, y, .. }, width, isa) = (self, self.width, machine.isa);
+        let (y, width, isa) = (&self.y, self.width, machine.isa);
         let (x_bytes, y_bytes) = (self.row_bytes(SRC), self.row_bytes(DST));
         // Equal columns of up to 16 lines or elements, so that the last overlaps little.
         let most = (16 * LINE / width).clamp(1, 16);
@@ -119,14 +126,10 @@ impl Axes {
         let shuffles = isa != Isa::Portable && self.is_dense(SRC) && self.is_dense(DST);
         let zips = shuffles && width.is_power_of_two() && width <= LANE;
         let rows = length(y).min(LINE / width);
-        let rows_fill_lines = zips
-            && rows.is_power_of_two()
-            && rows >= 4
-            && x[0].dst == y_bytes as isize
-            && (x.len() == 1 || is_whole_lines((x[0].count * y_bytes) as isize));
+        let rows_fill_lines = rows.is_power_of_two() && rows >= 4 && self.rows_fill_lines();
         let wide = zips && x_bytes >= LINE;
         let halves = zips && isa == Isa::Avx512 && width < LANE && x_bytes >= LINE / 2;
-        let has_gaps = self.has_gaps;
+        let (has_gaps, converts) = (self.has_gaps, self.cast.is_some());
         let packs = zips && machine.permute_isa() == Isa::Avx512 && y_bytes >= LINE;
         [
             (wide && (y_bytes >= LINE || rows_fill_lines)).then_some(Shape::Lines(rows)),
@@ -150,7 +153,8 @@ impl Axes {
         ]
         .into_iter()
         .flatten()
-        .filter(move |&shape| (shape == Shape::Masked) == has_gaps)
+        .filter(move |&shape| (shape == Shape::Masked) == has_gaps && !converts)
+        .chain(self.converting_shapes(machine).into_iter().flatten())
     }
 
     /// If all of y makes a pixel that the next one follows, and no line is a whole number of them.
@@ -188,8 +192,10 @@ impl Axes {
     }
 
     /// `shape` must be one of [`shapes`](Self::shapes).
-    pub fn with_shape(self, shape: Shape) -> Tiling {
+    pub fn with_shape(self, shape: Shape, machine: &Machine) -> Tiling {
+        let x_step = self.x.first().map_or(self.width, |each| each.src as usize);
         let mut tiling = Tiling {
+            source_bits: [x_step.saturating_mul(8), 8 * self.width],
             axes: self,
             shape,
             packing: Packing {
@@ -200,6 +206,7 @@ impl Axes {
         };
         match (shape, tiling.source_pixels(), tiling.destination_pixels()) {
             (Shape::Packed, ..) => tiling.pack(),
+            (Shape::Converting(..), ..) => tiling.convert(machine),
             (Shape::Deinterleave(_), Some(pixels), _) => {
                 tiling.packing = Packing {
                     row_bytes: pixels.lane_step(),
@@ -253,7 +260,7 @@ impl Tiling {
                 WORD as isize,
             )
         };
-        self.axes.width = WORD;
+        (self.axes.width, self.source_bits[1]) = (WORD, 8 * WORD);
     }
 
     /// The bytes that each store of a tile has, if it is a multiple of that from the piece's start.
@@ -261,13 +268,14 @@ impl Tiling {
         let row_bytes = self.row_bytes(DST);
         let (bytes, row_bytes, rows) = match self.shape {
             // The rows of the first loop make one.
-            Shape::Lines(rows) | Shape::Halves(rows) if rows * self.width < LINE => {
+            Shape::Lines(rows) | Shape::Halves(rows) | Shape::Converting(.., rows) if rows * self.width < LINE => {
                 (LINE, self.x[0].count * row_bytes, &self.x[1..])
             }
             Shape::Lines(_)
             | Shape::Packed
             | Shape::Halves(_)
             | Shape::Gather
+            | Shape::Converting(..)
             | Shape::Deinterleave(_) => (LINE, row_bytes, &self.x[..]),
             Shape::Vectors => (LINE / 2, row_bytes, &self.x[..]),
             // Its lanes make whole lines only in a long row.

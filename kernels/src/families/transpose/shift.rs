@@ -4,7 +4,7 @@
 //! cannot stream. So the grid starts at the destination's first whole line, here 3 elements in:
 //!
 //! ```text
-//! row 0   h h h|a a a a|b         h, t: moved one by one
+//! row 0   h h h|a a a a|b         h, t: moved one by one, or by a tile that converts
 //! row 1   b b b|c c c c|d         b, d: a tile at the seam. Its last source rows are the
 //! row 2   d d d|e e e e|t               plane's first, one column further
 //! ```
@@ -18,10 +18,9 @@ use super::grid::Tiles;
 use super::shape::{Shape, Tiling};
 use super::sweep::{Start, Sweep, sweep_for};
 use super::tiles::{Place, RAGGED, TABLED};
-use crate::Isa;
 use crate::kernel::ZEROS;
-use crate::machine::{LANE, LINE};
-use crate::pieces::{DST, Loop, PADDING, length, stepped_unless_padding};
+use crate::machine::{LANE, LINE, Machine};
+use crate::pieces::{DST, PADDING, length, stepped_unless_padding};
 
 /// A row of this many tiles is worth one more at its ends; if it is streamed, it takes the second
 /// number, as those two tiles read their lines from memory.
@@ -75,7 +74,7 @@ pub struct Shift {
 }
 
 impl Shifts {
-    pub fn new(tiling: &Tiling, tiles: &Tiles, isa: Isa) -> Self {
+    pub fn new(tiling: &Tiling, tiles: &Tiles, machine: &Machine) -> Self {
         let ((across, down), width) = (tiling.tile(), tiling.width);
         let (x_len, y_len) = (tiles.x.len, tiles.y.len);
         let store_bytes = tiling.store_bytes();
@@ -88,20 +87,19 @@ impl Shifts {
             && x_len >= across + columns
             && x_len * y_len * width >= 2 * period * LINE * LINE / width
             && !matches!(tiling.shape, Shape::Deinterleave(_))
+            && (tiling.cast.is_none() || tiling.converts_seams() && columns <= across)
             && tiling.is_paged == [false; 2];
         let seam = has_seam.then(|| {
             let row = |y: usize| {
                 let offset = tiles.y.offsets(y % y_len);
-                stepped_unless_padding(offset, [(period * tiles.nest.x_step) as isize], y / y_len)
+                stepped_unless_padding(offset, [tiles.nest.source_offset(period) as isize], y / y_len)
                     [0]
             };
-            let is_padded = tiling.y.iter().any(Loop::is_padded);
             Seam {
                 sweep: sweep_for(
-                    isa,
-                    tiling.shape,
-                    width,
-                    if is_padded { RAGGED } else { TABLED },
+                    tiling,
+                    machine,
+                    if tiles.nest.is_padded { RAGGED } else { TABLED },
                 ),
                 rows: (y_len - down..y_len + LINE / width).map(row).collect(),
                 columns,
@@ -208,9 +206,17 @@ impl Shift {
                 return tiles.fill(plane, fill);
             }
             // The ends come first: they overlap lines that nothing may touch once they are streamed.
-            for (is_end, y) in [(is_first, 0..down), (is_last, len - down..len)] {
-                if is_end && shifts.seam.is_none() {
-                    tiles.fill(plane, &part(y, false));
+            let (x_len, converts) = (tiles.x.len, tiles.nest.factors.is_some());
+            let columns = match &shifts.seam {
+                None => [fill.x.clone(), fill.x.clone()],
+                Some(Seam { columns, .. }) if converts => {
+                    [fill.x.start..*columns, x_len - columns..fill.x.end]
+                }
+                Some(_) => [0..0, 0..0],
+            };
+            for ((is_end, y), x) in [(is_first, 0..down), (is_last, len - down..len)].into_iter().zip(columns) {
+                if is_end && !x.is_empty() {
+                    tiles.fill(plane, &Fill { x, ..part(y, false) });
                 }
             }
             let inner = fill.y.start + self.y..fill.y.end.min(len - down) + self.y;
@@ -218,9 +224,9 @@ impl Shift {
                 tiles.fill(plane, &part(inner, fill.stream));
             }
             let Some(seam) = &shifts.seam else { return };
-            if is_first && fill.x.start == 0 {
+            if is_first && fill.x.start == 0 && !converts {
                 let next = &seam.rows[down..down + self.y];
-                let back = (seam.period * tiles.nest.x_step).wrapping_neg();
+                let back = tiles.nest.source_offset(seam.period).wrapping_neg();
                 move_elements(tiles, plane, fill, 0..seam.period, [back, 0], next);
             }
             if is_last {
@@ -242,6 +248,8 @@ impl Seam {
                 dst: place.dst.wrapping_add(y * nest.width),
                 ..place
             },
+            origin: plane.origin,
+            first: [fill.x.start, y, fill.z.start],
             lens: [end - fill.x.start, nest.slides[1].tile, fill.z.len()],
             stream: fill.stream,
             ahead: fill.ahead,
@@ -250,7 +258,7 @@ impl Seam {
         // and writes, and the last block has a tile of them.
         unsafe {
             (self.sweep)(nest, &start);
-            if fill.x.end == x_len {
+            if fill.x.end == x_len && nest.factors.is_none() {
                 let rows = &self.rows[shift..][..self.columns / self.period * y_len - y];
                 move_elements(
                     tiles,
@@ -291,7 +299,7 @@ unsafe fn move_elements(
         let (src, dst) = tiles.z.step((plane.src, plane.dst), z);
         for x in columns.clone() {
             let src = src
-                .wrapping_add(x * tiles.nest.x_step)
+                .wrapping_add(tiles.nest.source_offset(x))
                 .wrapping_add(bytes[0]);
             let dst = dst
                 .wrapping_offset(tiles.x.offset(x))

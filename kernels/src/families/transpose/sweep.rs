@@ -5,19 +5,25 @@ use std::hint::black_box;
 
 use super::grid::{Nest, Slide};
 use super::pixels::{Deinterleave, Interleave, Triples};
-use super::shape::Shape;
+use super::shape::{Shape, Tiling};
 use super::tiles::{
     EVEN, Gather, Lines, Place, RAGGED, Scalar, Scatter, TABLED, Tile, Vectors, Writer,
 };
 use crate::Isa;
 use crate::families::prefetch::Prefetcher;
+use crate::kernel::Buffers;
+use crate::machine::Machine;
+use crate::pieces::Offsets;
 use crate::simd::{Shuffle, Vector, Words, inlined, portable::Portable, with_vector};
 
 /// A block's first tile, and what all its tiles share.
 #[derive(Clone, Copy)]
 pub struct Start<'a> {
     pub place: Place,
-    /// The indices along x, y and z: each at least its slide's tile.
+    /// See [`Plane::origin`](super::blocks::Plane::origin).
+    pub origin: &'a (Offsets, Buffers<'a>),
+    /// The first index along x, y and z, and how many there are: at least each slide's tile.
+    pub first: [usize; 3],
     pub lens: [usize; 3],
     /// Whole lines are aligned and should bypass the caches.
     pub stream: bool,
@@ -27,8 +33,12 @@ pub struct Start<'a> {
 /// Runs the tiles of one block, which must be of the grid that it was chosen for.
 pub type Sweep = unsafe fn(&Nest, &Start);
 
-/// The sweep for a shape that the planner chose for this width, and for how its `rows` lie.
-pub fn sweep_for(isa: Isa, shape: Shape, width: usize, rows: u8) -> Sweep {
+/// The sweep for a tiling, and for how its `rows` lie.
+pub fn sweep_for(tiling: &Tiling, machine: &Machine, rows: u8) -> Sweep {
+    let (shape, width) = (tiling.shape, tiling.width);
+    if let Some(converting) = tiling.code(shape, machine) {
+        return converting;
+    }
     #[cfg(target_arch = "x86_64")]
     if const { crate::isa::BUILDS_AVX512 }
         && matches!(shape, Shape::Halves(_) | Shape::Masked | Shape::Packed)
@@ -42,7 +52,7 @@ pub fn sweep_for(isa: Isa, shape: Shape, width: usize, rows: u8) -> Sweep {
     let isa = if shape == Shape::Vectors {
         Isa::Avx2
     } else {
-        isa
+        machine.isa
     };
     with_vector!(isa, any_sweep(shape, width, rows), portable: scalar_sweep::<Portable>(width))
 }

@@ -9,6 +9,7 @@
 use std::cell::Cell;
 use std::hint::select_unpredictable;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use super::grid::Nest;
 use crate::families::runs::copy_by_lanes;
@@ -66,6 +67,19 @@ impl Place {
         }
     }
 
+    #[inline(always)]
+    pub unsafe fn has_only_padding(&self, rows: Range<usize>) -> bool {
+        // SAFETY: an axis gives offsets for a whole tile.
+        let rows = unsafe { std::slice::from_raw_parts(self.src_rows.add(rows.start), rows.len()) };
+        rows.iter().fold(0, |all, row| all | (row ^ PADDING)) == 0
+    }
+
+    #[inline(always)]
+    pub unsafe fn destination(&self, x: usize) -> *mut u8 {
+        // SAFETY: an axis gives offsets for the rows that a tile stores.
+        (self.dst).wrapping_offset(unsafe { self.dst_rows.wrapping_add(x).read() })
+    }
+
     /// The first `count` of the destination rows that `row` names.
     ///
     /// Tiles look rows up in batches, ahead of their stores: a store whose address has only just
@@ -80,10 +94,8 @@ impl Place {
         unrolled!(BATCH, |i| if i < count {
             rows[i] = match ROWS {
                 EVEN => nth_row(self.dst, self.pitches[1], row(i)).cast_mut(),
-                // SAFETY: an axis gives offsets for a whole tile.
-                _ => self
-                    .dst
-                    .wrapping_offset(unsafe { self.dst_rows.add(row(i)).read() }),
+                // SAFETY: the caller names rows that it stores.
+                _ => unsafe { self.destination(row(i)) },
             };
         });
         rows
@@ -179,10 +191,9 @@ impl<V: Shuffle, const E: usize, const N: usize, const GROUPS: usize, const ROWS
         // loop fills all that the second reads.
         unsafe {
             for group in 0..GROUPS {
-                let rows = std::slice::from_raw_parts(place.src_rows.add(group * N), N);
                 let is_padding = ROWS == RAGGED
                     && group > 0
-                    && rows.iter().fold(0, |all, row| all | (row ^ PADDING)) == 0;
+                    && place.has_only_padding(group * N..(group + 1) * N);
                 for (part, zipped) in zipped.iter_mut().enumerate().take(V::PER_LINE) {
                     zipped[group].write(if is_padding {
                         [V::splat(0); N]

@@ -1,5 +1,6 @@
 //! The stores, blocks, order and prefetch that suit a tile.
 
+use super::converting::Kind;
 use super::estimate::set_conflicts;
 use super::shape::{Shape, Tiling};
 use crate::Isa;
@@ -47,7 +48,17 @@ impl Tiling {
         let waits = !target.is_mostly_cached() || target.in_memory && has_gaps && self.width >= 4;
         let has_blocks =
             target.threads == 1 || piece.bytes() / target.threads >= 8 * CACHED.bytes[2];
+        let kind = match self.shape {
+            Shape::Converting(kind, ..) => Some(kind),
+            _ => None,
+        };
         let block = match stores {
+            _ if kind == Some(Kind::Pixels) => blocking([64, 8192, 16 << 10], Order::Source),
+            Stores::Streamed if kind == Some(Kind::Pack) => blocking([2048, 64, 4 << 10], Order::Source),
+            Stores::Streamed if kind.is_some() => blocking([512, 256, 16 << 10], Order::Source),
+            Stores::Cached if kind.is_some() && target.in_memory => blocking([1024, 256, 16 << 10], Order::Destination),
+            Stores::Cached if kind == Some(Kind::Pack) => blocking([2048, 512, 32 << 10], Order::Source),
+            Stores::Cached if kind.is_some() => blocking([256, 512, 32 << 10], Order::Source),
             Stores::Cached if has_blocks && !waits => CACHED,
             Stores::Cached => SMALL,
             Stores::Streamed if self.is_scalar() => STREAMED_RUNS,
@@ -57,6 +68,7 @@ impl Tiling {
         };
         let order = self.order(stores, target);
         let needs_help = match stores {
+            _ if kind == Some(Kind::Pixels) => false,
             Stores::Cached => waits,
             _ => piece.paged_from[SRC] > 0 || self.source_streams(block, stores) > FOLLOWED_ROWS,
         };
@@ -124,7 +136,7 @@ impl Tiling {
     /// The separate stretches of source that a block reads: rows that adjoin count as one.
     fn source_streams(&self, block: Blocking, stores: Stores) -> usize {
         let [x, mut streams] = self.blocks(block, Order::Destination, stores).longest();
-        let mut bytes = (x * self.width) as isize;
+        let mut bytes = (x * self.source_bits[1] / 8) as isize;
         if self.y.len() > 1 && streams == length(&self.y) {
             while let Some(next) = (self.y.iter()).find(|each| each.src == bytes && each.count > 1)
             {

@@ -20,8 +20,8 @@ pub trait Words: Shuffle {
     unsafe fn load_f16(from: *const u8) -> Self;
     unsafe fn load_f64(from: *const u8) -> Self;
 
-    /// The `f16` in the lower half of each word. The upper halves may hold anything.
-    unsafe fn widen_f16(self) -> Self;
+    /// The `f16` in one half of each word.
+    unsafe fn widen_f16(self, is_upper: bool) -> Self;
 
     /// For [`look_up`](Self::look_up): the 16-bit results of the 16 nibbles, in order. A vector
     /// that has room for more holds them twice.
@@ -61,7 +61,7 @@ pub trait Words: Shuffle {
     /// saturated to half that size.
     unsafe fn pack<const E: usize>(self, other: Self, to_signed: bool) -> Self;
 
-    /// The words that `picks` name.
+    /// The words that `picks` name. With 16 words, only the low four bits of a pick count.
     unsafe fn permute_words(self, picks: Self) -> Self;
 
     /// The first three words of each lane, side by side.
@@ -74,8 +74,8 @@ pub trait Words: Shuffle {
     /// Of signed integers.
     unsafe fn to_floats(self) -> Self;
 
-    /// Rounds to nearest even. What lies below the range gives `i32::MIN`. So may NaN and what
-    /// lies above it, but NaN never gives a positive number.
+    /// Rounds to nearest even. What lies below the range gives `i32::MIN`. What lies above it gives
+    /// that or `i32::MAX`, and NaN that or 0.
     unsafe fn to_integers(self) -> Self;
 
     unsafe fn and(self, other: Self) -> Self;
@@ -92,6 +92,9 @@ pub trait Words: Shuffle {
 
     /// Word by word, `then` if the float is at most `limit`, which NaN is not.
     unsafe fn if_at_most(self, limit: Self, then: Self, otherwise: Self) -> Self;
+
+    /// Whether either has `i16::MIN` in the half of a word.
+    unsafe fn has_least_half(self, other: Self) -> bool;
 
     /// Whether any float of the four is NaN.
     unsafe fn has_nan(vectors: [Self; 4]) -> bool;

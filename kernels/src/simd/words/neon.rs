@@ -56,8 +56,9 @@ impl Words for Neon {
     }
 
     #[inline(always)]
-    unsafe fn widen_f16(self) -> Self {
-        Self::of_f16(vreinterpret_u8_u16(vmovn_u32(self.bits())))
+    unsafe fn widen_f16(self, is_upper: bool) -> Self {
+        let words = if is_upper { self.shift_right(16) } else { self };
+        Self::of_f16(vreinterpret_u8_u16(vmovn_u32(words.bits())))
     }
 
     /// The lower bytes of the results, and then the upper ones.
@@ -161,6 +162,11 @@ impl Words for Neon {
     #[inline(always)]
     unsafe fn if_at_most(self, limit: Self, then: Self, otherwise: Self) -> Self {
         Self::of(vcleq_f32(self.bits(), limit.bits())).select(then, otherwise)
+    }
+
+    #[inline(always)]
+    unsafe fn has_least_half(self, other: Self) -> bool {
+        vminvq_s16(vminq_s16(self.bits(), other.bits())) == i16::MIN
     }
 
     #[inline(always)]

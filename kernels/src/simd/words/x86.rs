@@ -118,11 +118,14 @@ impl Words for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn widen_f16(self) -> Self {
-        let picks = _mm256_set1_epi64x(0x0d0c_0908_0504_0100);
-        let halves = _mm256_permute4x64_epi64::<0x08>(_mm256_shuffle_epi8(self.0, picks));
-        let floats = _mm256_cvtph_ps(_mm256_castsi256_si128(halves));
-        Self(_mm256_castps_si256(floats))
+    unsafe fn widen_f16(self, is_upper: bool) -> Self {
+        let (lower, upper) = (0x0d0c_0908_0504_0100, 0x0f0e_0b0a_0706_0302);
+        let sorted = _mm256_shuffle_epi8(self.0, _mm256_setr_epi64x(lower, upper, lower, upper));
+        let halves = match is_upper {
+            false => _mm256_permute4x64_epi64::<0x08>(sorted),
+            true => _mm256_permute4x64_epi64::<0x0d>(sorted),
+        };
+        Self(_mm256_castps_si256(_mm256_cvtph_ps(_mm256_castsi256_si128(halves))))
     }
 
     /// The lower bytes of the results in both lanes, and then the upper ones.
@@ -168,12 +171,27 @@ impl Words for Avx2 {
     }
 
     #[inline(always)]
+    unsafe fn has_least_half(self, other: Self) -> bool {
+        let least = _mm256_min_epi16(self.0, other.0);
+        _mm256_movemask_epi8(_mm256_cmpeq_epi16(least, _mm256_set1_epi16(i16::MIN))) != 0
+    }
+
+    #[inline(always)]
     unsafe fn has_nan(vectors: [Self; 4]) -> bool {
         let float = inlined!(|i: usize| _mm256_castsi256_ps(vectors[i].0));
         let unordered = inlined!(|i| _mm256_cmp_ps::<_CMP_UNORD_Q>(float(i), float(i + 1)));
         _mm256_movemask_ps(_mm256_or_ps(unordered(0), unordered(2))) != 0
     }
 }
+
+/// Picks of the lower halves of one vector's words, and then of the upper halves of two.
+static HALVES: [u16; 48] = {
+    let (mut picks, mut i) = ([0; 48], 0);
+    while i < 48 {
+        (picks[i], i) = (if i < 16 { 2 * i } else { 2 * i - 31 } as u16, i + 1);
+    }
+    picks
+};
 
 impl Words for Avx512 {
     alike!(
@@ -217,8 +235,9 @@ impl Words for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn widen_f16(self) -> Self {
-        let floats = _mm512_cvtph_ps(_mm512_cvtepi32_epi16(self.0));
+    unsafe fn widen_f16(self, is_upper: bool) -> Self {
+        let picks = Self::load(HALVES[16 * usize::from(is_upper)..].as_ptr().cast());
+        let floats = _mm512_cvtph_ps(_mm512_castsi512_si256(_mm512_permutexvar_epi16(picks.0, self.0)));
         Self(_mm512_castps_si512(floats))
     }
 
@@ -250,15 +269,8 @@ impl Words for Avx512 {
 
     #[inline(always)]
     unsafe fn upper_halves(self, other: Self) -> Self {
-        static ODD: [u16; 32] = [
-            1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31, 33, 35, 37, 39, 41, 43, 45,
-            47, 49, 51, 53, 55, 57, 59, 61, 63,
-        ];
-        Self(_mm512_permutex2var_epi16(
-            self.0,
-            Self::load(ODD.as_ptr().cast()).0,
-            other.0,
-        ))
+        let picks = Self::load(HALVES[16..].as_ptr().cast());
+        Self(_mm512_permutex2var_epi16(self.0, picks.0, other.0))
     }
 
     #[inline(always)]
@@ -271,6 +283,11 @@ impl Words for Avx512 {
         let float = inlined!(|Self(raw)| _mm512_castsi512_ps(raw));
         let holds = _mm512_cmp_ps_mask::<_CMP_LE_OQ>(float(self), float(limit));
         Self(_mm512_mask_blend_epi32(holds, otherwise.0, then.0))
+    }
+
+    #[inline(always)]
+    unsafe fn has_least_half(self, other: Self) -> bool {
+        _mm512_cmpeq_epi16_mask(_mm512_min_epi16(self.0, other.0), _mm512_set1_epi16(i16::MIN)) != 0
     }
 
     #[inline(always)]
