@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::fmt::{Debug, Display};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::panic::RefUnwindSafe;
 
@@ -106,6 +107,26 @@ impl<'a> Buffers<'a> {
 
     pub fn dst_holds(&self, at: *mut u8, len: usize) -> bool {
         at >= self.dst && at.addr() - self.dst.addr() + len <= self.dst_bytes
+    }
+}
+
+/// A block on the stack, through which rows pass between two loops.
+#[repr(align(64))]
+pub struct Scratch([MaybeUninit<u8>; Self::BYTES]);
+
+impl Scratch {
+    pub const BYTES: usize = 48 << 10;
+
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self([const { MaybeUninit::uninit() }; _])
+    }
+
+    /// Its first byte. Those that could be loaded before they are written must be `cleared`.
+    #[inline(always)]
+    pub fn start(&mut self, cleared: Range<usize>) -> *mut u8 {
+        self.0[cleared].fill(MaybeUninit::new(0));
+        self.0.as_mut_ptr().cast()
     }
 }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use crate::Workers;
 use crate::kernel::Buffers;
-use crate::planner::{Schedule, Step, Target};
+use crate::planner::{Schedule, Step, Stores, Target};
 use crate::simd::{Vector, with_vector};
 use crate::workers::{divide, share};
 
@@ -22,11 +22,11 @@ impl Schedule {
     pub unsafe fn run(&self, workers: &dyn Workers, buffers: Buffers, target: &Target) {
         // SAFETY: each kernel gets its own walk, and the caller's buffers.
         unsafe {
-            if !self.is_tiny {
+            if self.slices > 1 || self.streams || target.threads > 1 {
                 return self.run_divided(workers, buffers, target);
             }
-            for Step { kernel, walk, .. } in &self.steps {
-                kernel.run_whole(walk, buffers);
+            for step in &self.steps {
+                step.run(buffers);
             }
         }
     }
@@ -57,6 +57,20 @@ impl Schedule {
                 unsafe { with_vector!(target.machine.isa, fence()) }
             }
         });
+    }
+}
+
+impl Step {
+    /// Runs all of it on this thread. Safety is as for [`Kernel::run`](crate::kernel::Kernel::run).
+    #[inline(always)]
+    pub unsafe fn run(&self, buffers: Buffers) {
+        // SAFETY: the kernel gets its own walk.
+        unsafe {
+            match (self.walk.blocks(), self.recipe.stores) {
+                (1, Stores::Cached) => self.kernel.run_whole(&self.walk, buffers),
+                (blocks, _) => self.kernel.run(&self.walk, buffers, 0..blocks),
+            }
+        }
     }
 }
 

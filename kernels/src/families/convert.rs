@@ -11,7 +11,7 @@ use crate::pieces::{
     Block, DST, Extent, Loop, Offsets, Piece, SRC, Walk, byte_offset, length, offsets, stepped,
 };
 use crate::planner::{Blocking, Built, Candidate, Family, Order, Recipe, Stores, Target};
-use crate::rows::{self, Access, RowKernel, RowLoops, Rows, SHORT_ROW_BYTES, SourceEnd};
+use crate::rows::{self, Access, RowKernel, RowLoops, Rows, SHORT_ROW_BYTES};
 use crate::simd::prefetch_near;
 
 pub static FAMILY: Family = Family {
@@ -48,6 +48,7 @@ struct Convert {
     /// Each step of `repeat` is an entry of a table.
     is_paged: bool,
     len: usize,
+    zeros: usize,
     /// The bytes that each element of a row adds to the destination, if blocks are cut at lines.
     cut_step: Option<usize>,
     stream: bool,
@@ -63,6 +64,8 @@ struct View {
     /// The loops of a row.
     along: Vec<Loop>,
     others: Vec<Loop>,
+    /// See [`Rows::zeros`].
+    zeros: usize,
 }
 
 impl View {
@@ -86,6 +89,10 @@ impl View {
             _ => (!others.is_empty()).then_some(0)?,
         };
         let mut along = vec![others.remove(first)];
+        let Loop { count, valid, dst, .. } = along[0];
+        let pads_words = bundle.is_some() && dst as usize * cast.to.size() == 4 && valid >= rows::MOST_WORDS;
+        let zeros = if pads_words { 4 * (count - valid) } else { 0 };
+        along[0].count -= zeros / 4;
         while let (Some(last), Some(next)) = (along.last(), others.get(first))
             && [SRC, DST]
                 .iter()
@@ -117,6 +124,7 @@ impl View {
             isa,
             along,
             others,
+            zeros,
         })
     }
 
@@ -132,7 +140,7 @@ impl View {
 /// Whether stretches of this length that each have a scale are better as one row. Looking scales up
 /// costs more than starting a long row does, unless they change only between whole vectors.
 fn suits_groups(len: usize) -> bool {
-    len < 256 || len.is_multiple_of(32)
+    len < crate::knob("KG", 32) || len.is_multiple_of(32)
 }
 
 fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
@@ -141,7 +149,7 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
         let len = length(&view.along);
         let bytes = cast.to.bytes_for(len * view.bundled());
         let stream = target.in_memory
-            && piece.can_stream()
+            && piece.can_stream() && view.zeros == 0
             && (bytes > SHORT_ROW_BYTES || bytes.is_multiple_of(2 * LINE));
         let recipe = Recipe {
             block: Some(Blocking {
@@ -168,7 +176,7 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let tile = TILES.into_iter().find(|&tile| recipe.tile == (tile, 0))?;
     let (view, blocking) = (View::new(piece, tile, target)?, recipe.block?);
     let (stream, bundled) = (recipe.stores == Stores::Streamed, view.bundled());
-    if recipe.stores == Stores::Staged || stream && !piece.can_stream() {
+    if recipe.stores == Stores::Staged || stream && (!piece.can_stream() || view.zeros > 0) {
         return None;
     }
     let View {
@@ -210,14 +218,14 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         length(&along),
         along[0].dst as usize * piece.cast.as_ref()?.to.size(),
     );
-    let (mut start, zeros) = (piece.start, piece.is_zeros);
+    let mut start = piece.start;
     let loops = RowLoops {
         start: &mut start,
         along: &along,
         longest: elements.longest() + LINE,
         across: others.iter_mut().collect(),
     };
-    let access = if zeros {
+    let access = if piece.is_zeros {
         Access::Zeros(along[0].dst)
     } else {
         view.access
@@ -235,6 +243,7 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         table: offsets(&others[..tabled], Loop::by),
         repeat: others[tabled],
         len,
+        zeros: view.zeros,
         stream,
         is_short: len * step <= SHORT_ROW_BYTES && !are_joined,
         prefetch: recipe.prefetch?,
@@ -247,8 +256,6 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
 
 impl Kernel for Convert {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
-        // SAFETY: the buffers hold the source.
-        let source_end = &unsafe { SourceEnd::new(buffers.src, buffers.src_bytes) };
         let row = |block: &Block, step| buffers.resolved(stepped(block.at, self.repeat.by(), step));
         walk.for_each(blocks, |block, next| {
             // The cuts between blocks move on to where the first row starts a line.
@@ -269,14 +276,13 @@ impl Kernel for Convert {
             let to_next =
                 source(row(&next, next.y.start), &next).wrapping_sub(source(start, &block));
             let rows = Rows {
-                src: buffers.src,
-                dst: buffers.dst,
-                source_end,
+                buffers,
                 start: stepped(start, self.along, first),
                 table: &self.table,
                 repeat: Loop::of(block.y.len(), self.repeat.by()),
                 first,
                 len: end - first,
+ zeros: if end == self.len { self.zeros } else { 0 },
                 stream: self.stream && (head == 0 || !self.is_short),
                 ahead: byte_offset(to_next, self.kernel.from.bits()) * isize::from(self.prefetch),
             };
@@ -310,8 +316,7 @@ impl Convert {
         for entry in entries {
             for &row in &self.table {
                 table[len] = stepped(entry, row, 1);
-                let source = rows
-                    .src
+                let source = rows.buffers.src
                     .wrapping_offset(byte_offset(table[len][SRC], from.bits()));
                 for line in (0..prefetched).step_by(LINE) {
                     prefetch_near(source.wrapping_add(line));

@@ -8,14 +8,14 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::kernel::{Buffers, Kernel};
+use crate::kernel::{Buffers, Kernel, Scratch};
 use crate::machine::LINE;
 use crate::pieces::{
     Block, Cast, DST, Extent, Loop, Offsets, Piece, SRC, Walk, byte_offset, offsets,
     source_extremes, stepped,
 };
 use crate::planner::{Built, Candidate, Family, Recipe, Step, Stores, Target};
-use crate::rows::{self, MOST_WORDS, RowKernel, RowLoops, Rows, Scratch, SourceEnd};
+use crate::rows::{self, MOST_WORDS, RowKernel, RowLoops, Rows};
 use crate::simd::prefetch_near;
 
 pub static FAMILY: Family = Family {
@@ -59,7 +59,8 @@ struct Blocks<'a> {
 }
 
 impl<'a> Blocks<'a> {
-    fn new(piece: &'a Piece, side: usize) -> Option<Self> {
+    fn new(piece: &'a Piece, side: usize, target: &Target) -> Option<Self> {
+ let wanted = if target.in_memory { crate::knob("KM", 6) } else { crate::knob("KB", 16) } << 10;
         let cast = piece
             .cast
             .as_deref()
@@ -94,7 +95,7 @@ impl<'a> Blocks<'a> {
         while take(&mut inner, 1 - side, LINE / moved.size()).is_some() {}
         while take(&mut inner, side, 2 * LINE).is_some() {}
         let needed = inner.len();
-        while bytes(&inner) < BLOCK_BYTES[0] && take(&mut inner, side, usize::MAX).is_some() {}
+        while bytes(&inner) < wanted && take(&mut inner, side, usize::MAX).is_some() {}
 
         // A loop that only fills the block is the one to cut, or else the longest.
         let cuttable = inner[if inner.len() > needed {
@@ -111,7 +112,7 @@ impl<'a> Blocks<'a> {
             .min(cut.count);
         let steps = Extent::new(
             cut.count,
-            BLOCK_BYTES[0] / (bytes(&inner) / cut.count),
+            wanted / (bytes(&inner) / cut.count),
             unit,
         );
         inner.sort_by_key(|each| (count(each, side) == 1, stride(each, side)));
@@ -119,7 +120,8 @@ impl<'a> Blocks<'a> {
         let (mut in_row, mut row_len, mut elements, mut strided) = (0, 1, 1, Vec::new());
         for (index, &each) in inner.iter().enumerate() {
             let follows_cut = index > cut && steps.longest() < inner[cut].count;
-            let is_in_row = in_row == index && !follows_cut && each.by()[side] == elements as isize;
+            let is_in_row = in_row == index && !follows_cut && each.by()[side] == elements as isize
+ && (each.values == [0; 2] || elements < crate::knob("KR", 100));
             strided.push((each, elements as isize));
             elements *= if index == cut {
                 steps.longest()
@@ -206,7 +208,7 @@ impl<'a> Blocks<'a> {
 
 fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
     let candidate = |side: usize| {
-        let blocks = Blocks::new(piece, side)?;
+        let blocks = Blocks::new(piece, side, target)?;
         let (cast, steps) = (blocks.cast, blocks.steps.longest());
         let all: usize = blocks.inner.iter().map(|(each, _)| each.count).product();
         let places = all / blocks.inner[blocks.cut].0.count * steps;
@@ -241,6 +243,8 @@ struct Staged {
     side: usize,
     size: usize,
     scratch_bytes: usize,
+    /// Those of its bytes that some block leaves unwritten.
+    unwritten: usize,
     convert: RowKernel,
     /// Each of the rows has `per_step` elements for each step; if that is 0, it has `len`, and each
     /// step is a `repeat` of them.
@@ -258,7 +262,7 @@ struct Staged {
 
 fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let side = TILES.iter().position(|&tile| recipe.tile == (tile, 0))?;
-    let (mut blocks, stream) = (Blocks::new(piece, side)?, recipe.stores == Stores::Streamed);
+    let (mut blocks, stream) = (Blocks::new(piece, side, target)?, recipe.stores == Stores::Streamed);
     if recipe.stores == Stores::Staged || stream && !piece.can_stream() {
         return None;
     }
@@ -296,10 +300,14 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         values: repeat.map_or([0; 2], |each| each.values),
         ..blocks.inner[blocks.cut].0
     };
+    let is_dense = blocks.cut + 1 == blocks.inner.len() || blocks.steps.lengths().count() == 1;
+    let least = blocks.elements / blocks.steps.longest() * blocks.steps.lengths().min()?;
+    let unwritten = (blocks.elements - if is_dense { least } else { 0 }) * blocks.size;
     let kernel = Staged {
         side,
         size: blocks.size,
         scratch_bytes: blocks.elements * blocks.size,
+        unwritten,
         convert,
         table: offsets(&others, Loop::by),
         per_step: if repeat.is_some() {
@@ -324,80 +332,53 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
 impl Kernel for Staged {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
         let mut scratch = Scratch::new();
-        // A move may load what lies between and after its rows.
-        let scratch = scratch.start(if self.side == SRC {
-            self.scratch_bytes
-        } else {
-            0
-        });
-        // SAFETY: the buffers hold the source.
-        let source_end = &unsafe { SourceEnd::new(buffers.src, buffers.src_bytes) };
+        // Loads may reach between rows, and a line past the last.
+        let (bytes, side) = (self.scratch_bytes, self.side);
+        let scratch = scratch.start(bytes - self.unwritten..bytes + 2 * LINE);
+        let plain = Buffers { pages: None, ..buffers };
+        let (into, from) = (
+            Buffers { dst: scratch, dst_bytes: bytes, ..plain },
+            Buffers { src: scratch, src_bytes: bytes + 2 * LINE, ..plain },
+        );
         let start =
             |block: &Block| buffers.resolved(stepped(block.at, self.along.by(), block.x.start));
         walk.for_each(blocks, |block, next| {
             let (at, steps) = (start(&block), block.x.len());
             let (_, mover, lowest) = &self.movers[usize::from(self.movers[0].0 != steps)];
-            let to_next = byte_offset(
-                start(&next)[SRC].wrapping_sub(at[SRC]),
-                self.convert.from.bits(),
-            );
+            let to_next = start(&next)[SRC].wrapping_sub(at[SRC]);
+            let ahead = byte_offset(to_next, self.convert.from.bits()) * isize::from(self.prefetch);
+            let (repeats, len) = match self.per_step {
+                0 => (steps, self.len),
+                per_step => (1, steps * per_step),
+            };
             let mut rows = Rows {
-                src: buffers.src,
-                dst: buffers.dst,
-                source_end,
+                buffers: [into, from][side],
                 start: at,
                 table: &self.table,
-                repeat: Loop::of(if self.per_step == 0 { steps } else { 1 }, self.repeat.by()),
+                repeat: Loop::of(repeats, self.repeat.by()),
                 first: block.x.start * self.per_step,
-                len: if self.per_step == 0 {
-                    self.len
-                } else {
-                    steps * self.per_step
-                },
-                stream: self.stream && self.side == DST,
-                ahead: if self.prefetch && self.side == SRC {
-                    to_next
-                } else {
-                    0
-                },
+                len,
+ zeros: 0,
+                stream: self.stream && side == DST,
+                ahead: if side == SRC { ahead } else { 0 },
             };
-            let (offset, mut moved) = (
-                at[1 - self.side] * self.size as isize,
-                Buffers {
-                    pages: None,
-                    ..buffers
-                },
-            );
-            rows.start[1 - self.side] = 0;
+            rows.start[1 - side] = 0;
+            let offset = (at[1 - side] * self.size as isize + lowest) as usize;
             // SAFETY: a block fits the scratch block, and each pass has its part of one buffer.
             unsafe {
-                if self.side == SRC {
-                    (moved.src, moved.src_bytes) = (scratch, self.scratch_bytes + LINE);
-                    (moved.dst, moved.dst_bytes) = (
-                        buffers.dst.offset(offset),
-                        buffers.dst_bytes - offset as usize,
-                    );
-                    self.convert.run(&Rows {
-                        dst: scratch,
-                        ..rows
-                    });
-                    return mover.kernel.run(&mover.walk, moved, 0..mover.walk.blocks());
+                if side == SRC {
+                    self.convert.run(&rows);
+                    let (dst, dst_bytes) = (buffers.dst.add(offset), buffers.dst_bytes - offset);
+                    return mover.run(Buffers { dst, dst_bytes, ..from });
                 }
-                let offset = (offset + lowest) as usize;
-                (moved.src, moved.src_bytes) =
-                    (buffers.src.add(offset), buffers.src_bytes - offset);
-                (moved.dst, moved.dst_bytes) = (scratch, self.scratch_bytes);
-                if self.prefetch && mover.piece.src_bytes <= 2 * self.scratch_bytes {
+                let (src, src_bytes) = (buffers.src.add(offset), buffers.src_bytes - offset);
+                if self.prefetch && mover.piece.src_bytes <= 2 * bytes {
                     for line in (0..mover.piece.src_bytes).step_by(LINE) {
-                        prefetch_near(moved.src.wrapping_offset(to_next).wrapping_add(line));
+                        prefetch_near(src.wrapping_offset(ahead).wrapping_add(line));
                     }
                 }
-                mover.kernel.run(&mover.walk, moved, 0..mover.walk.blocks());
-                self.convert.run(&Rows {
-                    src: scratch,
-                    source_end: &SourceEnd::FAR,
-                    ..rows
-                });
+                mover.run(Buffers { src, src_bytes, ..into });
+                self.convert.run(&rows);
             }
         });
     }

@@ -91,8 +91,6 @@ pub struct Schedule {
     pub slices: usize,
     /// Some stores bypass the caches, and need a fence after them.
     pub streams: bool,
-    /// One thread runs one block of each step, by ordinary stores.
-    pub is_tiny: bool,
 }
 
 impl Schedule {
@@ -124,9 +122,6 @@ impl Schedule {
             },
             families,
             streams,
-            is_tiny: !streams
-                && target.threads == 1
-                && steps.iter().all(|step| step.walk.blocks() == 1),
             steps,
         }
     }

@@ -6,16 +6,16 @@
 use layoutbench_layouts::DType;
 
 use super::casts::{ANY, BF16, Casts, E4M3, F16, F32, S4, S8, Type, U4};
-use super::terms::EITHER;
+use super::terms::{EITHER, POINT, apply};
 use super::{Code, RowKernel, Rows, own_loops, vectors};
-use crate::kernel::RowWriter;
-use crate::machine::LINE;
+use crate::kernel::{RowWriter, put_all};
 use crate::pieces::{Cast, Offsets, SCALE, SRC};
-use crate::simd::{Words, inlined, kernel, opaque, unrolled};
+use crate::simd::{Words, inlined, kernel, opaque};
 
 const STEP: usize = 32;
 
-/// The scale and the shift change only at multiples of `span` elements, or never if that is 0.
+/// For a scale that changes only at multiples of `span` elements, or never if that is 0; and a shift
+/// that changes with it, or never.
 pub fn code<V: Words>(cast: &Cast, span: usize) -> Option<Code> {
     match (cast.from, cast.to) {
         _ if !span.is_multiple_of(STEP) => return None,
@@ -24,7 +24,7 @@ pub fn code<V: Words>(cast: &Cast, span: usize) -> Option<Code> {
         (DType::S4, DType::S8) | (DType::U4, DType::U8) if !cast.has_arithmetic => {
             return Some(unpack::<V>);
         }
-        _ if span == 0 => return None,
+        (_, to) if span == 0 || to.bits() == 4 => return None,
         _ => {}
     }
     own_loops!(cast, convert[]:
@@ -33,82 +33,79 @@ pub fn code<V: Words>(cast: &Cast, span: usize) -> Option<Code> {
     Some(convert::<V, ANY, ANY>)
 }
 
-/// The scale and the shift as a row is passed through.
+/// The scale and the shift at some place in a row.
+#[derive(Clone, Copy)]
 struct Groups {
     values: [*const f32; 2],
-    /// What each group adds to those addresses.
-    by: [usize; 2],
-    span: usize,
-    /// The elements of this group that are still to come, or 0 if it is not yet entered.
-    left: usize,
-    /// Those of the group that is entered next.
-    next: usize,
+    /// All ones if the shift changes too.
+    shift_mask: usize,
+    /// The groups that have been passed, and those in an element: see [`Term::rate`](super::terms::Term::rate).
+    passed: u64,
+    rate: u64,
 }
 
 impl Groups {
-    /// Passes so many elements. If they are the first of a group or of the row, it hands `enter`
-    /// their scale and shift.
     #[inline(always)]
-    unsafe fn pass<V: Words>(&mut self, elements: usize, enter: impl FnOnce(V, V)) {
-        if self.left == 0 {
-            let [scale, shift] = self.values;
-            // SAFETY: the module's conditions.
-            unsafe { enter(V::splat((*scale).to_bits()), V::splat((*shift).to_bits())) };
-            self.values = [
-                scale.wrapping_add(self.by[0]),
-                shift.wrapping_add(self.by[1]),
-            ];
-            (self.left, self.next) = (self.next, self.span);
-        }
-        self.left -= elements;
+    fn after(self, elements: usize) -> Self {
+        Self { passed: self.passed + elements as u64 * self.rate, ..self }
+    }
+
+    #[inline(always)]
+    fn index(&self) -> usize {
+        (self.passed >> POINT) as usize
+    }
+
+    #[inline(always)]
+    unsafe fn term<V: Words>(&self, which: usize) -> V {
+        let index = self.index() & [usize::MAX, self.shift_mask][which];
+        // SAFETY: the module's conditions.
+        unsafe { V::splat((*self.values[which].add(index)).to_bits()) }
     }
 }
 
-/// Hands `steps` the whole multiples of `unit` elements at the start of each row: their addresses,
-/// groups and number.
+/// Converts the whole multiples of `unit` elements at the start of each row. `step` makes the vectors
+/// of one from its source, and may keep a state, which starts anew with each row.
 #[inline(always)]
-unsafe fn each_row<V: Words>(
-    kernel: &RowKernel,
-    rows: &Rows,
+unsafe fn each_row<V: Words, State: Copy>(
+    (kernel, rows): (&RowKernel, &Rows),
     (bits, unit): ([usize; 2], usize),
-    steps: impl Fn((*const u8, *mut u8), Groups, &mut RowWriter<V>, usize),
+    state: State,
+    step: impl Fn(*const u8, Groups, &mut State) -> [V; 4],
 ) {
     let [scale, shift] = &kernel.terms;
-    let (starts, span) = (
-        [scale.start(rows.first), shift.start(rows.first)],
-        scale.group.max(shift.group),
-    );
-    let next = if span == 0 {
-        usize::MAX
-    } else {
-        span - starts[0].1.max(starts[1].1)
-    };
-    let whole = if rows.first.is_multiple_of(STEP) {
-        rows.len / unit * unit
-    } else {
-        0
-    };
+    let ((scales, within), (shifts, _)) = (scale.start(rows.first), shift.start(rows.first));
+    let whole = rows.len / unit * unit * usize::from(rows.first.is_multiple_of(STEP));
+    let ([from_bytes, to_bytes], ahead) = (bits.map(|bits| unit * bits / 8), rows.ahead);
     let mut writer = RowWriter::new();
     // SAFETY: the module's conditions.
     rows.for_each(inlined!(|at: Offsets| unsafe {
-        let whole = if bits[0] == 4 && at[SRC] % 2 != 0 {
-            0
-        } else {
-            whole
-        };
+        let whole = if bits[0] == 4 && at[SRC] % 2 != 0 { 0 } else { whole };
         let groups = Groups {
-            values: [
-                starts[0].0.offset(at[SCALE]),
-                starts[1].0.offset(at[SCALE + 1]),
-            ],
-            by: [scale.group.min(1), shift.group.min(1)],
-            span,
-            left: 0,
-            next,
+            values: [scales.offset(at[SCALE]), shifts.offset(at[SCALE + 1])],
+            shift_mask: shift.group.min(1).wrapping_neg(),
+            passed: within as u64 * scale.rate,
+            rate: scale.rate,
         };
         let ((src, dst), bytes) = (rows.bytes_at(at, bits), whole * bits[1] / 8);
-        writer.start(dst, bytes, rows.stream);
-        steps((src, dst), groups, &mut writer, whole);
+        let steps = inlined!(|is_cached: bool, writer: &mut RowWriter<V>| {
+            let (mut from, mut to, mut groups, mut state) = (src, dst, groups, state);
+            while to < dst.add(bytes) {
+                let (vectors, count) = (step(from, groups, &mut state), to_bytes / V::BYTES);
+                if is_cached {
+                    put_all(vectors, count, to, false);
+                } else {
+                    vectors::prefetch::<V>(from, ahead, 2 * from_bytes / V::WORDS);
+                    writer.put(vectors, count, to);
+                }
+                (from, to, groups) = (opaque(from.add(from_bytes)), to.add(to_bytes), groups.after(unit));
+            }
+        });
+        if !rows.stream && ahead == 0 {
+            steps(true, &mut writer);
+        } else {
+            writer.start(dst, bytes, rows.stream);
+            steps(false, &mut writer);
+        }
         if whole < rows.len {
             vectors::convert::<V, ANY, ANY, EITHER>(kernel, &rows.part(at, whole..rows.len));
         }
@@ -121,40 +118,14 @@ unsafe fn convert<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel
     // SAFETY: the module's conditions, and the vectors lie within a row.
     unsafe {
         kernel!(V, {
-            let casts = Casts::<FROM, TO>::of(kernel.from, kernel.to);
-            let (unit, ahead) = (4 * V::WORDS, rows.ahead);
-            let bytes = inlined!(|side: usize, elements: usize| elements * casts.bits[side] / 8);
-            let steps = inlined!(|(mut from, mut to): (*const u8, *mut u8),
-                                  mut groups: Groups,
-                                  writer: &mut RowWriter<V>,
-                                  len| {
-                let (end, mut factors) = (to.add(bytes(1, len)), (V::splat(0), V::splat(0)));
-                while to < end {
-                    if ahead != 0 {
-                        unrolled!(4, |line| if line * LINE < bytes(0, unit) {
-                            V::prefetch(from.wrapping_offset(ahead).wrapping_add(line * LINE));
-                        });
-                    }
-                    let nth = inlined!(|i: usize| from.add(bytes(0, i * V::WORDS)));
-                    let mut floats = casts.load::<V, 4>([nth(0), nth(1), nth(2), nth(3)]);
-                    unrolled!(4, |i| {
-                        if (i * V::WORDS).is_multiple_of(STEP) {
-                            groups.pass(
-                                unit.min(STEP),
-                                inlined!(|scale, shift| factors = (scale, shift)),
-                            );
-                        }
-                        floats[i] = floats[i].mul(factors.0).add(factors.1);
-                    });
-                    casts.store_four(
-                        floats,
-                        to,
-                        inlined!(|packed, count| writer.put(packed, count, to)),
-                    );
-                    (from, to) = (opaque(from.add(bytes(0, unit))), to.add(bytes(1, unit)));
-                }
+            let (casts, has_shift) = (Casts::<FROM, TO>::of(kernel.from, kernel.to), kernel.has_shift);
+            let step = inlined!(|from: *const u8, groups: Groups, _: &mut ()| {
+                let nth = inlined!(|i: usize| from.add(i * V::WORDS * casts.bits[0] / 8));
+                let term = inlined!(|which, i: usize| groups.after(i * V::WORDS / STEP * STEP).term(which));
+                let floats = casts.load::<V, 4>([nth(0), nth(1), nth(2), nth(3)]);
+                casts.pack(apply(casts, floats, has_shift, term), true)
             });
-            each_row(kernel, rows, (casts.bits, unit), steps);
+            each_row((kernel, rows), (casts.bits, 4 * V::WORDS), (), step);
         });
     }
 }
@@ -167,35 +138,19 @@ unsafe fn look_up<V: Words, const TO: Type>(kernel: &RowKernel, rows: &Rows) {
         kernel!(V, {
             let nth = inlined!(|i: usize| NIBBLES.as_ptr().add(i * V::WORDS / 2 % 8));
             let all = Casts::<ANY, TO>::of(kernel.from, kernel.to);
-            let (values, ahead) = (
-                all.load::<V, 4>([nth(0), nth(1), nth(2), nth(3)]),
-                rows.ahead,
-            );
+            let values = all.load::<V, 4>([nth(0), nth(1), nth(2), nth(3)]);
             // No 4-bit type has a NaN.
-            let casts = Casts::<U4, TO>::of(kernel.from, kernel.to);
-            let steps = inlined!(|(mut from, mut to): (*const u8, *mut u8),
-                                  mut groups: Groups,
-                                  writer: &mut RowWriter<V>,
-                                  len: usize| {
-                let (end, mut table) = (to.add(2 * len), [V::splat(0); 2]);
-                while to < end {
-                    groups.pass(
-                        STEP,
-                        inlined!(|scale, shift| {
-                            let result = inlined!(|i: usize| values[i % (16 / V::WORDS)]
-                                .mul(scale)
-                                .add(shift));
-                            let pair =
-                                inlined!(|i: usize| casts.pack([result(i), result(i + 1), result(i), result(i + 1)], true)[0]);
-                            table = V::nibble_table([pair(0), pair(2)]);
-                            V::prefetch(from.wrapping_offset(ahead));
-                        }),
-                    );
-                    writer.put(V::look_up(table, from), V::PER_LINE, to);
-                    (from, to) = (from.add(STEP / 2), to.add(LINE));
+            let casts = Casts::<U4, TO>::FIXED;
+            let step = inlined!(|from, groups: Groups, (index, table): &mut (usize, [V; 2])| {
+                if *index != groups.index() {
+                    let results = apply(casts, values, true, inlined!(|which, _| groups.term(which)));
+                    let nth = inlined!(|i: usize| results[i % (16 / V::WORDS)]);
+                    let [low, high, ..] = casts.pack([nth(0), nth(1), nth(2), nth(3)], true);
+                    (*index, *table) = (groups.index(), V::nibble_table([low, high]));
                 }
+                V::look_up(*table, from)
             });
-            each_row(kernel, rows, ([4, 16], STEP), steps);
+            each_row((kernel, rows), ([4, 16], STEP), (usize::MAX, [values[0]; 2]), step);
         });
     }
 }
@@ -213,18 +168,13 @@ unsafe fn unpack<V: Words>(kernel: &RowKernel, rows: &Rows) {
             let bytes = V::load(BYTES[usize::from(kernel.from == DType::S4)].as_ptr().cast());
             let byte =
                 inlined!(|nibbles: V| bytes.shuffle_lanes(nibbles.and(V::splat(0x0f0f_0f0f))));
-            let steps = inlined!(|(src, dst): (*const u8, *mut u8),
-                                  _,
-                                  writer: &mut RowWriter<V>,
-                                  len: usize| {
-                for index in (0..len).step_by(2 * V::BYTES) {
-                    // Zipping works within lanes, so each lane first gets a part of both halves.
-                    let pairs = V::load(src.add(index / 2)).sort_packed::<2, true>();
-                    let [first, second] = byte(pairs).zip::<1>(byte(pairs.shift_right(4)));
-                    writer.put([first, second, first, second], 2, dst.add(index));
-                }
+            let step = inlined!(|from, _, _: &mut ()| {
+                // Zipping works within lanes, so each lane first gets a part of both halves.
+                let pairs = V::load(from).sort_packed::<2, true>();
+                let [first, second] = byte(pairs).zip::<1>(byte(pairs.shift_right(4)));
+                [first, second, first, second]
             });
-            each_row(kernel, rows, ([4, 8], 2 * V::BYTES), steps);
+            each_row((kernel, rows), ([4, 8], 2 * V::BYTES), (), step);
         });
     }
 }

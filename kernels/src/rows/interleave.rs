@@ -2,12 +2,14 @@
 //! whose neighbours share a word. Narrowing packs several vectors into one anyway, so this costs no
 //! more than a plain row.
 
+use std::mem::MaybeUninit;
+
 use super::casts::{ANY, BF16, Casts, F32, S8, Type, U8};
-use super::terms::{Cursor, EITHER, PLAIN, UNIFORM, VARYING};
+use super::terms::{Cursor, EITHER, PLAIN, SPREAD, UNIFORM};
 use super::{Access, Code, RowKernel, Rows};
 use crate::kernel::put;
 use crate::machine::{LANE, LINE};
-use crate::pieces::{Cast, Offsets, stepped};
+use crate::pieces::{Cast, Offsets, SRC, stepped};
 use crate::simd::{Words, inlined, kernel, opaque, unrolled};
 
 pub fn code<V: Words>(cast: &Cast, count: usize, mode: u8) -> Code {
@@ -15,7 +17,7 @@ pub fn code<V: Words>(cast: &Cast, count: usize, mode: u8) -> Code {
         (F32, BF16, 2, PLAIN) => interleave::<V, F32, BF16, 2, PLAIN>,
         (F32, U8, 3, PLAIN | UNIFORM) => interleave::<V, F32, U8, 3, UNIFORM>,
         (F32, S8, 4, PLAIN | UNIFORM) => interleave::<V, F32, S8, 4, UNIFORM>,
-        (F32, S8, 4, _) => interleave::<V, F32, S8, 4, VARYING>,
+        (F32, S8, 4, SPREAD) => interleave::<V, F32, S8, 4, SPREAD>,
         (_, _, 2, _) => interleave::<V, ANY, ANY, 2, EITHER>,
         (_, _, 3, _) => interleave::<V, ANY, ANY, 3, EITHER>,
         _ => interleave::<V, ANY, ANY, 4, EITHER>,
@@ -42,48 +44,54 @@ unsafe fn interleave<
     // pixels of the row then overwrite its spare bytes.
     unsafe {
         kernel!(V, {
-            let (&Rows { len, ahead, .. }, casts) =
+            let (&Rows { len, ahead, zeros, .. }, casts) =
                 (rows, Casts::<FROM, TO>::of(kernel.from, kernel.to));
             let cursor = Cursor::<MODE>::new(kernel, rows.first);
             let (size, pixel) = (casts.bits[0] / 8, 4 / ROWS * ROWS);
             // Rows of padding load the first row, and these bits drop it.
             let real = V::splat(u32::MAX >> (32 - bundle.valid * casts.bits[1]));
-            rows.for_each(inlined!(|at: Offsets| {
-                let (src, dst) = rows.bytes_at(at, casts.bits);
-                let (mut sources, mut terms) = ([src; ROWS], [cursor.row::<V>(at); ROWS]);
-                unrolled!(ROWS <= 4, |row| if row > 0 && row < bundle.valid {
-                    let at = stepped(at, bundle.by(), row);
-                    (sources[row], terms[row]) = (rows.bytes_at(at, casts.bits).0, cursor.row(at));
-                });
+            let mut by_row = [[0; 4]; ROWS];
+            unrolled!(ROWS <= 4, |row| if row > 0 && row < bundle.valid {
+                by_row[row] = stepped([0; 4], bundle.by(), row);
+            });
+            let each_row = inlined!(|is_simple: bool| rows.for_each(inlined!(|at: Offsets| {
+                let ((src, dst), mut terms) = (rows.bytes_at(at, casts.bits), [cursor.row::<V>(at); ROWS]);
+                unrolled!(ROWS <= 4, |row| terms[row] = cursor.row(stepped(at, by_row[row], 1)));
                 let pixels = inlined!(|from: [*const u8; ROWS], index: usize| {
                     let (loaded, mut floats) = (casts.load::<V, ROWS>(from), [V::splat(0); 4]);
-                    unrolled!(ROWS <= 4, |row| [floats[row]] =
-                        terms[row].apply(casts, [loaded[row]], index));
+                    unrolled!(ROWS <= 4, |row| [floats[row]] = terms[row].apply(casts, [loaded[row]], index));
                     if ROWS == 2 {
                         [floats[2], floats[3]] = [floats[0], floats[1]];
                     }
                     let words = casts.pack(floats, false)[0].and(real);
                     match ROWS {
-                        3 => (words.shuffle_lanes(V::load(TRIPLES.as_ptr().cast())))
-                            .without_fourth_words(),
+                        3 => (words.shuffle_lanes(V::load(TRIPLES.as_ptr().cast()))).without_fourth_words(),
                         _ => words,
                     }
                 });
                 let from = inlined!(|index: usize| {
-                    let mut from = sources;
-                    unrolled!(ROWS <= 4, |row| from[row] =
-                        opaque(from[row].add(index * size)));
+                    let mut from = [opaque(src.add(index * size)); ROWS];
+                    unrolled!(ROWS <= 4, |row| from[row] = from[row].offset(by_row[row][SRC] * size as isize));
                     from
                 });
+                // A row is a vector long then, and overwrites the zeros that are too many.
+                for end in (1..=zeros).rev().step_by(V::BYTES) {
+                    V::splat(0).store(dst.add(len * pixel + end - V::BYTES));
+                }
+                if is_simple {
+                    for index in (0..len).step_by(V::WORDS) {
+                        let index = index.min(len - V::WORDS);
+                        pixels(from(index), index).store(dst.add(index * pixel));
+                    }
+                    return;
+                }
                 let stream = ROWS != 3 && rows.stream && dst.addr().is_multiple_of(4);
                 let head = usize::from(stream) * (dst.addr().wrapping_neg() % LINE / 4);
                 let mut index = 0;
                 loop {
                     while index >= head && index * pixel + LINE <= len * pixel {
                         if ahead != 0 {
-                            unrolled!(ROWS <= 4, |row| V::prefetch(
-                                from(index)[row].wrapping_offset(ahead)
-                            ));
+                            unrolled!(ROWS <= 4, |row| V::prefetch(from(index)[row].wrapping_offset(ahead)));
                         }
                         unrolled!(V::PER_LINE <= 4, |_part| {
                             put(pixels(from(index), index), dst.add(index * pixel), stream);
@@ -95,12 +103,17 @@ unsafe fn interleave<
                     }
                     let end = if index < head { head.min(len) } else { len };
                     let (mut from, count) = (from(index), V::WORDS.min(end - index));
-                    unrolled!(ROWS <= 4, |row| from[row] =
-                        rows.source_end.inside(from[row]));
+                    let mut aside = [MaybeUninit::uninit(); ROWS];
+                    unrolled!(ROWS <= 4, |row| from[row] = rows.inside(from[row], &mut aside[row]));
                     pixels(from, index).store_first(dst.add(index * pixel), count * pixel);
                     index += count;
                 }
-            }));
+            })));
+            if const { FROM != ANY && ROWS != 3 } && !rows.stream && ahead == 0 && len >= V::WORDS {
+                kernel!(V, each_row(true));
+            } else {
+                each_row(false);
+            }
         });
     }
 }

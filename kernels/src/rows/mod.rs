@@ -9,7 +9,6 @@
 
 #![allow(unsafe_code)]
 
-mod bounds;
 pub mod casts;
 mod groups;
 mod interleave;
@@ -19,16 +18,17 @@ mod value;
 mod vectors;
 
 use std::fmt;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use layoutbench_layouts::DType;
 
-pub use bounds::{Scratch, SourceEnd};
 pub use scalar::set_nibble;
 pub use vectors::SHORT_ROW_BYTES;
 pub(crate) use vectors::own_loops;
 
 use crate::Isa;
+use crate::kernel::Buffers;
 use crate::machine::{LANE, LINE, Machine};
 use crate::pieces::{Cast, DST, Loop, Offsets, SRC, byte_offset, stepped};
 use crate::simd::{Words, inlined, with_vector};
@@ -41,9 +41,7 @@ pub const MOST_WORDS: usize = LINE / 4;
 /// For each step of `repeat`, a row at each offset of `table`.
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
-    pub src: *const u8,
-    pub dst: *mut u8,
-    pub source_end: &'a SourceEnd,
+    pub buffers: Buffers<'a>,
     /// In elements, as are all offsets here.
     pub start: Offsets,
     pub table: &'a [Offsets],
@@ -51,6 +49,8 @@ pub struct Rows<'a> {
     /// The index of each row's first element, which says where its scales and shifts start.
     pub first: usize,
     pub len: usize,
+    /// The bytes of padding that follow each row, if it is interleaved into words and not streamed.
+    pub zeros: usize,
     /// Whether whole lines bypass the caches.
     pub stream: bool,
     /// Unless it is 0, each load prefetches what lies this many bytes further.
@@ -108,12 +108,23 @@ impl Rows<'_> {
         }
     }
 
+    /// Where a vector that starts at this byte can be loaded: there, or from a copy if it could leave the source.
+    #[inline(always)]
+    unsafe fn inside(&self, from: *const u8, aside: &mut MaybeUninit<[u8; 2 * LINE]>) -> *const u8 {
+        if from.addr() + 2 * LINE <= self.buffers.src.addr() + self.buffers.src_bytes {
+            return from;
+        }
+        // SAFETY: the module's conditions.
+        unsafe { self.buffers.read_inside(from, aside.write([0; _])) };
+        aside.as_ptr().cast()
+    }
+
     /// The bytes that hold a row's first elements, which have these many bits.
     #[inline(always)]
     fn bytes_at(&self, at: Offsets, [from, to]: [usize; 2]) -> (*const u8, *mut u8) {
         (
-            self.src.wrapping_offset(byte_offset(at[SRC], from)),
-            self.dst.wrapping_offset(byte_offset(at[DST], to)),
+            self.buffers.src.wrapping_offset(byte_offset(at[SRC], from)),
+            self.buffers.dst.wrapping_offset(byte_offset(at[DST], to)),
         )
     }
 }
@@ -169,12 +180,14 @@ impl RowKernel {
             across.push(bundle);
         }
         let terms = [0, 1].map(|term| {
-            let along = (loops.along, loops.longest, false);
+            let is_spread = loops.along[0].values[1 - term] != 0 && cast.values[term].len() <= 1;
+            let along = (loops.along, loops.longest, is_spread);
             Term::new(&cast.values[term], term, loops.start, along, &mut across)
         });
-        let mode = terms::mode(cast.has_arithmetic, &terms);
+        let mode = terms::mode(cast, &terms);
         let has_vectors = has_vector_code(cast, access, isa);
-        let span = terms::span(&terms).filter(|_| has_vectors && access == Access::Contiguous);
+        let span = Some(terms[0].group).filter(|&span| {
+ has_vectors && access == Access::Contiguous && [0, span].contains(&terms[1].group) });
         let grouped = span.and_then(|span| {
             use groups::code;
             with_vector!(isa, code(cast, span), portable: None)

@@ -45,7 +45,7 @@ pub unsafe fn clear_nibbles(kernel: &RowKernel, rows: &Rows) {
     };
     rows.for_each(|at| {
         // SAFETY: the module's conditions.
-        let clear = |_, offset| unsafe { set_nibble(rows.dst, offset, 0) };
+        let clear = |_, offset| unsafe { set_nibble(rows.buffers.dst, offset, 0) };
         each_element(0..rows.len, [at[DST], stride], clear);
     });
 }
@@ -64,7 +64,7 @@ unsafe fn through<V: Vector, T: Value>(kernel: &RowKernel, rows: &Rows) {
                     let len = CHUNK.min(rows.len - first);
                     let elements =
                         |side: usize| [at[side] + first as isize * strides[side], strides[side]];
-                    read(kernel.from, rows.src, elements(SRC), &mut chunk[..len]);
+                    read(kernel.from, rows.buffers.src, elements(SRC), &mut chunk[..len]);
                     let values = std::slice::from_raw_parts_mut(chunk.as_mut_ptr().cast(), len);
                     for which in (0..2).filter(|_| kernel.has_arithmetic) {
                         let (term, (offset, within)) = (&kernel.terms[which], places[which]);
@@ -79,7 +79,7 @@ unsafe fn through<V: Vector, T: Value>(kernel: &RowKernel, rows: &Rows) {
                             false => apply(values, which, factor),
                         }
                     }
-                    write::<T>(kernel.to, rows.dst, elements(DST), values);
+                    write::<T>(kernel.to, rows.buffers.dst, elements(DST), values);
                 }
             }));
         });

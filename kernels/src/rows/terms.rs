@@ -4,39 +4,33 @@
 //! A group may be one element, or the whole row. The three channels of a pixel are no such groups,
 //! so their values are repeated for as many elements as are converted at a time.
 
-use super::casts::{Casts, Type};
+use super::casts::{Casts, Type, U4, U8};
 use super::{MOST_WORDS, RowKernel};
-use crate::pieces::{Loop, Offsets, PADDING, SCALE, Values, length, offsets, stepped};
-use crate::simd::{Words, inlined, opaque, unrolled};
+use crate::pieces::{Cast, Loop, Offsets, PADDING, SCALE, Values, length, offsets, stepped};
+use crate::simd::{Words, inlined, opaque, rarely, unrolled};
 
 /// No scale or shift.
 pub const PLAIN: u8 = 0;
 /// One of each for a row.
 pub const UNIFORM: u8 = 1;
-/// Either changes along a row.
-pub const VARYING: u8 = 2;
+/// One of each for every element.
+pub const SPREAD: u8 = 2;
+/// They change along a row in any other way.
+pub const VARYING: u8 = 3;
 /// Any of those, as the kernel says.
-pub const EITHER: u8 = 3;
+pub const EITHER: u8 = 4;
 
-pub fn mode(has_arithmetic: bool, terms: &[Term; 2]) -> u8 {
-    match has_arithmetic {
-        false => PLAIN,
-        true if terms.iter().all(Term::is_uniform) => UNIFORM,
-        true => VARYING,
+pub fn mode(cast: &Cast, [scale, shift]: &[Term; 2]) -> u8 {
+    match [scale.group, shift.group] {
+        _ if !cast.has_arithmetic => PLAIN,
+        [0, 0] => UNIFORM,
+        [1, 1] => SPREAD,
+        _ => VARYING,
     }
 }
 
-/// The elements of a row that share both values, if each term changes as often or never; 0 for all.
-pub fn span(terms: &[Term; 2]) -> Option<usize> {
-    let span = terms[0].group.max(terms[1].group);
-    terms
-        .iter()
-        .all(|term| term.is_uniform() || term.group == span)
-        .then_some(span)
-}
-
 /// The bits after the point in [`Term::rate`]. It is exact while an index times a group has no more.
-const POINT: u32 = 40;
+pub const POINT: u32 = 40;
 
 /// A tile's vectors may reach this far past the end of a row.
 const SPARE: usize = 5 * MOST_WORDS;
@@ -50,7 +44,7 @@ pub struct Term {
     /// The elements after which a row's values repeat.
     period: usize,
     /// Values per element, as a fixed-point number, which spares a division.
-    rate: u64,
+    pub rate: u64,
     /// For each element of a group and of a vector after it, the values that lie before its own.
     steps: Vec<u32>,
 }
@@ -185,21 +179,25 @@ fn gather<T: Copy + Default>(
     gathered
 }
 
-/// Multiplies floats by term 0 and adds term 1, each if it is used.
+/// Multiplies floats by term 0, and adds term 1.
 #[inline(always)]
-pub unsafe fn apply<V: Words, const N: usize>(
+pub unsafe fn apply<V: Words, const N: usize, const FROM: Type, const TO: Type>(
+    _: Casts<FROM, TO>,
     mut floats: [V; N],
-    is_used: [bool; 2],
+    has_shift: bool,
     term: impl Fn(usize, usize) -> V,
 ) -> [V; N] {
     // SAFETY: the module's conditions.
     unsafe {
-        if is_used[0] {
-            unrolled!(N <= 4, |i| floats[i] = floats[i].mul(term(0, i)));
+        unrolled!(N <= 4, |i| floats[i] = floats[i].mul(term(0, i)));
+        // Unsigned types seldom come without a shift, and others seldom with one.
+        if const { matches!(FROM, U8 | U4) || TO == U8 } {
+        } else if has_shift {
+            rarely();
+        } else {
+            return floats;
         }
-        if is_used[1] {
-            unrolled!(N <= 4, |i| floats[i] = floats[i].add(term(1, i)));
-        }
+        unrolled!(N <= 4, |i| floats[i] = floats[i].add(term(1, i)));
     }
     floats
 }
@@ -218,7 +216,7 @@ impl<'a, const MODE: u8> Cursor<'a, MODE> {
     #[inline(always)]
     pub fn new(kernel: &'a RowKernel, first: usize) -> Self {
         let terms = &kernel.terms;
-        let place = inlined!(|term: &Term| term.start(if MODE >= VARYING { first } else { 0 }));
+        let place = inlined!(|term: &Term| term.start(if MODE >= SPREAD { first } else { 0 }));
         Self {
             terms,
             has_arithmetic: MODE != PLAIN && (MODE != EITHER || kernel.has_arithmetic),
@@ -271,24 +269,25 @@ impl<V: Words, const MODE: u8> RowTerms<'_, V, MODE> {
             if !self.cursor.has_arithmetic {
                 return casts.quiet(vectors);
             }
+            let Cursor { terms, places, has_shift, .. } = self.cursor;
+            if const { MODE <= SPREAD } {
+                let term = inlined!(|which: usize, i: usize| match MODE {
+                    SPREAD => V::load(places[which].0.add(index + i * V::WORDS).cast()),
+                    _ => self.uniform[which],
+                });
+                return apply(casts, vectors, has_shift, term);
+            }
             // Opaque, or the compiler would keep what each branch derives from it on the stack.
-            let index = match MODE {
-                PLAIN | UNIFORM => index,
-                _ => opaque(std::ptr::without_provenance(index)).addr(),
-            };
-            unrolled!(2, |which| if const { MODE != PLAIN } && (which == 0 || self.cursor.has_shift) {
-                let (term, (values, within)) =
-                    (&self.cursor.terms[which], self.cursor.places[which]);
+            let index = opaque(std::ptr::without_provenance(index)).addr();
+            unrolled!(2, |which| if which == 0 || has_shift {
+                let (term, (values, within)) = (&terms[which], places[which]);
                 let element = inlined!(|i: usize| within + index + i * V::WORDS);
-                let repeated =
-                    inlined!(|i: usize| V::splat((*values.add(term.passed(element(i)))).to_bits()));
                 let mut factors = [self.uniform[which]; N];
-                if const { MODE == UNIFORM } || term.is_uniform() {
+                if term.is_uniform() {
                 } else if term.group == 1 {
-                    unrolled!(N <= 4, |i| factors[i] =
-                        V::load(values.add(element(i)).cast()));
+                    unrolled!(N <= 4, |i| factors[i] = V::load(values.add(element(i)).cast()));
                 } else if term.passed(element(0)) == term.passed(element(N) - 1) {
-                    factors = [repeated(0); N];
+                    factors = [V::splat((*values.add(term.passed(element(0)))).to_bits()); N];
                 } else {
                     unrolled!(N <= 4, |i| {
                         let (passed, picks) = term.picks(element(i));

@@ -2,8 +2,10 @@
 //!
 //! Those start on a line of the destination, wherever the row does. Single vectors cover its ends.
 
+use std::mem::MaybeUninit;
+
 use super::casts::{ANY, BF16, Casts, E4M3, F16, F32, F64, S8, S16, Type, U4, U8};
-use super::terms::{Cursor, PLAIN, UNIFORM, VARYING};
+use super::terms::{Cursor, PLAIN, SPREAD, UNIFORM, VARYING};
 use super::{Code, RowKernel, Rows};
 use crate::kernel::{RowWriter, prepare_ends, put_all, put_lanes};
 use crate::machine::{LANE, LINE};
@@ -36,14 +38,17 @@ pub fn own_code<V: Words>(cast: &Cast, mode: u8) -> Option<Code> {
     if mode == PLAIN {
         own_loops!(cast, convert[PLAIN]: F32 BF16, F32 F16, BF16 F32, F16 F32, F64 F32);
     }
-    if mode != VARYING {
+    if mode <= UNIFORM {
         own_loops!(cast, convert[UNIFORM]:
-            F32 F32, F32 S8, F32 U8, BF16 S8, BF16 E4M3, E4M3 BF16, S16 F32, S8 F32, U8 F32, U8 F16, U8 BF16
+            F32 F32, F32 S8, F32 U8, BF16 S8, F16 S8, BF16 E4M3, E4M3 BF16, S16 F32, S8 F32, S8 F16, S8 BF16, U8 F32, U8 F16, U8 BF16
         );
     }
-    own_loops!(cast, convert[VARYING]:
-        F32 F32, F32 S8, F32 U8, S8 F32, U8 F32, S8 BF16, U8 F16, U8 BF16, U4 F16, U4 BF16
-    );
+    if mode == SPREAD {
+        own_loops!(cast, convert[SPREAD]:
+            F32 F32, F32 S8, F32 U8, S8 F32, U8 F32, S8 BF16, U8 F16, U8 BF16, U4 F16, U4 BF16
+        );
+    }
+    own_loops!(cast, convert[VARYING]: F32 F32, F32 S8, F32 U8, S8 F32, U8 F32);
     None
 }
 
@@ -52,7 +57,76 @@ pub unsafe fn convert<V: Words, const FROM: Type, const TO: Type, const MODE: u8
     rows: &Rows,
 ) {
     // SAFETY: the module's conditions.
-    unsafe { kernel!(V, each_row::<V, FROM, TO, MODE>(kernel, rows)) }
+    unsafe {
+        let has_bytes = const { FROM != ANY && Casts::<FROM, TO>::FIXED.bits[0] > 4 };
+        match has_bytes && !rows.stream && rows.len >= V::WORDS {
+            true => kernel!(V, cached_rows::<V, FROM, TO, MODE>(kernel, rows)),
+            false => kernel!(V, each_row::<V, FROM, TO, MODE>(kernel, rows)),
+        }
+    }
+}
+
+/// Asks for what lies `ahead` of four vectors of elements with these bits.
+#[inline(always)]
+pub unsafe fn prefetch<V: Words>(from: *const u8, ahead: isize, bits: usize) {
+    if ahead != 0 {
+        unrolled!(8, |line| if line * 8 * LINE < 4 * V::WORDS * bits {
+            // SAFETY: the module's conditions.
+            unsafe { V::prefetch(from.wrapping_offset(ahead).wrapping_add(line * LINE)) };
+        });
+    }
+}
+
+/// For ordinary stores, and rows of a vector at least. Their ends overlap the vectors beside them.
+#[inline(always)]
+unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
+    kernel: &RowKernel,
+    rows: &Rows,
+) {
+    let (casts, cursor) = (Casts::<FROM, TO>::FIXED, Cursor::<MODE>::new(kernel, rows.first));
+    let (&Rows { len, ahead, .. }, [from, to]) = (rows, casts.bits.map(|bits| bits / 8));
+    let (group, last, wide) = (4 * V::WORDS, len - V::WORDS, from.max(to));
+    let aligns = len * wide >= ALIGNED_FROM_BYTES && !cursor.has_groups();
+    // SAFETY: the module's conditions, and each vector lies within its row.
+    rows.for_each(inlined!(|at: Offsets| unsafe {
+        let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
+        let load = inlined!(|index: usize| {
+            terms.apply(casts, casts.load::<V, 1>([src.add(index * from)]), index)[0]
+        });
+        let store = inlined!(|narrowed: &[V], nth: usize, index: usize| {
+            let bytes = narrowed.as_ptr().cast::<u8>().add(nth * V::WORDS * to);
+            dst.add(index * to).copy_from_nonoverlapping(bytes, V::WORDS * to);
+        });
+        let mut index = 0;
+        if aligns {
+            // Accesses that span two lines cost most on the side that has more of them.
+            let start = if from > to { src } else { dst };
+            index = start.addr().wrapping_neg() % LINE / wide;
+            for index in (0..index).step_by(V::WORDS) {
+                store(&[casts.narrow(load(index))], 0, index);
+            }
+        }
+        while index + group <= len {
+            let first = opaque(src.add(index * from));
+            prefetch::<V>(first, ahead, 8 * from);
+            let nth = inlined!(|i: usize| first.add(i * V::WORDS * from));
+            let floats = terms.apply(casts, casts.load([nth(0), nth(1), nth(2), nth(3)]), index);
+            put_all(casts.pack(floats, true), to, dst.add(index * to), false);
+            index += group;
+        }
+        if index < len {
+            prefetch::<V>(src.add(index * from), ahead, 8 * from);
+        }
+        if to < 4 && index + 2 * V::WORDS < len {
+            let nth = inlined!(|i: usize| if i < 2 { index + i * V::WORDS } else { last.min(index + i * V::WORDS) });
+            let packed = casts.pack([load(nth(0)), load(nth(1)), load(nth(2)), load(nth(3))], true);
+            return unrolled!(4, |i| store(&packed, i, nth(i)));
+        }
+        while index < len {
+            store(&[casts.narrow(load(index.min(last)))], 0, index.min(last));
+            index += V::WORDS;
+        }
+    }));
 }
 
 #[inline(always)]
@@ -64,13 +138,7 @@ unsafe fn each_row<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
     let cursor = Cursor::<MODE>::new(kernel, rows.first);
     let (&Rows { len, ahead, .. }, [from_bits, to_bits], group) = (rows, casts.bits, 4 * V::WORDS);
     let offset = inlined!(|elements: usize| byte_offset(elements as isize, from_bits));
-    let prefetch = inlined!(|from: *const u8| if ahead != 0 {
-        let lines = offset(group).unsigned_abs().div_ceil(LINE);
-        unrolled!(8, |line| if line < lines {
-            // SAFETY: the module's conditions.
-            unsafe { V::prefetch(from.wrapping_offset(ahead + (line * LINE) as isize)) };
-        });
-    });
+    let prefetch = inlined!(|from| unsafe { prefetch::<V>(from, ahead, from_bits) });
     let aligns = rows.stream || len * to_bits >= 8 * ALIGNED_FROM_BYTES && !cursor.has_groups();
     // SAFETY: the module's conditions. Each vector lies within its row, or is its only one. A load
     // that may reach further than its own elements goes by way of the source's end.
@@ -98,24 +166,6 @@ unsafe fn each_row<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
                 }
             }));
             return writer.finish();
-        }
-        // Rows of a few vectors would spend most of their time in the questions below.
-        let is_simple = MODE != VARYING && TO != ANY && has_bytes;
-        if is_simple && !aligns && (V::WORDS..group).contains(&len) {
-            return rows.for_each(inlined!(|at: Offsets| {
-                let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
-                V::prefetch(src.wrapping_offset(ahead));
-                unrolled!(4, |part| if part * V::WORDS < len {
-                    let index = (part * V::WORDS).min(len - V::WORDS);
-                    let floats = casts.load::<V, 1>([src.offset(offset(index))]);
-                    let [floats] = terms.apply(casts, floats, index);
-                    let (narrowed, to) = (casts.narrow(floats), dst.add(index * to_bits / 8));
-                    to.copy_from_nonoverlapping(
-                        (&raw const narrowed).cast(),
-                        V::WORDS * to_bits / 8,
-                    );
-                });
-            }));
         }
         rows.for_each(inlined!(|at: Offsets| {
             let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
@@ -164,8 +214,9 @@ unsafe fn each_row<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
                 let index = done.min(len.saturating_sub(V::WORDS));
                 let floats = {
                     let (mut from, shifted) = (source(index), &mut 0);
+ let mut aside = MaybeUninit::uninit();
                     if len < V::WORDS || from_bits == 4 {
-                        from = rows.source_end.inside(from);
+                        from = rows.inside(from, &mut aside);
                     }
                     if from_bits == 4 && (odd + index) % 2 == 1 {
                         let nibbles = u128::from_le_bytes(from.cast::<[u8; 16]>().read());

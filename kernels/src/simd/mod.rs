@@ -210,10 +210,16 @@ pub unsafe fn copy_short(from: *const u8, to: *mut u8, len: usize) {
 /// in registers only if every index is constant, and the compiler's own unrolling stops short.
 ///
 /// The body is type-checked for all 16 steps, which multiplies in nested loops. So where the count
-/// is at most 4, write `count <= 4`.
+/// is not a literal and at most 4, write `count <= 4`.
 macro_rules! unrolled {
     (2, |$index:pat_param| $body:expr) => {
         $crate::simd::unrolled!(2, |$index| $body; 0 1)
+    };
+    (4, |$index:pat_param| $body:expr) => {
+        $crate::simd::unrolled!(4, |$index| $body; 0 1 2 3)
+    };
+    (8, |$index:pat_param| $body:expr) => {
+        $crate::simd::unrolled!(8, |$index| $body; 0 1 2 3 4 5 6 7)
     };
     ($($count:tt)::+ <= 4, |$index:pat_param| $body:expr) => {{
         const { assert!($($count)::+ <= 4) };

@@ -12,10 +12,9 @@ use super::grid::{Blocks, Grid, Tiles};
 use super::shape::Tiling;
 use crate::families::prefetch::Prefetcher;
 use crate::families::runs;
-use crate::kernel::{Buffers, prepare_ends};
+use crate::kernel::{Buffers, Scratch, prepare_ends};
 use crate::machine::LINE;
 use crate::pieces::{Axis, DST, Loop, Walk, length};
-use crate::rows::Scratch;
 use crate::simd::{Vector, kernel, with_vector};
 
 /// What is staged between two flushes: with less, `reorder f32 16x19x21x45x47 abcde acdeb` slows.
@@ -215,7 +214,7 @@ impl Staging {
     #[inline(never)]
     pub unsafe fn run(&self, grid: &Grid, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
         let mut scratch = Scratch::new();
-        let scratch = scratch.start(0);
+        let scratch = scratch.start(0..0);
         let filled = |y: &Range<usize>| y.start..self.tiles.y.len.min(y.end + self.overlap);
         walk.for_each(blocks, |block, mut next| {
             next.y = filled(&next.y);

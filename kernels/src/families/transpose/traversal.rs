@@ -68,7 +68,7 @@ impl Tiling {
         };
         let order = self.order(stores, target);
         let needs_help = match stores {
-            _ if kind == Some(Kind::Pixels) => false,
+            _ if kind == Some(Kind::Pixels) => true,
             Stores::Cached => waits,
             _ => piece.paged_from[SRC] > 0 || self.source_streams(block, stores) > FOLLOWED_ROWS,
         };

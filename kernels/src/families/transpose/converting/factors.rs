@@ -12,6 +12,7 @@ use crate::families::transpose::sweep::Start;
 use crate::families::transpose::tiles::Place;
 use crate::machine::LINE;
 use crate::pieces::{Loop, SCALE, length};
+use crate::rows::casts::{Casts, Type};
 use crate::rows::terms::{Term, apply};
 use crate::simd::Words;
 
@@ -158,7 +159,10 @@ impl<const MODE: u8> Values<'_, MODE> {
     }
 
     #[inline(always)]
-    pub unsafe fn apply<V: Words, const N: usize>(&self, floats: [V; N], term: impl Fn(usize, usize) -> V) -> [V; N] {
-        apply(floats, [MODE != PLAIN, MODE != PLAIN && self.has_shift], term)
+    pub unsafe fn apply<V: Words, const N: usize, const FROM: Type, const TO: Type>(&self, casts: Casts<FROM, TO>, floats: [V; N], term: impl Fn(usize, usize) -> V) -> [V; N] {
+        match MODE {
+            PLAIN => casts.quiet(floats),
+            _ => apply(casts, floats, self.has_shift, term),
+        }
     }
 }

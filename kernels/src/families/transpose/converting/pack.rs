@@ -56,7 +56,7 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type, const MODE: u8, cons
                         let rows = firsts[lane]..firsts[lane] + per_lane;
                         list_rows(&tiles, rows.start, &mut sources[lane][..per_lane]);
                         real |= u32::from(!nest.is_padded || !tiles.has_only_padding(rows)) << lane;
-                    }; 0 1 2 3);
+                    });
                     let tile = inlined!(|x: usize, place: Place, rows: Range<usize>| {
                         // Opaque, or the compiler would copy the table to another part of the stack.
                         let sources: &[[*const u8; LANE]; 4] = &*opaque(sources.as_ptr().cast()).cast();
@@ -74,13 +74,13 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type, const MODE: u8, cons
                                     _ => values.repeat(which, firsts[lane] + row(i)),
                                 });
                                 let floats = casts.load([from(0), from(1), from(2), from(3)]);
-                                let packed = casts.pack(values.apply(floats, factor), RUNS);
+                                let packed = casts.pack(values.apply(casts, floats, factor), RUNS);
                                 unrolled!(2, |i| if i < 4 / per_word {
                                     words[four * 4 / per_word + i] = packed[i];
                                 });
-                            }; 0 1 2 3);
+                            });
                             zipped[lane] = zip_rows::<V, 4, 4>(inlined!(|i| words[i]));
-                        }; 0 1 2 3);
+                        });
                         match (is_whole && rows.len() == V::WORDS, stream) {
                             (true, true) => store_lines(zipped, place, row_bytes, true),
                             (true, false) => store_lines(zipped, place, row_bytes, false),
@@ -112,10 +112,10 @@ unsafe fn store_lines<V: Words>(zipped: Zipped<V>, place: Place, row_bytes: usiz
                     prepare_store(to, LINE);
                 }
                 put(vectors[i], to, stream);
-            }; 0 1 2 3);
+            });
         });
         match row_bytes {
-            LINE => unrolled!(4, |i| lines([nth(0, i), nth(1, i), nth(2, i), nth(3, i)], i); 0 1 2 3),
+            LINE => unrolled!(4, |i| lines([nth(0, i), nth(1, i), nth(2, i), nth(3, i)], i)),
             LANE => lines([nth(0, 0), nth(0, 1), nth(0, 2), nth(0, 3)], 0),
             _ => unrolled!(2, |half| {
                 let i = 2 * half;
@@ -146,7 +146,7 @@ unsafe fn store_lanes<V: Words>(
                 unrolled!(4, |lane| if lane < lanes {
                     let at = if lane + 1 == lanes { last } else { lane * LANE };
                     copy_lane::<V>(from.add(4 * lane * V::BYTES), to.wrapping_add(at), stream);
-                }; 0 1 2 3);
+                });
             });
             match zipped.len() {
                 lanes if stream => each(lanes, true),

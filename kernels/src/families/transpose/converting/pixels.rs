@@ -48,16 +48,15 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type>(nest: &Nest, start: 
             let lowest = pitch.min(0) * (down as isize - 1);
             let first_window = pitch.min(0) * if V::LANES == 4 { 15 } else { 3 } - lowest;
             let furthest = (buffers.src.addr() + buffers.src_bytes).saturating_sub(REACH);
-            let mut aside = MaybeUninit::uninit();
+            let (mut aside, ahead) = (MaybeUninit::<[u8; REACH]>::uninit(), start.ahead.map_or(0, |_| AHEAD_BYTES));
             for_each_plane(nest, start, inlined!(|plane: Place, values: Values<ALONG_X>| {
                 let rows = plane.destinations::<TABLED>(4, inlined!(|x: usize| x.min(channels - 1)));
                 let mut factors = [[picks; 2]; 4];
-                unrolled!(4, |x| factors[x] = [values.repeat(0, x), values.repeat(1, x)]; 0 1 2 3);
-                let (mut y, last) = (0, y_len - down);
-                loop {
+                unrolled!(4, |x| factors[x] = [values.repeat(0, x), values.repeat(1, x)]);
+                let mut tile = inlined!(|y: usize, stream: bool| {
                     let mut from = opaque(plane.src.wrapping_offset(lowest + y as isize * pitch));
                     unrolled!(2, |line| if line < per_vector {
-                        V::prefetch(from.wrapping_add(AHEAD_BYTES + line * LINE));
+                        V::prefetch(from.wrapping_add(ahead + line * LINE));
                     });
                     if from.addr() > furthest {
                         buffers.read_inside(from, aside.write([0; REACH]));
@@ -75,18 +74,23 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type>(nest: &Nest, start: 
                         let mut line = [V::splat(0); 4];
                         unrolled!(V::PER_LINE <= 4, |part| {
                             let floats = casts.extract(words[part], (x * from_bits) as u32);
-                            let factor = inlined!(|which: usize, _| factors[x][which]);
-                            let [a, b] = values.apply(floats, factor);
+                            let [a, b] = values.apply(casts, floats, inlined!(|which: usize, _| factors[x][which]));
                             line[part] = casts.pack([a, b, a, b], true)[0];
                         });
-                        let to = rows[x].add(y * to_bits / 8);
-                        put_all(line, V::PER_LINE, to, stream);
-                    }; 0 1 2 3);
-                    if y == last {
-                        break;
+                        put_all(line, V::PER_LINE, rows[x].add(y * (to_bits / 8)), stream);
+                    });
+                });
+                let mut all = inlined!(|stream: bool| {
+                    let (mut y, last) = (0, y_len - down);
+                    loop {
+                        tile(y, stream);
+                        if y == last {
+                            break;
+                        }
+                        y = last.min(y + down);
                     }
-                    y = last.min(y + down);
-                }
+                });
+                if stream { all(true) } else { all(false) }
             }));
         });
     }

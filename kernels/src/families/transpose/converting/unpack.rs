@@ -43,28 +43,28 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(nest
                     let tile = inlined!(|x: usize, place: Place, rows: Range<usize>| {
                         // Opaque, or the compiler would copy the table to another part of the stack.
                         let sources = &*opaque(sources.as_ptr().cast()).cast::<[*const u8; 32]>();
-                        let (values, mut words) = (values.at(start, [x, y]), [[V::splat(0); 4]; 8]);
+                        let (values, mut words) = (values.at(start, [x, y]), [[V::splat(0); 8]; 4]);
                         unrolled!(8, |vector| if vector < down / V::WORDS {
-                            words[vector] = zip_words(inlined!(|y: usize| {
+                            [words[0][vector], words[1][vector], words[2][vector], words[3][vector]] = zip_words(inlined!(|y: usize| {
                                 sources[vector * V::WORDS + y].wrapping_offset(byte_offset(x as isize, from_bits))
                             }));
-                        }; 0 1 2 3 4 5 6 7);
+                        });
                         let mut factors = [[V::splat(0); 8]; 2];
                         unrolled!(8, |vector| if MODE == ALONG_Y && vector < down / V::WORDS {
                             factors[0][vector] = values.load(0, vector * V::WORDS);
                             factors[1][vector] = values.load(1, vector * V::WORDS);
-                        }; 0 1 2 3 4 5 6 7);
-                        let write = inlined!(|words: &[[V; 4]; 8], [word, nth]: [usize; 2], to: *mut u8, stream: bool| {
+                        });
+                        let write = inlined!(|words: [V; 8], [row, nth]: [usize; 2], to: *mut u8, stream: bool| {
                             let mut line = [V::splat(0); 4];
                             unrolled!(V::PER_LINE <= 4, |part| {
                                 let vector = inlined!(|i: usize| part * per_vector + i % per_vector);
-                                let zipped = [words[vector(0)][word % 4], words[vector(1)][word % 4]];
+                                let zipped = [words[vector(0)], words[vector(1)]];
                                 let floats = casts.extract(zipped, (nth * from_bits) as u32);
                                 let factor = inlined!(|which: usize, i| match MODE {
-                                    ALONG_X => values.repeat(which, word * per_word + nth),
+                                    ALONG_X => values.repeat(which, row),
                                     _ => factors[which][vector(i)],
                                 });
-                                let [a, b] = values.apply(casts.quiet(floats), factor);
+                                let [a, b] = values.apply(casts, floats, factor);
                                 line[part] = casts.pack([a, b, a, b], true)[0];
                             });
                             if !stream {
@@ -72,21 +72,18 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(nest
                             }
                             put_all(line, V::PER_LINE, to, stream);
                         });
-                        let all = inlined!(|stream: bool| for word in 0..4 {
+                        let all = inlined!(|stream: bool| unrolled!(4, |word| {
                             let to = place.destinations::<TABLED>(per_word, inlined!(|nth| word * per_word + nth));
                             unrolled!(8, |nth| if nth < per_word {
-                                write(&words, [word, nth], to[nth], stream);
-                            }; 0 1 2 3 4 5 6 7);
-                        });
+                                write(words[word], [word * per_word + nth, nth], to[nth], stream);
+                            });
+                        }));
                         match (rows.len() == 4 * per_word, stream) {
                             (true, true) => all(true),
                             (true, false) => all(false),
-                            _ => {
-                                let copy = words;
-                                for row in rows {
-                                    write(&copy, [row / per_word, row % per_word], place.destination(row), stream);
-                                }
-                            }
+                            _ => unrolled!(4, |word| for row in rows.start.max(word * per_word)..rows.end.min((word + 1) * per_word) {
+                                write(words[word], [row, row % per_word], place.destination(row), stream);
+                            }),
                         }
                     });
                     for_each_column::<V>((nest, start), tiles, 4 * per_word, tile);
