@@ -14,6 +14,13 @@ pub const LANE: usize = 16;
 /// Addresses this far apart fall into the same set of a first-level cache.
 pub const WAY_BYTES: usize = 4096;
 
+/// Hardware prefetchers follow no row past the end of one.
+pub const PAGE: usize = 4096;
+
+/// Every CPU's prefetcher follows this many rows, and help only slows it:
+/// `reorder f32 32x256x56x56 abcd aBcd16b`.
+pub const FOLLOWED_ROWS: usize = 16;
+
 /// The fewest ways that a first-level cache of a supported x86 CPU has.
 pub const WAYS: usize = 8;
 
@@ -32,6 +39,8 @@ pub struct Machine {
     pub streams_from_bytes: usize,
     /// A core stores to the last-level cache more slowly than it streams to memory.
     pub slow_l3_stores: bool,
+    /// The rows that its prefetcher follows, if each has a page of its own.
+    pub followed_pages: usize,
     /// Single lines that are streamed a multiple of this apart all go to one memory channel.
     pub channel_stride: Option<usize>,
 }
@@ -57,6 +66,7 @@ impl Machine {
                     _ => usize::MAX,
                 },
                 slow_l3_stores,
+                followed_pages: if slow_l3_stores { 64 } else { FOLLOWED_ROWS },
                 // On Zen 3, such lines take three times as long as runs of eight.
                 channel_stride: (is_amd && !has_vbmi).then_some(1 << 10),
             }

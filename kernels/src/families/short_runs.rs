@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::kernel::{Buffers, Kernel, ZEROS, prepare_store};
-use crate::machine::{LINE, WAY_BYTES, WAYS};
-use crate::pieces::{Block, Extent, Loop, Piece, Walk, rows_in_one_set, step_by_lines};
+use crate::machine::{LANE, LINE, WAY_BYTES, WAYS};
+use crate::pieces::{Block, Extent, Loop, Piece, Walk, rows_in_one_set};
 use crate::planner::{Blocking, Built, Candidate, Family, Order, Recipe, Stores, Target};
 use crate::simd::{Vector, kernel, opaque, unrolled, with_vector};
 
@@ -34,7 +34,8 @@ struct ShortRuns {
     /// Along the walk's `x`, which is the inner loop, and its `y`.
     loops: [Loop; 2],
     is_zeros: bool,
-    code: Code,
+    /// For a destination that starts on a multiple of [`MOVE`] bytes, and for one that starts half of that further.
+    codes: [Code; 2],
 }
 
 fn applies(piece: &Piece) -> bool {
@@ -95,15 +96,8 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     let per_run = moves + 1.5 / inner + 20.0 / (first.count * second.count) as f32;
     // It neither streams nor prefetches, but nothing streams runs that are shorter than a line
     // and lie apart.
-    let could_stream = match target.is_mostly_cached() {
-        true => piece.width.is_multiple_of(LINE) && step_by_lines(&piece.loops),
-        false => piece.width >= LINE || first.dst == piece.width as isize,
-    };
-    let penalty = if target.in_memory && could_stream {
-        3.0
-    } else {
-        1.0
-    };
+    let could_stream = piece.width >= LINE || first.dst == piece.width as isize;
+    let penalty = if could_stream && !target.is_mostly_cached() { 3.0 } else { 1.0 };
     vec![(recipe, penalty * per_run * LINE as f32 / piece.width as f32)]
 }
 
@@ -142,40 +136,57 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
             ..each
         }),
         is_zeros: piece.is_zeros,
-        code: with_vector!(target.machine.isa, code_for(piece.width)),
+        codes: with_vector!(target.machine.isa, codes_for(piece)),
     });
     Some((Walk::new(piece.start, &outer, &ranked), kernel))
 }
 
+fn codes_for<V: Vector>(piece: &Piece) -> [Code; 2] {
+    let code = code_for::<V>(piece.width);
+    let keeps_alignment = piece.loops.iter().all(|each| each.dst % MOVE as isize == 0);
+    // A move of a lane comes first, so that none spans two lines.
+    let by_lanes = match piece.width {
+        _ if !keeps_alignment => code,
+        32 => copy_runs::<V, 16, 1, 16, 0>,
+        64 => copy_runs::<V, MOVE, 1, LANE, LANE>,
+        96 => copy_runs::<V, MOVE, 2, LANE, LANE>,
+        128 => copy_runs::<V, MOVE, 3, LANE, LANE>,
+        160 => copy_runs::<V, MOVE, 4, LANE, LANE>,
+        192 => copy_runs::<V, MOVE, 5, LANE, LANE>,
+        _ => code,
+    };
+    [code, by_lanes]
+}
+
 fn code_for<V: Vector>(width: usize) -> Code {
     match width {
-        1 => copy_runs::<V, 1, 0, 1>,
-        2 => copy_runs::<V, 2, 0, 2>,
-        3 => copy_runs::<V, 2, 1, 2>,
-        4 => copy_runs::<V, 4, 0, 4>,
-        5..8 => copy_runs::<V, 4, 1, 4>,
-        8 => copy_runs::<V, 8, 0, 8>,
-        9..=12 => copy_runs::<V, 8, 1, 4>,
-        13..16 => copy_runs::<V, 8, 1, 8>,
-        16 => copy_runs::<V, 16, 0, 16>,
-        17..=24 => copy_runs::<V, 16, 1, 8>,
-        25..32 => copy_runs::<V, 16, 1, 16>,
-        32 => copy_runs::<V, MOVE, 0, MOVE>,
-        33..=40 => copy_runs::<V, MOVE, 1, 8>,
-        41..=48 => copy_runs::<V, MOVE, 1, 16>,
-        49..=64 => copy_runs::<V, MOVE, 1, MOVE>,
-        65..=80 => copy_runs::<V, MOVE, 2, 16>,
-        81..=96 => copy_runs::<V, MOVE, 2, MOVE>,
-        97..=128 => copy_runs::<V, MOVE, 3, MOVE>,
-        129..=160 => copy_runs::<V, MOVE, 4, MOVE>,
-        161..=192 => copy_runs::<V, MOVE, 5, MOVE>,
-        193..=224 => copy_runs::<V, MOVE, 6, MOVE>,
-        _ => copy_runs::<V, MOVE, 7, MOVE>,
+        1 => copy_runs::<V, 1, 0, 1, 0>,
+        2 => copy_runs::<V, 2, 0, 2, 0>,
+        3 => copy_runs::<V, 2, 1, 2, 0>,
+        4 => copy_runs::<V, 4, 0, 4, 0>,
+        5..8 => copy_runs::<V, 4, 1, 4, 0>,
+        8 => copy_runs::<V, 8, 0, 8, 0>,
+        9..=12 => copy_runs::<V, 8, 1, 4, 0>,
+        13..16 => copy_runs::<V, 8, 1, 8, 0>,
+        16 => copy_runs::<V, 16, 0, 16, 0>,
+        17..=24 => copy_runs::<V, 16, 1, 8, 0>,
+        25..32 => copy_runs::<V, 16, 1, 16, 0>,
+        32 => copy_runs::<V, MOVE, 0, MOVE, 0>,
+        33..=40 => copy_runs::<V, MOVE, 1, 8, 0>,
+        41..=48 => copy_runs::<V, MOVE, 1, 16, 0>,
+        49..=64 => copy_runs::<V, MOVE, 1, MOVE, 0>,
+        65..=80 => copy_runs::<V, MOVE, 2, 16, 0>,
+        81..=96 => copy_runs::<V, MOVE, 2, MOVE, 0>,
+        97..=128 => copy_runs::<V, MOVE, 3, MOVE, 0>,
+        129..=160 => copy_runs::<V, MOVE, 4, MOVE, 0>,
+        161..=192 => copy_runs::<V, MOVE, 5, MOVE, 0>,
+        193..=224 => copy_runs::<V, MOVE, 6, MOVE, 0>,
+        _ => copy_runs::<V, MOVE, 7, MOVE, 0>,
     }
 }
 
-/// Each run is `COUNT` moves of `SIZE` bytes, and one of `LAST` that ends with it.
-unsafe fn copy_runs<V: Vector, const SIZE: usize, const COUNT: usize, const LAST: usize>(
+/// Each run is a move of `FIRST` bytes, `COUNT` moves of `SIZE` bytes, and one of `LAST` that ends with it.
+unsafe fn copy_runs<V: Vector, const SIZE: usize, const COUNT: usize, const LAST: usize, const FIRST: usize>(
     plan: &ShortRuns,
     src: *const u8,
     dst: *mut u8,
@@ -183,19 +194,20 @@ unsafe fn copy_runs<V: Vector, const SIZE: usize, const COUNT: usize, const LAST
 ) {
     let (last, [x, y]) = (plan.width - LAST, plan.loops);
     let is_aligned = dst.addr().is_multiple_of(MOVE);
-    debug_assert!((last..=plan.width).contains(&(COUNT * SIZE)));
+    debug_assert!((last..=plan.width).contains(&(FIRST + COUNT * SIZE)));
     // SAFETY: the caller gives runs of the piece, and the moves stay within `width`.
     unsafe {
         kernel!(V, {
             for row in 0..outer {
                 let (mut from, mut to) = y.step((src, dst), row);
                 for _ in 0..inner {
-                    if matches!(LAST + COUNT * SIZE, MOVE | LINE) && is_aligned {
+                    if FIRST > 0 || matches!(LAST + COUNT * SIZE, MOVE | LINE) && is_aligned {
                         prepare_store(to, last + LAST);
                     }
+                    to.copy_from_nonoverlapping(from, FIRST);
                     // One at a time, or the compiler joins them into moves of its own choice.
                     unrolled!(COUNT, |i| {
-                        let at = i * SIZE;
+                        let at = FIRST + i * SIZE;
                         to.add(at)
                             .copy_from_nonoverlapping(opaque(from).add(at), SIZE);
                     });
@@ -217,7 +229,7 @@ impl Kernel for ShortRuns {
             debug_assert!(buffers.dst_holds(last.1, self.width));
             let from = if self.is_zeros { ZEROS.as_ptr() } else { from };
             // SAFETY: the code was chosen for this width and CPU, and the runs are the block's.
-            unsafe { (self.code)(self, from, to, [x.len(), y.len()]) }
+            unsafe { (self.codes[to.addr() / LANE % 2])(self, from, to, [x.len(), y.len()]) }
         });
     }
 }

@@ -23,7 +23,7 @@ fn machine() -> impl Strategy<Value = Machine> {
         vec![4 << 10, usize::MAX],
         vec![4 << 10, 24 << 10],
     ];
-    let traits = (any::<[bool; 2]>(), select(vec![None, Some(1 << 10)]));
+    let traits = (any::<[bool; 3]>(), select(vec![None, Some(1 << 10)]));
     (select(Isa::available()), sizes.map(select), traits).prop_map(
         |(isa, [cache_bytes, streams_from_bytes, libc_from_bytes], (flags, channel_stride))| {
             Machine {
@@ -34,6 +34,7 @@ fn machine() -> impl Strategy<Value = Machine> {
                 streams_from_bytes,
                 libc_from_bytes,
                 channel_stride,
+ followed_pages: [16, 64][usize::from(flags[2])],
             }
         },
     )

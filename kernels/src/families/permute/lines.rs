@@ -7,7 +7,7 @@ use super::{Permute, Term};
 use crate::kernel::{Buffers, Kernel, prepare_store, put};
 use crate::machine::LINE;
 use crate::pieces::Walk;
-use crate::simd::{Shuffle, inlined, kernel, unrolled};
+use crate::simd::{Shuffle, inlined, kernel, prefetch_near, unrolled};
 
 /// The lines in a run, where planes are streamed in runs: `reorder f32 16x3x640x640 acdb abcd`.
 const RUN_LINES: usize = 16;
@@ -153,18 +153,19 @@ unsafe fn permute_with<V: Shuffle, const TERMS: usize, const LINES: usize, const
                     start..end,
                     inlined!(|src, dst| {
                         for (lines, terms) in lines.iter().zip(terms) {
-                            build_lines::<V, TERMS, LINES, LOADS>(terms, *lines, src, dst, stream);
+                            build_lines::<V, TERMS, LINES, LOADS>(terms, *lines, (src, dst), plan.ahead, stream);
                         }
                     }),
                 );
             }
+            let ahead = plan.ahead;
             for (&lines, &terms) in lines.iter().zip(terms) {
                 plan.repeat.for_each(
                     src,
                     dst,
                     start..end,
                     inlined!(|src, dst| {
-                        build_lines::<V, TERMS, LINES, LOADS>(&terms, lines, src, dst, stream);
+                        build_lines::<V, TERMS, LINES, LOADS>(&terms, lines, (src, dst), ahead, stream);
                     }),
                 );
             }
@@ -176,8 +177,8 @@ unsafe fn permute_with<V: Shuffle, const TERMS: usize, const LINES: usize, const
 unsafe fn build_lines<V: Shuffle, const TERMS: usize, const LINES: usize, const LOADS: u8>(
     terms: &[[Term; TERMS]; LINES],
     lines: [isize; LINES],
-    src: *const u8,
-    dst: *mut u8,
+    (src, dst): (*const u8, *mut u8),
+    ahead: isize,
     stream: bool,
 ) {
     // SAFETY: windows lie within their pattern's source, and lines within its destination.
@@ -185,6 +186,9 @@ unsafe fn build_lines<V: Shuffle, const TERMS: usize, const LINES: usize, const 
         let mut built = [[V::splat(0); 4]; LINES];
         unrolled!(LINES, |line| {
             let loaded = &terms[if LOADS == SHARED { 0 } else { line }];
+            for term in loaded.iter().filter(|_| LOADS != SHARED || line == 0) {
+                prefetch_near(src.wrapping_add(term.windows[0]).wrapping_offset(ahead));
+            }
             unrolled!(V::PER_LINE <= 4, |part| {
                 for (term, loaded) in terms[line].iter().zip(loaded) {
                     let picks = V::load(term.picks.as_ptr().add(part * V::BYTES));

@@ -35,6 +35,8 @@ pub struct Permute {
     terms: Vec<Term>,
     window_bytes: usize,
     code: Lines,
+    /// How far ahead the source is asked for. A load that spans two lines is slow to fetch them itself.
+    ahead: isize,
     /// See [`to_line`].
     to_line: Option<(u32, usize)>,
     /// Patterns that start on a line are streamed.
@@ -181,6 +183,7 @@ fn kernel(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<(Permute, P
     let kernel = Permute {
         code: with_vector!(isa, lines_for(per_line, at_once, shares_windows, broadcasts), portable: return None),
         repeat: pattern.repeat(),
+        ahead: pattern.along().src.wrapping_mul(4 * pattern.repeat().steps as isize),
         window_bytes: windows.bytes,
         lines,
         terms,

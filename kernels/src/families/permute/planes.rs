@@ -47,6 +47,7 @@ pub fn kernel(
             (0..planes.channels).map(|channel| planes.offsets(channel)[1] as isize),
         ),
         terms: Vec::from_iter((0..planes.channels).map(|channel| planes.term(channel))),
+        ahead: 0,
         window_bytes: LANE,
         code: planes.code(),
         stream,

@@ -58,6 +58,13 @@ impl Shape {
         }
     }
 
+    pub fn converts(self) -> Option<Kind> {
+        match self {
+            Self::Converting(kind, ..) => Some(kind),
+            _ => None,
+        }
+    }
+
     /// As a recipe names it.
     pub fn name(self) -> (&'static str, usize) {
         match self {

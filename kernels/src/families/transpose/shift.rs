@@ -62,6 +62,37 @@ impl Tiling {
             _ => 0,
         }
     }
+
+    fn has_seam(&self) -> bool {
+        let (across, columns, width) = (self.tile().0, self.seam_columns(), self.width);
+        let (x_len, period) = (length(&self.x), self.seam_period());
+        // The elements that are moved one by one must be few among a plane's.
+        self.is_tiled()
+            && columns > 0
+            && x_len >= across + columns
+            && x_len * self.row_bytes(DST) >= 2 * period * LINE * LINE / width
+            && !matches!(self.shape, Shape::Deinterleave(_))
+            && (self.cast.is_none() || self.converts_seams() && columns <= across)
+            && self.is_paged == [false; 2]
+    }
+
+    fn seam_period(&self) -> usize {
+        length(&self.x[..self.x.len().saturating_sub(1)])
+    }
+
+    fn is_tiled(&self) -> bool {
+        self.store_bytes().is_some() && !self.is_scalar()
+    }
+
+    /// Whether tiles at the ends of rows pay.
+    fn has_ends(&self, stream: bool) -> bool {
+        self.is_tiled() && length(&self.y) >= TILES_WORTH_ENDS[usize::from(stream)] * self.tile().1
+    }
+
+    /// Whether it streams whole lines to a buffer that starts within one.
+    pub fn streams_anywhere(&self) -> bool {
+        self.has_seam() || self.has_ends(true)
+    }
 }
 
 /// The indices by which one call's grid is shifted.
@@ -77,19 +108,8 @@ impl Shifts {
     pub fn new(tiling: &Tiling, tiles: &Tiles, machine: &Machine) -> Self {
         let ((across, down), width) = (tiling.tile(), tiling.width);
         let (x_len, y_len) = (tiles.x.len, tiles.y.len);
-        let store_bytes = tiling.store_bytes();
-        let is_tiled = store_bytes.is_some() && !tiling.is_scalar();
-        let columns = tiling.seam_columns();
-        let period = length(&tiling.x[..tiling.x.len().saturating_sub(1)]);
-        // The elements that are moved one by one must be few among a plane's.
-        let has_seam = is_tiled
-            && columns > 0
-            && x_len >= across + columns
-            && x_len * y_len * width >= 2 * period * LINE * LINE / width
-            && !matches!(tiling.shape, Shape::Deinterleave(_))
-            && (tiling.cast.is_none() || tiling.converts_seams() && columns <= across)
-            && tiling.is_paged == [false; 2];
-        let seam = has_seam.then(|| {
+        let (columns, period) = (tiling.seam_columns(), tiling.seam_period());
+        let seam = tiling.has_seam().then(|| {
             let row = |y: usize| {
                 let offset = tiles.y.offsets(y % y_len);
                 stepped_unless_padding(offset, [tiles.nest.source_offset(period) as isize], y / y_len)
@@ -114,9 +134,9 @@ impl Shifts {
             && (tiling.y.iter().chain(&tiling.outer))
                 .all(|each| each.src % (across * width) as isize == 0);
         Self {
-            store_bytes,
+            store_bytes: tiling.store_bytes(),
             seam,
-            has_ends: TILES_WORTH_ENDS.map(|tiles| is_tiled && y_len >= tiles * down),
+            has_ends: [false, true].map(|stream| tiling.has_ends(stream)),
             load_bytes: aligns_loads.then_some(across * width),
         }
     }

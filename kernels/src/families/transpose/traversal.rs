@@ -4,7 +4,7 @@ use super::converting::Kind;
 use super::estimate::set_conflicts;
 use super::shape::{Shape, Tiling};
 use crate::Isa;
-use crate::machine::{LINE, WAYS};
+use crate::machine::{FOLLOWED_ROWS, LINE, PAGE, WAYS};
 use crate::pieces::{DST, Piece, SRC, length};
 use crate::planner::{Blocking, Order, Recipe, Stores, Target};
 
@@ -12,13 +12,12 @@ use crate::planner::{Blocking, Order, Recipe, Stores, Target};
 /// `reorder f32 512x512x3x3 abcd cdba` gains by it, and `256x256x3x3` loses.
 const STREAM_CONFLICTS_FROM: usize = 4 << 20;
 
-/// The hardware's own prefetcher follows this many source rows, and help only slows it:
-/// `reorder f32 32x256x56x56 abcd aBcd16b`.
-const FOLLOWED_ROWS: usize = 16;
-
 /// A few source rows, each for a quarter of a page. Less loses in `reorder f32 1024x256x3x3 abcd cdba`,
 /// and more in `reorder f32 16x128x80x80 abcd acdb`.
 const STREAMED: Blocking = blocking([1024, 128, 8 << 10], Order::Source);
+
+/// Fewer destination rows, as each source byte makes several: `convert u4 f16 8192x11008 ab ba`.
+const STREAMED_WIDENING: Blocking = blocking([512, 256, 16 << 10], Order::Source);
 
 /// Runs stream parts of lines at the ends of a block's rows, so those are long.
 const STREAMED_RUNS: Blocking = blocking([1024, 4096, 16 << 10], Order::Source);
@@ -28,6 +27,9 @@ const STAGED: Blocking = blocking([256, 1024, 8 << 10], Order::Source);
 
 /// Takes short source rows whole: `reorder f32 16x96x80x80 acdb abcd`.
 const STAGED_WIDE: Blocking = blocking([512, 512, 8 << 10], Order::Source);
+
+/// There are only a few rows.
+const STAGED_PIXELS: Blocking = blocking([64, 8192, 16 << 10], Order::Source);
 
 /// Stays in the second-level cache: `reorder f32 1x72x40x40 abcd acdb`.
 const CACHED: Blocking = blocking([2048, 2048, 128 << 10], Order::Destination);
@@ -48,17 +50,15 @@ impl Tiling {
         let waits = !target.is_mostly_cached() || target.in_memory && has_gaps && self.width >= 4;
         let has_blocks =
             target.threads == 1 || piece.bytes() / target.threads >= 8 * CACHED.bytes[2];
-        let kind = match self.shape {
-            Shape::Converting(kind, ..) => Some(kind),
-            _ => None,
-        };
+        let kind = self.shape.converts();
+        let is_followed = self.is_followed(target);
         let block = match stores {
-            _ if kind == Some(Kind::Pixels) => blocking([64, 8192, 16 << 10], Order::Source),
-            Stores::Streamed if kind == Some(Kind::Pack) => blocking([2048, 64, 4 << 10], Order::Source),
-            Stores::Streamed if kind.is_some() => blocking([512, 256, 16 << 10], Order::Source),
-            Stores::Cached if kind.is_some() && target.in_memory => blocking([1024, 256, 16 << 10], Order::Destination),
-            Stores::Cached if kind == Some(Kind::Pack) => blocking([2048, 512, 32 << 10], Order::Source),
-            Stores::Cached if kind.is_some() => blocking([256, 512, 32 << 10], Order::Source),
+            Stores::Staged if kind == Some(Kind::Pixels) => STAGED_PIXELS,
+            Stores::Streamed if kind == Some(Kind::Unpack) => STREAMED_WIDENING,
+            Stores::Streamed if is_followed => {
+                let rows = STREAMED.bytes[1].min(target.machine.followed_pages * self.width);
+                blocking([2048, rows, 16 << 10], Order::Source)
+            }
             Stores::Cached if has_blocks && !waits => CACHED,
             Stores::Cached => SMALL,
             Stores::Streamed if self.is_scalar() => STREAMED_RUNS,
@@ -70,7 +70,10 @@ impl Tiling {
         let needs_help = match stores {
             _ if kind == Some(Kind::Pixels) => true,
             Stores::Cached => waits,
-            _ => piece.paged_from[SRC] > 0 || self.source_streams(block, stores) > FOLLOWED_ROWS,
+            _ if piece.paged_from[SRC] > 0 => true,
+            _ if target.is_mostly_cached() => false,
+            _ if is_followed => self.source_streams(block, stores) > target.machine.followed_pages,
+            _ => self.source_streams(block, stores) > FOLLOWED_ROWS,
         };
         Recipe {
             block: Some(block),
@@ -85,7 +88,10 @@ impl Tiling {
         let streams_early = conflicts && !target.read_next && target.machine.slow_l3_stores;
         let is_one_channel =
             (self.x.first()).is_some_and(|first| target.machine.is_one_channel(first.dst));
-        let streams = self.can_stream() && (!is_one_channel || self.is_scalar());
+        // Ordinary stores do nearly as well within the last-level cache, and wherever a buffer starts.
+        let streams = self.can_stream()
+            && (!is_one_channel || self.is_scalar())
+            && (self.streams_anywhere() || !target.is_mostly_cached());
         // The lines at both ends of a short row are read first anyway, unless the next row follows.
         let is_long = self.seam_columns() > 0 || self.row_bytes(DST) >= 32 * LINE;
         let stages = is_long && !target.is_mostly_cached();
@@ -118,6 +124,13 @@ impl Tiling {
         } else {
             Order::Destination
         }
+    }
+
+    /// Whether each source row lies in a page of its own, and the hardware follows many such.
+    fn is_followed(&self, target: &Target) -> bool {
+        let is_apart = self.y.iter().any(|each| each.src.unsigned_abs() >= PAGE);
+        is_apart && self.row_bytes(SRC) / self.width * self.source_bits[1] / 8 >= PAGE / 4
+            && target.machine.followed_pages > FOLLOWED_ROWS && !self.is_scalar()
     }
 
     /// Whether a tile's source rows evict each other.
