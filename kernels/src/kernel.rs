@@ -11,9 +11,9 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::panic::RefUnwindSafe;
 
-use crate::machine::{LANE, LINE};
+use crate::machine::LINE;
 use crate::pieces::{DST, Offsets, Pages, Resolver, SRC, Walk};
-use crate::simd::{Shuffle, Vector, copy_lane, copy_short, inlined, prefetch_near, unrolled};
+use crate::simd::{Vector, copy_short, inlined, prefetch_near, unrolled};
 
 /// What padding is loaded from.
 pub static ZEROS: [u8; 4 << 10] = [0; _];
@@ -144,85 +144,6 @@ pub unsafe fn put<V: Vector>(vector: V, to: *mut u8, stream: bool) {
     }
 }
 
-/// Writes the vectors of a row in order. If it streams a row that starts within a vector, each store
-/// joins the end of one vector to the start of the next: lanes that are streamed one by one take
-/// twice as long.
-pub struct RowWriter<V> {
-    stream: bool,
-    /// The bytes by which the row is past an aligned address, and the vector whose end is still to write.
-    late: usize,
-    last: Option<V>,
-    /// Where the row ends.
-    end: *mut u8,
-}
-
-impl<V: Shuffle> RowWriter<V> {
-    #[inline(always)]
-    pub fn new() -> Self {
-        Self {
-            stream: false,
-            late: 0,
-            last: None,
-            end: std::ptr::null_mut(),
-        }
-    }
-
-    /// Starts a row of whole vectors. One that follows the row before shares a vector with it.
-    #[inline(always)]
-    pub unsafe fn start(&mut self, row: *mut u8, len: usize, stream: bool) {
-        if row != self.end {
-            // SAFETY: the caller has written the row before.
-            unsafe { self.finish() };
-            (self.stream, self.late) = (
-                stream && row.addr().is_multiple_of(LANE),
-                row.addr() % V::BYTES,
-            );
-            if self.stream {
-                prepare_ends(row, len);
-            }
-        }
-        self.end = row.wrapping_add(len);
-    }
-
-    /// Writes the first `count` vectors, where the ones before them ended.
-    #[inline(always)]
-    pub unsafe fn put(&mut self, vectors: [V; 4], count: usize, to: *mut u8) {
-        // SAFETY: the caller vouches for the row, and only aligned vectors of it are streamed.
-        unsafe {
-            if !self.stream || self.late == 0 {
-                return put_all(vectors, count, to, self.stream);
-            }
-            match self.last {
-                Some(last) => last.join(vectors[0], self.late).stream(to.sub(self.late)),
-                None => put_lanes(vectors[0], to, 0..V::BYTES - self.late, false),
-            }
-            unrolled!(3, |i| if i + 1 < count {
-                let joined = vectors[i].join(vectors[i + 1], self.late);
-                joined.stream(to.add((i + 1) * V::BYTES - self.late));
-            });
-            unrolled!(4, |i| if i + 1 == count {
-                self.last = Some(vectors[i]);
-            });
-        }
-    }
-
-    /// Writes what is left of the last row.
-    #[inline(always)]
-    pub unsafe fn finish(&mut self) {
-        if let Some(last) = self.last.take() {
-            // SAFETY: these are the row's last bytes.
-            unsafe {
-                put_lanes(
-                    last,
-                    self.end.sub(V::BYTES),
-                    V::BYTES - self.late..V::BYTES,
-                    false,
-                )
-            }
-        }
-    }
-}
-
 /// [`put`] for the first `count` vectors, side by side, with one branch for all of them.
 #[inline(always)]
 pub unsafe fn put_all<V: Vector>(vectors: [V; 4], count: usize, to: *mut u8, stream: bool) {
@@ -271,14 +192,4 @@ pub fn prepare_ends(row: *mut u8, len: usize) {
             prefetch_near(end);
         }
     }
-}
-
-/// Writes whole lanes of a vector that would be stored at `to`. To `stream`, that must align them.
-#[inline(always)]
-pub unsafe fn put_lanes<V: Vector>(vector: V, to: *mut u8, bytes: Range<usize>, stream: bool) {
-    let from = (&raw const vector).cast::<u8>();
-    unrolled!(V::LANES <= 4, |lane| if bytes.contains(&(lane * LANE)) {
-        // SAFETY: the caller vouches for the lane.
-        unsafe { copy_lane::<V>(from.add(lane * LANE), to.add(lane * LANE), stream) }
-    });
 }

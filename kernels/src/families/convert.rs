@@ -140,7 +140,7 @@ impl View {
 /// Whether stretches of this length that each have a scale are better as one row. Looking scales up
 /// costs more than starting a long row does, unless they change only between whole vectors.
 fn suits_groups(len: usize) -> bool {
-    len < crate::knob("KG", 32) || len.is_multiple_of(32)
+    len < crate::knob("KG", 100) || len.is_multiple_of(32)
 }
 
 fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
@@ -150,7 +150,7 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
         let bytes = cast.to.bytes_for(len * view.bundled());
         let stream = target.in_memory
             && piece.can_stream() && view.zeros == 0
-            && (bytes > SHORT_ROW_BYTES || bytes.is_multiple_of(2 * LINE));
+            && (bytes > SHORT_ROW_BYTES || bytes.is_multiple_of(2 * LINE) && len.is_multiple_of(LINE));
         let recipe = Recipe {
             block: Some(Blocking {
                 bytes: if target.in_memory || target.threads > 1 {
@@ -231,10 +231,7 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         view.access
     };
     let kernel = RowKernel::new(piece.cast.as_ref()?, access, view.isa, loops)?;
-    // The row kernel then holds the end of each row back for the start of the next.
-    let are_joined = access == Access::Contiguous
-        && others[0].dst == len as isize
-        && len.is_multiple_of(4 * rows::MOST_WORDS);
+    let are_joined = access == Access::Contiguous && others[0].dst == len as isize;
     let kernel = Convert {
         cut_step: (stream && step.is_power_of_two() && !kernel.has_groups).then_some(step),
         kernel,

@@ -120,22 +120,6 @@ impl<const FROM: Type, const TO: Type> Casts<FROM, TO> {
         floats
     }
 
-    /// Narrows four vectors, and hands `put` those that they fill and their number. Nibbles fill half
-    /// of one, and are stored here.
-    #[inline(always)]
-    pub unsafe fn store_four<V: Words>(
-        self,
-        floats: [V; 4],
-        to: *mut u8,
-        put: impl FnOnce([V; 4], usize),
-    ) {
-        let packed = self.pack(floats, true);
-        match self.bits[1] {
-            4 => to.copy_from_nonoverlapping(packed.as_ptr().cast(), V::BYTES / 2),
-            bits => put(packed, bits / 8),
-        }
-    }
-
     /// The elements of one vector, in its first bytes.
     #[inline(always)]
     pub unsafe fn narrow<V: Words>(self, floats: V) -> V {

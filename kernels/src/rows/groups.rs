@@ -1,16 +1,16 @@
 //! Rows whose scale and shift change only between steps of 32 elements, as in quantized weights.
 //!
-//! Steps are taken from a row's start, wherever its lines lie, so that none spans two groups. Rows
-//! that start or end inside a step go the usual way.
+//! Steps are taken from a row's start, wherever its lines lie, so that none spans two groups.
 
 use layoutbench_layouts::DType;
 
 use super::casts::{ANY, BF16, Casts, E4M3, F16, F32, S4, S8, Type, U4};
-use super::terms::{EITHER, POINT, apply};
-use super::{Code, RowKernel, Rows, own_loops, vectors};
-use crate::kernel::{RowWriter, put_all};
-use crate::pieces::{Cast, Offsets, SCALE, SRC};
-use crate::simd::{Words, inlined, kernel, opaque};
+use super::steps::Steps;
+use super::terms::{POINT, apply};
+use super::vectors::short_rows;
+use super::{Code, RowKernel, Rows, own_loops};
+use crate::pieces::{Cast, Offsets, SCALE};
+use crate::simd::{Words, inlined, kernel};
 
 const STEP: usize = 32;
 
@@ -24,7 +24,7 @@ pub fn code<V: Words>(cast: &Cast, span: usize) -> Option<Code> {
         (DType::S4, DType::S8) | (DType::U4, DType::U8) if !cast.has_arithmetic => {
             return Some(unpack::<V>);
         }
-        (_, to) if span == 0 || to.bits() == 4 => return None,
+        _ if span == 0 => return None,
         _ => {}
     }
     own_loops!(cast, convert[]:
@@ -63,8 +63,8 @@ impl Groups {
     }
 }
 
-/// Converts the whole multiples of `unit` elements at the start of each row. `step` makes the vectors
-/// of one from its source, and may keep a state, which starts anew with each row.
+/// Takes rows in steps of `unit` elements. `step` makes the vectors of one from its source, and may keep
+/// a state, which starts anew with each row.
 #[inline(always)]
 unsafe fn each_row<V: Words, State: Copy>(
     (kernel, rows): (&RowKernel, &Rows),
@@ -72,46 +72,27 @@ unsafe fn each_row<V: Words, State: Copy>(
     state: State,
     step: impl Fn(*const u8, Groups, &mut State) -> [V; 4],
 ) {
+    if !rows.first.is_multiple_of(STEP) {
+        // SAFETY: the module's conditions.
+        return unsafe { short_rows::<V>(kernel, rows) };
+    }
     let [scale, shift] = &kernel.terms;
     let ((scales, within), (shifts, _)) = (scale.start(rows.first), shift.start(rows.first));
-    let whole = rows.len / unit * unit * usize::from(rows.first.is_multiple_of(STEP));
-    let ([from_bytes, to_bytes], ahead) = (bits.map(|bits| unit * bits / 8), rows.ahead);
-    let mut writer = RowWriter::new();
-    // SAFETY: the module's conditions.
-    rows.for_each(inlined!(|at: Offsets| unsafe {
-        let whole = if bits[0] == 4 && at[SRC] % 2 != 0 { 0 } else { whole };
+    let begin = inlined!(|at: Offsets, _| {
         let groups = Groups {
-            values: [scales.offset(at[SCALE]), shifts.offset(at[SCALE + 1])],
+            values: [scales.wrapping_offset(at[SCALE]), shifts.wrapping_offset(at[SCALE + 1])],
             shift_mask: shift.group.min(1).wrapping_neg(),
             passed: within as u64 * scale.rate,
             rate: scale.rate,
         };
-        let ((src, dst), bytes) = (rows.bytes_at(at, bits), whole * bits[1] / 8);
-        let steps = inlined!(|is_cached: bool, writer: &mut RowWriter<V>| {
-            let (mut from, mut to, mut groups, mut state) = (src, dst, groups, state);
-            while to < dst.add(bytes) {
-                let (vectors, count) = (step(from, groups, &mut state), to_bytes / V::BYTES);
-                if is_cached {
-                    put_all(vectors, count, to, false);
-                } else {
-                    vectors::prefetch::<V>(from, ahead, 2 * from_bytes / V::WORDS);
-                    writer.put(vectors, count, to);
-                }
-                (from, to, groups) = (opaque(from.add(from_bytes)), to.add(to_bytes), groups.after(unit));
-            }
-        });
-        if !rows.stream && ahead == 0 {
-            steps(true, &mut writer);
-        } else {
-            writer.start(dst, bytes, rows.stream);
-            steps(false, &mut writer);
-        }
-        if whole < rows.len {
-            vectors::convert::<V, ANY, ANY, EITHER>(kernel, &rows.part(at, whole..rows.len));
-        }
-    }));
-    // SAFETY: every row is whole.
-    unsafe { writer.finish() };
+        (groups, state)
+    });
+    let step = inlined!(|from, (groups, state): &mut (Groups, State)| {
+        step(from, std::mem::replace(groups, groups.after(unit)), state)
+    });
+    let steps = Steps { bits, unit, starts_anywhere: false, has_cached_loop: true };
+    // SAFETY: the module's conditions.
+    unsafe { steps.run(kernel, rows, begin, step) }
 }
 
 unsafe fn convert<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel, rows: &Rows) {

@@ -13,6 +13,7 @@ pub mod casts;
 mod groups;
 mod interleave;
 mod scalar;
+mod steps;
 pub mod terms;
 mod value;
 mod vectors;
@@ -24,7 +25,7 @@ use std::ops::Range;
 use layoutbench_layouts::DType;
 
 pub use scalar::set_nibble;
-pub use vectors::SHORT_ROW_BYTES;
+pub use steps::SHORT_ROW_BYTES;
 pub(crate) use vectors::own_loops;
 
 use crate::Isa;
@@ -58,26 +59,16 @@ pub struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    pub const ONE: &'static [Offsets] = &[[0; 4]];
-
-    /// The one row at these offsets.
-    #[inline(always)]
-    fn only(&self, start: Offsets) -> Self {
-        Self {
-            start,
-            table: Self::ONE,
-            repeat: Loop::ONCE,
-            ..*self
-        }
-    }
-
     /// Some elements of the contiguous row at these offsets.
     #[inline(always)]
     fn part(&self, at: Offsets, elements: Range<usize>) -> Self {
         Self {
             first: self.first + elements.start,
             len: elements.len(),
-            ..self.only(stepped(at, [1, 1, 0, 0], elements.start))
+            start: stepped(at, [1, 1, 0, 0], elements.start),
+ table: &[[0; 4]],
+ repeat: Loop::ONCE,
+ ..*self
         }
     }
 

@@ -1,23 +1,18 @@
-//! Rows that are contiguous in the destination, four vectors at a time.
-//!
-//! Those start on a line of the destination, wherever the row does. Single vectors cover its ends.
+//! Rows that are contiguous in both buffers, four vectors at a time.
 
 use std::mem::MaybeUninit;
 
 use super::casts::{ANY, BF16, Casts, E4M3, F16, F32, F64, S8, S16, Type, U4, U8};
-use super::terms::{Cursor, PLAIN, SPREAD, UNIFORM, VARYING};
+use super::steps::{Steps, prefetch};
+use super::terms::{Cursor, EITHER, PLAIN, RowTerms, SPREAD, UNIFORM, VARYING};
 use super::{Code, RowKernel, Rows};
-use crate::kernel::{RowWriter, prepare_ends, put_all, put_lanes};
-use crate::machine::{LANE, LINE};
-use crate::pieces::{Cast, Offsets, SRC, byte_offset};
+use crate::kernel::put_all;
+use crate::machine::LINE;
+use crate::pieces::{Cast, Offsets, SRC, stepped};
 use crate::simd::{Words, inlined, kernel, opaque, unrolled};
 
 /// In a shorter row, the vectors at its ends cost more than the stores that span two lines.
 const ALIGNED_FROM_BYTES: usize = 8 * LINE;
-
-/// Up to this length, the lines that a row shares with others undo what streaming gains, unless rows
-/// follow each other and are joined.
-pub const SHORT_ROW_BYTES: usize = 1 << 10;
 
 /// Returns `$function` for a pair of types that is listed, with its further parameters.
 macro_rules! own_loops {
@@ -59,20 +54,25 @@ pub unsafe fn convert<V: Words, const FROM: Type, const TO: Type, const MODE: u8
     // SAFETY: the module's conditions.
     unsafe {
         let has_bytes = const { FROM != ANY && Casts::<FROM, TO>::FIXED.bits[0] > 4 };
-        match has_bytes && !rows.stream && rows.len >= V::WORDS {
-            true => kernel!(V, cached_rows::<V, FROM, TO, MODE>(kernel, rows)),
-            false => kernel!(V, each_row::<V, FROM, TO, MODE>(kernel, rows)),
+        if has_bytes && rows.len >= V::WORDS && (!rows.stream || rows.len < 4 * V::WORDS) {
+            return kernel!(V, cached_rows::<V, FROM, TO, MODE>(kernel, rows));
         }
-    }
-}
-
-/// Asks for what lies `ahead` of four vectors of elements with these bits.
-#[inline(always)]
-pub unsafe fn prefetch<V: Words>(from: *const u8, ahead: isize, bits: usize) {
-    if ahead != 0 {
-        unrolled!(8, |line| if line * 8 * LINE < 4 * V::WORDS * bits {
-            // SAFETY: the module's conditions.
-            unsafe { V::prefetch(from.wrapping_offset(ahead).wrapping_add(line * LINE)) };
+        kernel!(V, {
+            let casts = Casts::<FROM, TO>::of(kernel.from, kernel.to);
+            let cursor = Cursor::<MODE>::new(kernel, rows.first);
+            let steps = Steps {
+                bits: casts.bits,
+                unit: 4 * V::WORDS,
+                starts_anywhere: true,
+                has_cached_loop: false,
+            };
+            let step = inlined!(|from: *const u8, (terms, index): &mut (RowTerms<V, MODE>, usize)| {
+                let nth = inlined!(|i: usize| from.add(i * V::WORDS * casts.bits[0] / 8));
+                let floats = terms.apply(casts, casts.load([nth(0), nth(1), nth(2), nth(3)]), *index);
+                *index += 4 * V::WORDS;
+                casts.pack(floats, true)
+            });
+            steps.run(kernel, rows, inlined!(|at, first| (cursor.row(at), first)), step);
         });
     }
 }
@@ -108,14 +108,14 @@ unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE: u8
         }
         while index + group <= len {
             let first = opaque(src.add(index * from));
-            prefetch::<V>(first, ahead, 8 * from);
+            prefetch::<V>(first, ahead, group * from);
             let nth = inlined!(|i: usize| first.add(i * V::WORDS * from));
             let floats = terms.apply(casts, casts.load([nth(0), nth(1), nth(2), nth(3)]), index);
             put_all(casts.pack(floats, true), to, dst.add(index * to), false);
             index += group;
         }
         if index < len {
-            prefetch::<V>(src.add(index * from), ahead, 8 * from);
+            prefetch::<V>(src.add(index * from), ahead, group * from);
         }
         if to < 4 && index + 2 * V::WORDS < len {
             let nth = inlined!(|i: usize| if i < 2 { index + i * V::WORDS } else { last.min(index + i * V::WORDS) });
@@ -129,138 +129,29 @@ unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE: u8
     }));
 }
 
-#[inline(always)]
-unsafe fn each_row<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
-    kernel: &RowKernel,
-    rows: &Rows,
-) {
-    let casts = Casts::<FROM, TO>::of(kernel.from, kernel.to);
-    let cursor = Cursor::<MODE>::new(kernel, rows.first);
-    let (&Rows { len, ahead, .. }, [from_bits, to_bits], group) = (rows, casts.bits, 4 * V::WORDS);
-    let offset = inlined!(|elements: usize| byte_offset(elements as isize, from_bits));
-    let prefetch = inlined!(|from| unsafe { prefetch::<V>(from, ahead, from_bits) });
-    let aligns = rows.stream || len * to_bits >= 8 * ALIGNED_FROM_BYTES && !cursor.has_groups();
-    // SAFETY: the module's conditions. Each vector lies within its row, or is its only one. A load
-    // that may reach further than its own elements goes by way of the source's end.
+/// Rows of any types and length, a vector at a time. It stores only their own bytes.
+pub unsafe fn short_rows<V: Words>(kernel: &RowKernel, rows: &Rows) {
+    // SAFETY: the module's conditions. A load that could leave the source goes by way of a copy.
     unsafe {
-        let (bytes, has_bytes) = (len * to_bits / 8, from_bits.min(to_bits) > 4);
-        if rows.stream && has_bytes && bytes <= SHORT_ROW_BYTES && len.is_multiple_of(group) {
-            let mut writer = RowWriter::new();
+        kernel!(V, {
+            let casts = Casts::<ANY, ANY>::of(kernel.from, kernel.to);
+            let (cursor, [from_bits, to_bits]) = (Cursor::<EITHER>::new(kernel, rows.first), casts.bits);
             rows.for_each(inlined!(|at: Offsets| {
-                let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
-                writer.start(dst, bytes, true);
-                for index in (0..len / group).map(|step| step * group) {
-                    let (from, to) = (
-                        opaque(src.offset(offset(index))),
-                        dst.add(index * to_bits / 8),
-                    );
-                    prefetch(from);
-                    let nth = inlined!(|i: usize| from.offset(offset(i * V::WORDS)));
-                    let floats =
-                        terms.apply(casts, casts.load([nth(0), nth(1), nth(2), nth(3)]), index);
-                    casts.store_four(
-                        floats,
-                        to,
-                        inlined!(|packed, count| writer.put(packed, count, to)),
-                    );
-                }
-            }));
-            return writer.finish();
-        }
-        rows.for_each(inlined!(|at: Offsets| {
-            let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
-            // A 4-bit row may start in the upper half of its byte.
-            let odd = usize::from(from_bits == 4) & at[SRC] as usize;
-            let source = inlined!(|index: usize| src.wrapping_offset(offset(odd + index)));
-            let target =
-                inlined!(|index: usize| dst.wrapping_offset(byte_offset(index as isize, to_bits)));
-
-            let (mut head, mut stream) = (odd, false);
-            if aligns {
-                head = dst.addr().wrapping_neg() % LINE * 8 / to_bits;
-                head += usize::from(from_bits == 4) & (head + odd);
-                stream = rows.stream && target(head).addr().is_multiple_of(LINE);
-                if stream {
-                    let next = byte_offset(rows.repeat.dst, to_bits);
-                    prepare_ends(dst.wrapping_offset(next), len * to_bits / 8);
-                }
-            }
-            let splits_bytes = to_bits == 4 && head % 2 == 1;
-            let groups = if splits_bytes {
-                0
-            } else {
-                len.saturating_sub(head) / group
-            };
-            let end = head + groups * group;
-
-            let (mut from, mut to, mut index) = (source(head), target(head), head);
-            while index < end {
-                prefetch(from);
-                let nth = inlined!(|i: usize| from.wrapping_offset(offset(i * V::WORDS)));
-                let floats =
-                    terms.apply(casts, casts.load([nth(0), nth(1), nth(2), nth(3)]), index);
-                casts.store_four(
-                    floats,
-                    to,
-                    inlined!(|packed, count| put_all(packed, count, to, stream)),
-                );
-                // Opaque, or the compiler would keep an address for each vector on the stack.
-                from = opaque(from.wrapping_offset(offset(group)));
-                (to, index) = (to.wrapping_add(group * to_bits / 8), index + group);
-            }
-
-            let mut done = if head == 0 { end } else { 0 };
-            while done < len {
-                let index = done.min(len.saturating_sub(V::WORDS));
-                let floats = {
-                    let (mut from, shifted) = (source(index), &mut 0);
- let mut aside = MaybeUninit::uninit();
-                    if len < V::WORDS || from_bits == 4 {
-                        from = rows.inside(from, &mut aside);
-                    }
-                    if from_bits == 4 && (odd + index) % 2 == 1 {
+                let terms = cursor.row::<V>(at);
+                for index in (0..rows.len).step_by(V::WORDS) {
+                    let at = stepped(at, [1, 1, 0, 0], index);
+                    let ((from, to), mut aside) = (rows.bytes_at(at, casts.bits), MaybeUninit::uninit());
+                    V::prefetch(from.wrapping_offset(rows.ahead));
+                    let (mut from, shifted) = (rows.inside(from, &mut aside), &mut 0);
+                    if from_bits == 4 && at[SRC] % 2 != 0 {
                         let nibbles = u128::from_le_bytes(from.cast::<[u8; 16]>().read());
                         *shifted = (nibbles >> 4).to_le();
                         from = (&raw const *shifted).cast();
                     }
-                    casts.load::<V, 1>([from])
-                };
-                if ahead != 0 {
-                    V::prefetch(source(index).wrapping_offset(ahead));
+                    let [floats] = terms.apply(casts, casts.load::<V, 1>([from]), index);
+                    casts.narrow(floats).store_first(to, V::WORDS.min(rows.len - index) * to_bits / 8);
                 }
-                let [floats] = terms.apply(casts, floats, index);
-                let (narrowed, to) = (casts.narrow(floats), target(index));
-                let mut next = done + V::WORDS;
-                if stream {
-                    // Nothing may touch streamed bytes again, so each vector stores only its own.
-                    next = next.min(if done < head { head.min(len) } else { len });
-                    let own = (done - index) * to_bits / 8..(next - index) * to_bits / 8;
-                    let line_end = target(next).addr().next_multiple_of(LINE);
-                    let is_inner = done >= head && line_end <= target(len).addr();
-                    // A masked store would also fetch the streamed line that its vector reaches.
-                    match (own.start | own.end).is_multiple_of(LANE) {
-                        true => put_lanes(
-                            narrowed,
-                            to,
-                            own,
-                            is_inner && to.addr().is_multiple_of(LANE),
-                        ),
-                        false => narrowed.store_part(to, own),
-                    }
-                } else if TO != ANY && len >= V::WORDS {
-                    to.copy_from_nonoverlapping(
-                        (&raw const narrowed).cast(),
-                        V::WORDS * to_bits / 8,
-                    );
-                } else {
-                    narrowed.store_first(to, V::WORDS.min(len) * to_bits / 8);
-                }
-                done = if (head..end).contains(&next) {
-                    end
-                } else {
-                    next
-                };
-            }
-        }));
+            }));
+        });
     }
 }
