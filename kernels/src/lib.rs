@@ -72,5 +72,3 @@ pub fn reorder(src: &HostBuffer, dst: &mut HostBuffer) -> Result<(), Error> {
     let options = Options::default().with_read_next(true);
     Plan::reorder(src.descriptor(), dst.descriptor(), &options)?.run(src.data(), dst.data_mut())
 }
-
-pub(crate) fn knob(name: &str, default: usize) -> usize { std::env::var(name).map_or(default, |v| v.parse().unwrap()) }

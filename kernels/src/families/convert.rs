@@ -20,7 +20,7 @@ pub static FAMILY: Family = Family {
     build,
 };
 
-const TILES: [&str; 3] = ["vectors", "interleaved", "scalar"];
+const TILES: [&str; 4] = ["vectors", "interleaved", "pixels", "scalar"];
 
 /// A row of this many elements takes in no further loop.
 const LONG_ROW: usize = 4 << 10;
@@ -49,11 +49,7 @@ struct Convert {
     is_paged: bool,
     len: usize,
     zeros: usize,
-    /// The bytes that each element of a row adds to the destination, if blocks are cut at lines.
-    cut_step: Option<usize>,
     stream: bool,
-    /// Whether its rows stream only if they start on a line.
-    is_short: bool,
     prefetch: bool,
 }
 
@@ -89,8 +85,11 @@ impl View {
             _ => (!others.is_empty()).then_some(0)?,
         };
         let mut along = vec![others.remove(first)];
-        let Loop { count, valid, dst, .. } = along[0];
-        let pads_words = bundle.is_some() && dst as usize * cast.to.size() == 4 && valid >= rows::MOST_WORDS;
+        let Loop {
+            count, valid, dst, ..
+        } = along[0];
+        let pads_words =
+            bundle.is_some() && dst as usize * cast.to.size() == 4 && valid >= rows::MOST_WORDS;
         let zeros = if pads_words { 4 * (count - valid) } else { 0 };
         along[0].count -= zeros / 4;
         while let (Some(last), Some(next)) = (along.last(), others.get(first))
@@ -99,7 +98,11 @@ impl View {
                 .all(|&side| last.is_continued_by(next, side))
             && length(&along) < LONG_ROW
             && !next.is_padded()
-            && (next.values == [0; 2] || target.in_memory || suits_groups(length(&along)))
+            && (next.values == [0; 2]
+                || tile != "pixels"
+                    && (target.in_memory
+                        || rows::suits_groups(length(&along))
+                        || length(&along).is_multiple_of(32)))
         {
             along.push(others.remove(first));
         }
@@ -113,6 +116,9 @@ impl View {
             ),
             ("vectors", _) if [src, dst] == [1, 1] => {
                 (Access::Contiguous, rows::isa_for_rows_of(len, machine.isa))
+            }
+            ("pixels", _) if src != 1 && dst == 1 && along[0].values == [0; 2] => {
+                (Access::Pixels(src), machine.permute_isa())
             }
             _ => return None,
         };
@@ -137,20 +143,20 @@ impl View {
     }
 }
 
-/// Whether stretches of this length that each have a scale are better as one row. Looking scales up
-/// costs more than starting a long row does, unless they change only between whole vectors.
-fn suits_groups(len: usize) -> bool {
-    len < crate::knob("KG", 100) || len.is_multiple_of(32)
-}
-
 fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     let candidate = |tile: &'static str| {
         let (view, cast) = (View::new(piece, tile, target)?, piece.cast.as_ref()?);
         let len = length(&view.along);
         let bytes = cast.to.bytes_for(len * view.bundled());
+        let is_joined = view
+            .others
+            .first()
+            .is_some_and(|next| next.dst as usize == len * view.bundled());
         let stream = target.in_memory
-            && piece.can_stream() && view.zeros == 0
-            && (bytes > SHORT_ROW_BYTES || bytes.is_multiple_of(2 * LINE) && len.is_multiple_of(LINE));
+            && piece.can_stream()
+            && view.zeros == 0
+            && (bytes > SHORT_ROW_BYTES
+                || len.is_multiple_of(LINE) && (is_joined || !target.is_mostly_cached()));
         let recipe = Recipe {
             block: Some(Blocking {
                 bytes: if target.in_memory || target.threads > 1 {
@@ -214,10 +220,6 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         (steps, steps.longest() * others[tabled].distance()),
     ];
 
-    let (len, step) = (
-        length(&along),
-        along[0].dst as usize * piece.cast.as_ref()?.to.size(),
-    );
     let mut start = piece.start;
     let loops = RowLoops {
         start: &mut start,
@@ -231,18 +233,15 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         view.access
     };
     let kernel = RowKernel::new(piece.cast.as_ref()?, access, view.isa, loops)?;
-    let are_joined = access == Access::Contiguous && others[0].dst == len as isize;
     let kernel = Convert {
-        cut_step: (stream && step.is_power_of_two() && !kernel.has_groups).then_some(step),
         kernel,
         is_paged,
         along: [along[0].src, along[0].dst, 0, 0],
         table: offsets(&others[..tabled], Loop::by),
         repeat: others[tabled],
-        len,
+        len: length(&along),
         zeros: view.zeros,
         stream,
-        is_short: len * step <= SHORT_ROW_BYTES && !are_joined,
         prefetch: recipe.prefetch?,
     };
     Some((
@@ -255,20 +254,8 @@ impl Kernel for Convert {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
         let row = |block: &Block, step| buffers.resolved(stepped(block.at, self.repeat.by(), step));
         walk.for_each(blocks, |block, next| {
-            // The cuts between blocks move on to where the first row starts a line.
-            let (start, to_bits) = (row(&block, block.y.start), self.kernel.to.bits());
-            let dst = buffers
-                .dst
-                .wrapping_offset(byte_offset(start[DST], to_bits));
-            let head = (self.cut_step).map_or(0, |step| dst.addr().wrapping_neg() % LINE / step);
-            let cut = |index: usize| {
-                if index == 0 {
-                    0
-                } else {
-                    self.len.min(index + head)
-                }
-            };
-            let (first, end) = (cut(block.x.start), cut(block.x.end));
+            let start = row(&block, block.y.start);
+            let (first, end) = (block.x.start, block.x.end);
             let source = |row: Offsets, block: &Block| stepped(row, self.along, block.x.start)[SRC];
             let to_next =
                 source(row(&next, next.y.start), &next).wrapping_sub(source(start, &block));
@@ -279,8 +266,10 @@ impl Kernel for Convert {
                 repeat: Loop::of(block.y.len(), self.repeat.by()),
                 first,
                 len: end - first,
- zeros: if end == self.len { self.zeros } else { 0 },
-                stream: self.stream && (head == 0 || !self.is_short),
+                zeros: if end == self.len { self.zeros } else { 0 },
+                stream: self.stream,
+                stride: self.along[SRC],
+                is_cut: [first > 0, end < self.len].map(|is_cut| is_cut && self.stream),
                 ahead: byte_offset(to_next, self.kernel.from.bits()) * isize::from(self.prefetch),
             };
             // SAFETY: these are the block's own rows, which the kernel was made for.
@@ -313,7 +302,9 @@ impl Convert {
         for entry in entries {
             for &row in &self.table {
                 table[len] = stepped(entry, row, 1);
-                let source = rows.buffers.src
+                let source = rows
+                    .buffers
+                    .src
                     .wrapping_offset(byte_offset(table[len][SRC], from.bits()));
                 for line in (0..prefetched).step_by(LINE) {
                     prefetch_near(source.wrapping_add(line));

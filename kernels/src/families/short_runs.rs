@@ -97,7 +97,11 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     // It neither streams nor prefetches, but nothing streams runs that are shorter than a line
     // and lie apart.
     let could_stream = piece.width >= LINE || first.dst == piece.width as isize;
-    let penalty = if could_stream && !target.is_mostly_cached() { 3.0 } else { 1.0 };
+    let penalty = if could_stream && !target.is_mostly_cached() {
+        3.0
+    } else {
+        1.0
+    };
     vec![(recipe, penalty * per_run * LINE as f32 / piece.width as f32)]
 }
 
@@ -186,7 +190,13 @@ fn code_for<V: Vector>(width: usize) -> Code {
 }
 
 /// Each run is a move of `FIRST` bytes, `COUNT` moves of `SIZE` bytes, and one of `LAST` that ends with it.
-unsafe fn copy_runs<V: Vector, const SIZE: usize, const COUNT: usize, const LAST: usize, const FIRST: usize>(
+unsafe fn copy_runs<
+    V: Vector,
+    const SIZE: usize,
+    const COUNT: usize,
+    const LAST: usize,
+    const FIRST: usize,
+>(
     plan: &ShortRuns,
     src: *const u8,
     dst: *mut u8,

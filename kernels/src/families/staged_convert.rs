@@ -29,13 +29,13 @@ const TILES: [&str; 2] = ["first", "last"];
 
 /// What a block takes in scratch: little, so that reads and writes of memory overlap; or, if its
 /// rows need that, more.
-const BLOCK_BYTES: [usize; 2] = [6 << 10, 32 << 10];
+const BLOCK_BYTES: [usize; 2] = [8 << 10, 32 << 10];
 
 /// What a line costs on its way into the scratch block or out of it, as neither overlaps other work.
 const SCRATCH: f32 = 2.0;
 
 /// Where estimates are close, a tile that takes one pass is the faster.
-const TWO_PASSES: f32 = 1.15;
+const TWO_PASSES: [f32; 2] = [1.08, 1.25];
 
 /// What setting up a block costs.
 const BLOCK: f32 = 120.0;
@@ -59,8 +59,7 @@ struct Blocks<'a> {
 }
 
 impl<'a> Blocks<'a> {
-    fn new(piece: &'a Piece, side: usize, target: &Target) -> Option<Self> {
- let wanted = if target.in_memory { crate::knob("KM", 6) } else { crate::knob("KB", 16) } << 10;
+    fn new(piece: &'a Piece, side: usize) -> Option<Self> {
         let cast = piece
             .cast
             .as_deref()
@@ -95,7 +94,7 @@ impl<'a> Blocks<'a> {
         while take(&mut inner, 1 - side, LINE / moved.size()).is_some() {}
         while take(&mut inner, side, 2 * LINE).is_some() {}
         let needed = inner.len();
-        while bytes(&inner) < wanted && take(&mut inner, side, usize::MAX).is_some() {}
+        while bytes(&inner) < BLOCK_BYTES[0] && take(&mut inner, side, usize::MAX).is_some() {}
 
         // A loop that only fills the block is the one to cut, or else the longest.
         let cuttable = inner[if inner.len() > needed {
@@ -112,7 +111,7 @@ impl<'a> Blocks<'a> {
             .min(cut.count);
         let steps = Extent::new(
             cut.count,
-            wanted / (bytes(&inner) / cut.count),
+            BLOCK_BYTES[0] / (bytes(&inner) / cut.count),
             unit,
         );
         inner.sort_by_key(|each| (count(each, side) == 1, stride(each, side)));
@@ -120,8 +119,10 @@ impl<'a> Blocks<'a> {
         let (mut in_row, mut row_len, mut elements, mut strided) = (0, 1, 1, Vec::new());
         for (index, &each) in inner.iter().enumerate() {
             let follows_cut = index > cut && steps.longest() < inner[cut].count;
-            let is_in_row = in_row == index && !follows_cut && each.by()[side] == elements as isize
- && (each.values == [0; 2] || elements < crate::knob("KR", 100));
+            let is_in_row = in_row == index
+                && !follows_cut
+                && each.by()[side] == elements as isize
+                && (each.values == [0; 2] || rows::suits_groups(elements));
             strided.push((each, elements as isize));
             elements *= if index == cut {
                 steps.longest()
@@ -139,7 +140,7 @@ impl<'a> Blocks<'a> {
         };
         let pads_rows = side == DST && inner[in_row..].iter().any(Loop::is_padded);
         let suits = moved.bits() > 4
-            && shortest >= MOST_WORDS
+            && shortest >= MOST_WORDS / 2
             && !pads_rows
             && !inner.iter().any(|each| piece.is_paged(each));
         (suits && elements * moved.size() <= BLOCK_BYTES[1]).then_some(Self {
@@ -208,7 +209,7 @@ impl<'a> Blocks<'a> {
 
 fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
     let candidate = |side: usize| {
-        let blocks = Blocks::new(piece, side, target)?;
+        let blocks = Blocks::new(piece, side)?;
         let (cast, steps) = (blocks.cast, blocks.steps.longest());
         let all: usize = blocks.inner.iter().map(|(each, _)| each.count).product();
         let places = all / blocks.inner[blocks.cut].0.count * steps;
@@ -226,7 +227,7 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
                 piece.can_stream() && target.streams_runs_of(cast.to.bytes_for(blocks.row_len) / 4)
             }
         };
-        let penalty = TWO_PASSES * target.store_penalty(stream);
+        let penalty = TWO_PASSES[side] * target.store_penalty(stream);
         let recipe = Recipe::new(FAMILY.name, (TILES[side], 0), Stores::streamed_if(stream));
         Some((recipe, (others + mover.estimate * moved_share) * penalty))
     };
@@ -262,7 +263,7 @@ struct Staged {
 
 fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let side = TILES.iter().position(|&tile| recipe.tile == (tile, 0))?;
-    let (mut blocks, stream) = (Blocks::new(piece, side, target)?, recipe.stores == Stores::Streamed);
+    let (mut blocks, stream) = (Blocks::new(piece, side)?, recipe.stores == Stores::Streamed);
     if recipe.stores == Stores::Staged || stream && !piece.can_stream() {
         return None;
     }
@@ -335,10 +336,21 @@ impl Kernel for Staged {
         // Loads may reach between rows, and a line past the last.
         let (bytes, side) = (self.scratch_bytes, self.side);
         let scratch = scratch.start(bytes - self.unwritten..bytes + 2 * LINE);
-        let plain = Buffers { pages: None, ..buffers };
+        let plain = Buffers {
+            pages: None,
+            ..buffers
+        };
         let (into, from) = (
-            Buffers { dst: scratch, dst_bytes: bytes, ..plain },
-            Buffers { src: scratch, src_bytes: bytes + 2 * LINE, ..plain },
+            Buffers {
+                dst: scratch,
+                dst_bytes: bytes,
+                ..plain
+            },
+            Buffers {
+                src: scratch,
+                src_bytes: bytes + 2 * LINE,
+                ..plain
+            },
         );
         let start =
             |block: &Block| buffers.resolved(stepped(block.at, self.along.by(), block.x.start));
@@ -358,7 +370,9 @@ impl Kernel for Staged {
                 repeat: Loop::of(repeats, self.repeat.by()),
                 first: block.x.start * self.per_step,
                 len,
- zeros: 0,
+                zeros: 0,
+                stride: 1,
+                is_cut: [false; 2],
                 stream: self.stream && side == DST,
                 ahead: if side == SRC { ahead } else { 0 },
             };
@@ -369,7 +383,11 @@ impl Kernel for Staged {
                 if side == SRC {
                     self.convert.run(&rows);
                     let (dst, dst_bytes) = (buffers.dst.add(offset), buffers.dst_bytes - offset);
-                    return mover.run(Buffers { dst, dst_bytes, ..from });
+                    return mover.run(Buffers {
+                        dst,
+                        dst_bytes,
+                        ..from
+                    });
                 }
                 let (src, src_bytes) = (buffers.src.add(offset), buffers.src_bytes - offset);
                 if self.prefetch && mover.piece.src_bytes <= 2 * bytes {
@@ -377,7 +395,11 @@ impl Kernel for Staged {
                         prefetch_near(src.wrapping_offset(ahead).wrapping_add(line));
                     }
                 }
-                mover.run(Buffers { src, src_bytes, ..into });
+                mover.run(Buffers {
+                    src,
+                    src_bytes,
+                    ..into
+                });
                 self.convert.run(&rows);
             }
         });

@@ -81,7 +81,7 @@ impl Piece {
     pub fn has_padding_apart(&self) -> bool {
         self.loops.iter().any(|each| {
             let step = self.dst_bytes(each.dst as usize);
-                        each.is_padded() && (step >= LINE || each.count * step > 16 * LINE)
+            each.is_padded() && (step >= LINE || each.count * step > 16 * LINE)
         })
     }
 

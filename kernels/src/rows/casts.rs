@@ -109,6 +109,16 @@ impl<const FROM: Type, const TO: Type> Casts<FROM, TO> {
         with_type!(FROM or self.from, [F32 BF16 F16 E5M2 E4M3 S32 S16 U16 S8 U8 S4 U4 E2M1], extract_all<N>(words, bit))
     }
 
+    /// Widens words that each hold an element, and zeros above it.
+    #[inline(always)]
+    pub unsafe fn widen<V: Words, const N: usize>(self, mut words: [V; N]) -> [V; N] {
+        if FROM != U8 {
+            return self.extract(words, 0);
+        }
+        unrolled!(N <= 4, |i| words[i] = words[i].to_floats());
+        words
+    }
+
     /// Makes each NaN quiet, where neither arithmetic nor a cast has.
     #[inline(always)]
     pub unsafe fn quiet<V: Words, const N: usize>(self, mut floats: [V; N]) -> [V; N] {
@@ -318,7 +328,11 @@ unsafe fn narrow_one<V: Words, const T: Type>(floats: V, checks_nan: bool) -> V 
 }
 
 #[inline(always)]
-unsafe fn narrow_four<V: Words, const T: Type>(floats: [V; 4], checks_nan: bool, in_order: bool) -> [V; 4] {
+unsafe fn narrow_four<V: Words, const T: Type>(
+    floats: [V; 4],
+    checks_nan: bool,
+    in_order: bool,
+) -> [V; 4] {
     static HALVES: [[u8; 16]; 4] = [[0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15]; 4];
     static BYTES: [[u8; 16]; 4] = [[0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15]; 4];
     let picks = V::load(if bits(T) == 16 { &HALVES } else { &BYTES }.as_ptr().cast());
@@ -334,7 +348,11 @@ unsafe fn narrow_four<V: Words, const T: Type>(floats: [V; 4], checks_nan: bool,
             [low, high] = halves(words);
         }
         let bytes = low.pack::<2>(high, true);
-        return [if in_order { bytes.sort_packed::<4, false>() } else { bytes.shuffle_lanes(picks) }; 4];
+        return [if in_order {
+            bytes.sort_packed::<4, false>()
+        } else {
+            bytes.shuffle_lanes(picks)
+        }; 4];
     }
     let mut packed @ [_, _, c, d] = round_four::<V, T>(floats, checks_nan);
     let one = inlined!(|words @ [a, b, ..]: [V; 4]| match T {

@@ -47,7 +47,10 @@ struct Groups {
 impl Groups {
     #[inline(always)]
     fn after(self, elements: usize) -> Self {
-        Self { passed: self.passed + elements as u64 * self.rate, ..self }
+        Self {
+            passed: self.passed + elements as u64 * self.rate,
+            ..self
+        }
     }
 
     #[inline(always)]
@@ -80,7 +83,10 @@ unsafe fn each_row<V: Words, State: Copy>(
     let ((scales, within), (shifts, _)) = (scale.start(rows.first), shift.start(rows.first));
     let begin = inlined!(|at: Offsets, _| {
         let groups = Groups {
-            values: [scales.wrapping_offset(at[SCALE]), shifts.wrapping_offset(at[SCALE + 1])],
+            values: [
+                scales.wrapping_offset(at[SCALE]),
+                shifts.wrapping_offset(at[SCALE + 1]),
+            ],
             shift_mask: shift.group.min(1).wrapping_neg(),
             passed: within as u64 * scale.rate,
             rate: scale.rate,
@@ -90,7 +96,14 @@ unsafe fn each_row<V: Words, State: Copy>(
     let step = inlined!(|from, (groups, state): &mut (Groups, State)| {
         step(from, std::mem::replace(groups, groups.after(unit)), state)
     });
-    let steps = Steps { bits, unit, starts_anywhere: false, has_cached_loop: true };
+    let steps = Steps {
+        bits,
+        stride: 1,
+        unit,
+        starts_anywhere: false,
+        has_cached_loop: true,
+        ends: short_rows::<V>,
+    };
     // SAFETY: the module's conditions.
     unsafe { steps.run(kernel, rows, begin, step) }
 }
@@ -99,10 +112,15 @@ unsafe fn convert<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel
     // SAFETY: the module's conditions, and the vectors lie within a row.
     unsafe {
         kernel!(V, {
-            let (casts, has_shift) = (Casts::<FROM, TO>::of(kernel.from, kernel.to), kernel.has_shift);
+            let (casts, has_shift) = (
+                Casts::<FROM, TO>::of(kernel.from, kernel.to),
+                kernel.has_shift,
+            );
             let step = inlined!(|from: *const u8, groups: Groups, _: &mut ()| {
                 let nth = inlined!(|i: usize| from.add(i * V::WORDS * casts.bits[0] / 8));
-                let term = inlined!(|which, i: usize| groups.after(i * V::WORDS / STEP * STEP).term(which));
+                let term = inlined!(|which, i: usize| groups
+                    .after(i * V::WORDS / STEP * STEP)
+                    .term(which));
                 let floats = casts.load::<V, 4>([nth(0), nth(1), nth(2), nth(3)]);
                 casts.pack(apply(casts, floats, has_shift, term), true)
             });
@@ -122,16 +140,24 @@ unsafe fn look_up<V: Words, const TO: Type>(kernel: &RowKernel, rows: &Rows) {
             let values = all.load::<V, 4>([nth(0), nth(1), nth(2), nth(3)]);
             // No 4-bit type has a NaN.
             let casts = Casts::<U4, TO>::FIXED;
-            let step = inlined!(|from, groups: Groups, (index, table): &mut (usize, [V; 2])| {
-                if *index != groups.index() {
-                    let results = apply(casts, values, true, inlined!(|which, _| groups.term(which)));
-                    let nth = inlined!(|i: usize| results[i % (16 / V::WORDS)]);
-                    let [low, high, ..] = casts.pack([nth(0), nth(1), nth(2), nth(3)], true);
-                    (*index, *table) = (groups.index(), V::nibble_table([low, high]));
+            let step = inlined!(
+                |from, groups: Groups, (index, table): &mut (usize, [V; 2])| {
+                    if *index != groups.index() {
+                        let results =
+                            apply(casts, values, true, inlined!(|which, _| groups.term(which)));
+                        let nth = inlined!(|i: usize| results[i % (16 / V::WORDS)]);
+                        let [low, high, ..] = casts.pack([nth(0), nth(1), nth(2), nth(3)], true);
+                        (*index, *table) = (groups.index(), V::nibble_table([low, high]));
+                    }
+                    V::look_up(*table, from)
                 }
-                V::look_up(*table, from)
-            });
-            each_row((kernel, rows), ([4, 16], STEP), (usize::MAX, [values[0]; 2]), step);
+            );
+            each_row(
+                (kernel, rows),
+                ([4, 16], STEP),
+                (usize::MAX, [values[0]; 2]),
+                step,
+            );
         });
     }
 }

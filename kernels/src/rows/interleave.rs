@@ -3,6 +3,7 @@
 //! more than a plain row.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use super::casts::{ANY, BF16, Casts, F32, S8, Type, U8};
 use super::terms::{Cursor, EITHER, PLAIN, SPREAD, UNIFORM};
@@ -44,8 +45,12 @@ unsafe fn interleave<
     // pixels of the row then overwrite its spare bytes.
     unsafe {
         kernel!(V, {
-            let (&Rows { len, ahead, zeros, .. }, casts) =
-                (rows, Casts::<FROM, TO>::of(kernel.from, kernel.to));
+            let (
+                &Rows {
+                    len, ahead, zeros, ..
+                },
+                casts,
+            ) = (rows, Casts::<FROM, TO>::of(kernel.from, kernel.to));
             let cursor = Cursor::<MODE>::new(kernel, rows.first);
             let (size, pixel) = (casts.bits[0] / 8, 4 / ROWS * ROWS);
             // Rows of padding load the first row, and these bits drop it.
@@ -55,23 +60,28 @@ unsafe fn interleave<
                 by_row[row] = stepped([0; 4], bundle.by(), row);
             });
             let each_row = inlined!(|is_simple: bool| rows.for_each(inlined!(|at: Offsets| {
-                let ((src, dst), mut terms) = (rows.bytes_at(at, casts.bits), [cursor.row::<V>(at); ROWS]);
-                unrolled!(ROWS <= 4, |row| terms[row] = cursor.row(stepped(at, by_row[row], 1)));
+                let ((src, dst), mut terms) =
+                    (rows.bytes_at(at, casts.bits), [cursor.row::<V>(at); ROWS]);
+                unrolled!(ROWS <= 4, |row| terms[row] =
+                    cursor.row(stepped(at, by_row[row], 1)));
                 let pixels = inlined!(|from: [*const u8; ROWS], index: usize| {
                     let (loaded, mut floats) = (casts.load::<V, ROWS>(from), [V::splat(0); 4]);
-                    unrolled!(ROWS <= 4, |row| [floats[row]] = terms[row].apply(casts, [loaded[row]], index));
+                    unrolled!(ROWS <= 4, |row| [floats[row]] =
+                        terms[row].apply(casts, [loaded[row]], index));
                     if ROWS == 2 {
                         [floats[2], floats[3]] = [floats[0], floats[1]];
                     }
                     let words = casts.pack(floats, false)[0].and(real);
                     match ROWS {
-                        3 => (words.shuffle_lanes(V::load(TRIPLES.as_ptr().cast()))).without_fourth_words(),
+                        3 => (words.shuffle_lanes(V::load(TRIPLES.as_ptr().cast())))
+                            .without_fourth_words(),
                         _ => words,
                     }
                 });
                 let from = inlined!(|index: usize| {
                     let mut from = [opaque(src.add(index * size)); ROWS];
-                    unrolled!(ROWS <= 4, |row| from[row] = from[row].offset(by_row[row][SRC] * size as isize));
+                    unrolled!(ROWS <= 4, |row| from[row] =
+                        from[row].offset(by_row[row][SRC] * size as isize));
                     from
                 });
                 // A row is a vector long then, and overwrites the zeros that are too many.
@@ -87,11 +97,16 @@ unsafe fn interleave<
                 }
                 let stream = ROWS != 3 && rows.stream && dst.addr().is_multiple_of(4);
                 let head = usize::from(stream) * (dst.addr().wrapping_neg() % LINE / 4);
-                let mut index = 0;
+                let Range {
+                    start: mut index,
+                    end: len,
+                } = rows.span(head);
                 loop {
                     while index >= head && index * pixel + LINE <= len * pixel {
                         if ahead != 0 {
-                            unrolled!(ROWS <= 4, |row| V::prefetch(from(index)[row].wrapping_offset(ahead)));
+                            unrolled!(ROWS <= 4, |row| V::prefetch(
+                                from(index)[row].wrapping_offset(ahead)
+                            ));
                         }
                         unrolled!(V::PER_LINE <= 4, |_part| {
                             put(pixels(from(index), index), dst.add(index * pixel), stream);
@@ -103,8 +118,9 @@ unsafe fn interleave<
                     }
                     let end = if index < head { head.min(len) } else { len };
                     let (mut from, count) = (from(index), V::WORDS.min(end - index));
-                    let mut aside = [MaybeUninit::uninit(); ROWS];
-                    unrolled!(ROWS <= 4, |row| from[row] = rows.inside(from[row], &mut aside[row]));
+                    let mut aside = [MaybeUninit::<[u8; LINE]>::uninit(); ROWS];
+                    unrolled!(ROWS <= 4, |row| from[row] =
+                        rows.inside(from[row], &mut aside[row]));
                     pixels(from, index).store_first(dst.add(index * pixel), count * pixel);
                     index += count;
                 }

@@ -12,6 +12,7 @@
 pub mod casts;
 mod groups;
 mod interleave;
+mod pixels;
 mod scalar;
 mod steps;
 pub mod terms;
@@ -30,11 +31,11 @@ pub(crate) use vectors::own_loops;
 
 use crate::Isa;
 use crate::kernel::Buffers;
-use crate::machine::{LANE, LINE, Machine};
-use crate::pieces::{Cast, DST, Loop, Offsets, SRC, byte_offset, stepped};
+use crate::machine::{LINE, Machine};
+use crate::pieces::{Cast, DST, Loop, Offsets, SRC, byte_offset, length, stepped};
 use crate::simd::{Words, inlined, with_vector};
 use casts::ANY;
-use terms::{EITHER, Term};
+use terms::{EITHER, Term, UNIFORM, Wrap};
 
 /// The words of the widest vector. Only in a shorter row do loads reach past its end.
 pub const MOST_WORDS: usize = LINE / 4;
@@ -50,6 +51,11 @@ pub struct Rows<'a> {
     /// The index of each row's first element, which says where its scales and shifts start.
     pub first: usize,
     pub len: usize,
+    /// From one element of a row to the next, in the source.
+    pub stride: isize,
+    /// Whether rows go on before their first element, and after their last. A kernel that streams
+    /// moves such cuts on to where a line starts: see [`span`](Self::span).
+    pub is_cut: [bool; 2],
     /// The bytes of padding that follow each row, if it is interleaved into words and not streamed.
     pub zeros: usize,
     /// Whether whole lines bypass the caches.
@@ -59,17 +65,25 @@ pub struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// Some elements of the contiguous row at these offsets.
+    /// Some elements of the row at these offsets.
     #[inline(always)]
     fn part(&self, at: Offsets, elements: Range<usize>) -> Self {
         Self {
             first: self.first + elements.start,
             len: elements.len(),
-            start: stepped(at, [1, 1, 0, 0], elements.start),
- table: &[[0; 4]],
- repeat: Loop::ONCE,
- ..*self
+            start: stepped(at, [self.stride, 1, 0, 0], elements.start),
+            is_cut: [false; 2],
+            table: &[[0; 4]],
+            repeat: Loop::ONCE,
+            ..*self
         }
+    }
+
+    /// The elements of a row that has so many before its first whole line.
+    #[inline(always)]
+    fn span(&self, head: usize) -> Range<usize> {
+        let [start, end] = self.is_cut.map(|is_cut| if is_cut { head } else { 0 });
+        start..self.len + end
     }
 
     #[inline(always)]
@@ -99,10 +113,15 @@ impl Rows<'_> {
         }
     }
 
-    /// Where a vector that starts at this byte can be loaded: there, or from a copy if it could leave the source.
+    /// Where the `N` bytes at this address can be loaded: there, or from a copy if they leave the source.
     #[inline(always)]
-    unsafe fn inside(&self, from: *const u8, aside: &mut MaybeUninit<[u8; 2 * LINE]>) -> *const u8 {
-        if from.addr() + 2 * LINE <= self.buffers.src.addr() + self.buffers.src_bytes {
+    unsafe fn inside<const N: usize>(
+        &self,
+        from: *const u8,
+        aside: &mut MaybeUninit<[u8; N]>,
+    ) -> *const u8 {
+        let offset = from.addr().wrapping_sub(self.buffers.src.addr());
+        if offset < self.buffers.src_bytes.saturating_sub(N - 1) {
             return from;
         }
         // SAFETY: the module's conditions.
@@ -128,6 +147,8 @@ pub enum Access {
     /// Side by side in the source. The steps of this loop are further rows, whose elements
     /// alternate in the destination.
     Interleaved(Loop),
+    /// This far apart in the source, which is a word at most, and side by side in the destination.
+    Pixels(isize),
     /// These strides apart in the source and the destination, and taken one at a time.
     Scalar([isize; 2]),
     /// They are 4-bit padding, this far apart.
@@ -143,9 +164,10 @@ pub struct RowKernel {
     has_shift: bool,
     /// The scale and the shift.
     terms: [Term; 2],
+    wrap: Wrap,
     access: Access,
-    /// Rows are best cut at multiples of a line's worth of elements, wherever the lines lie.
-    pub has_groups: bool,
+    /// For [`Access::Pixels`].
+    picks: [u8; LINE],
     code: Code,
 }
 
@@ -170,6 +192,12 @@ impl RowKernel {
         if let Access::Interleaved(bundle) = &mut access {
             across.push(bundle);
         }
+        // Values for each element repeat with the last loop that changes them.
+        let changes = loops
+            .along
+            .iter()
+            .rposition(|each| each.values != [0; 2] || each.is_padded());
+        let period = length(&loops.along[..changes.map_or(0, |last| last + 1)]);
         let terms = [0, 1].map(|term| {
             let is_spread = loops.along[0].values[1 - term] != 0 && cast.values[term].len() <= 1;
             let along = (loops.along, loops.longest, is_spread);
@@ -178,7 +206,8 @@ impl RowKernel {
         let mode = terms::mode(cast, &terms);
         let has_vectors = has_vector_code(cast, access, isa);
         let span = Some(terms[0].group).filter(|&span| {
- has_vectors && access == Access::Contiguous && [0, span].contains(&terms[1].group) });
+            has_vectors && access == Access::Contiguous && [0, span].contains(&terms[1].group)
+        });
         let grouped = span.and_then(|span| {
             use groups::code;
             with_vector!(isa, code(cast, span), portable: None)
@@ -187,6 +216,7 @@ impl RowKernel {
             Access::Scalar(_) => scalar::code(isa),
             Access::Zeros(_) => scalar::clear_nibbles,
             _ if !has_vectors => return None,
+            Access::Pixels(_) => pixel_code(cast, isa).filter(|_| mode <= UNIFORM)?,
             Access::Interleaved(bundle) => {
                 use interleave::code;
                 with_vector!(isa, code(cast, bundle.count, mode), portable: return None)
@@ -200,7 +230,15 @@ impl RowKernel {
             has_arithmetic: cast.has_arithmetic,
             has_shift: cast.has_shift(),
             terms,
-            has_groups: grouped.is_some(),
+            wrap: Wrap::new(period, loops.longest),
+            picks: match access {
+                Access::Pixels(stride) => pixels::picks(
+                    stride * cast.from.size() as isize,
+                    cast.from.size(),
+                    if isa == Isa::Avx512 { 16 } else { 4 },
+                ),
+                _ => [0; LINE],
+            },
             access,
             code,
         })
@@ -229,6 +267,11 @@ fn contiguous_code<V: Words>(cast: &Cast, mode: u8) -> Option<Code> {
     vectors::own_code::<V>(cast, mode).or(Some(vectors::convert::<V, ANY, ANY, EITHER>))
 }
 
+fn pixel_code(cast: &Cast, isa: Isa) -> Option<Code> {
+    use pixels::code;
+    with_vector!(isa, code(cast), portable: None)
+}
+
 pub fn has_vector_code(cast: &Cast, access: Access, isa: Isa) -> bool {
     use DType::{F32, F64, S64, U32, U64};
     let Cast { from, to, .. } = *cast;
@@ -243,6 +286,9 @@ pub fn has_vector_code(cast: &Cast, access: Access, isa: Isa) -> bool {
         Access::Interleaved(bundle) => {
             from.bits() > 4 && matches!((to.bits(), bundle.count), (16, 2) | (8, 3 | 4))
         }
+        Access::Pixels(stride) => {
+            stride.unsigned_abs() <= 32 / from.bits() && pixel_code(cast, isa).is_some()
+        }
         Access::Scalar(_) | Access::Zeros(_) => false,
     };
     has_types && lies_well && isa != Isa::Portable
@@ -256,10 +302,16 @@ fn contiguous_access(cast: &Cast, machine: &Machine, len: usize) -> (Access, Isa
     }
 }
 
-/// Half a line wastes less of a short row than AVX-512 does.
+/// Whether stretches of this length that each have a scale are better as one row. Looking scales up
+/// costs more than starting a longer row does.
+pub fn suits_groups(len: usize) -> bool {
+    len < 100
+}
+
+/// Half a line suits a row that is shorter than a vector of AVX-512.
 pub fn isa_for_rows_of(len: usize, isa: Isa) -> Isa {
     match isa {
-        Isa::Avx512 if len <= 2 * LANE / 4 => Isa::Avx2,
+        Isa::Avx512 if len < MOST_WORDS => Isa::Avx2,
         _ => isa,
     }
 }
@@ -273,8 +325,9 @@ pub fn estimate(cast: &Cast, access: Access, isa: Isa, len: usize) -> f32 {
     let (per_row, elements) = match access {
         Access::Scalar([1, 1]) => (30.0 + 0.5 * len as f32, len),
         Access::Scalar(_) => (30.0 + 2.0 * len as f32, len),
+        Access::Pixels(_) => (10.0 + 5.0 * groups as f32 + 2.5 * singles as f32, len),
         Access::Interleaved(Loop { count, .. }) => {
-            (20.0 + (len.div_ceil(words) * count) as f32, len * count)
+            (8.0 + (len.div_ceil(words) * count) as f32, len * count)
         }
         _ => (6.0 + 4.0 * groups as f32 + single * singles as f32, len),
     };

@@ -64,7 +64,12 @@ unsafe fn through<V: Vector, T: Value>(kernel: &RowKernel, rows: &Rows) {
                     let len = CHUNK.min(rows.len - first);
                     let elements =
                         |side: usize| [at[side] + first as isize * strides[side], strides[side]];
-                    read(kernel.from, rows.buffers.src, elements(SRC), &mut chunk[..len]);
+                    read(
+                        kernel.from,
+                        rows.buffers.src,
+                        elements(SRC),
+                        &mut chunk[..len],
+                    );
                     let values = std::slice::from_raw_parts_mut(chunk.as_mut_ptr().cast(), len);
                     for which in (0..2).filter(|_| kernel.has_arithmetic) {
                         let (term, (offset, within)) = (&kernel.terms[which], places[which]);

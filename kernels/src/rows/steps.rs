@@ -1,10 +1,8 @@
-//! Takes rows in steps of a few vectors, which may be streamed. What is left at their ends goes to
-//! [`short_rows`].
+//! Takes rows in steps of a few vectors, which may be streamed.
 
 use std::ops::Range;
 
-use super::vectors::short_rows;
-use super::{RowKernel, Rows};
+use super::{Code, RowKernel, Rows};
 use crate::kernel::{prepare_ends, put_all};
 use crate::machine::{LANE, LINE};
 use crate::pieces::{Offsets, SRC, stepped};
@@ -18,12 +16,16 @@ pub const SHORT_ROW_BYTES: usize = 1 << 10;
 pub struct Steps {
     /// Of an element in both buffers.
     pub bits: [usize; 2],
+    /// See [`Rows::stride`].
+    pub stride: isize,
     /// The elements in a step.
     pub unit: usize,
     /// Otherwise the first starts with its row.
     pub starts_anywhere: bool,
     /// Rows that are neither streamed nor prefetched have a loop of their own.
     pub has_cached_loop: bool,
+    /// Takes what is left at the ends of rows.
+    pub ends: Code,
 }
 
 impl Steps {
@@ -37,24 +39,42 @@ impl Steps {
         begin: impl Fn(Offsets, usize) -> State,
         step: impl Fn(*const u8, &mut State) -> [V; 4],
     ) {
-        let (Self { bits, unit, .. }, &Rows { len, stream, ahead, .. }) = (self, rows);
-        let [from_bytes, to_bytes] = bits.map(|bits| unit * bits / 8);
-        let is_joined = len.is_multiple_of(unit) && len * bits[1] <= 8 * SHORT_ROW_BYTES;
-        let (aligns, mut writer) = (self.starts_anywhere && stream && !is_joined, RowWriter::new());
+        let (
+            Self {
+                bits, stride, unit, ..
+            },
+            &Rows {
+                len, stream, ahead, ..
+            },
+        ) = (self, rows);
+        let ([from_bytes, to_bytes], mut writer) =
+            (bits.map(|bits| unit * bits / 8), RowWriter::new());
+        let aligns = self.starts_anywhere && stream;
+        let is_whole = stream && len.is_multiple_of(unit) && rows.is_cut == [false; 2];
         // SAFETY: the module's conditions, and steps lie within their row.
         unsafe {
             if len < unit {
-                return short_rows::<V>(kernel, rows);
+                return (self.ends)(kernel, rows);
             }
             rows.for_each(inlined!(|at: Offsets| {
                 let to_line = rows.bytes_at(at, bits).1.addr().wrapping_neg() % LINE;
-                let mut head = if aligns { 8 * to_line / bits[1] } else { 0 };
+                let is_joined = is_whole && to_line.is_multiple_of(LANE);
+                let mut head = if aligns && !is_joined {
+                    8 * to_line / bits[1]
+                } else {
+                    0
+                };
+                let Range { start, end: len } = rows.span(head);
                 if bits[0] == 4 && (at[SRC] + head as isize) % 2 != 0 {
-                    head = if self.starts_anywhere && bits[1] > 4 { head + 1 } else { len };
+                    head = if self.starts_anywhere && bits[1] > 4 {
+                        head + 1
+                    } else {
+                        len
+                    };
                 }
                 let head = head.min(len);
                 let end = len - (len - head) % unit;
-                let (mut from, mut to) = rows.bytes_at(stepped(at, [1, 1, 0, 0], head), bits);
+                let (mut from, mut to) = rows.bytes_at(stepped(at, [stride, 1, 0, 0], head), bits);
                 let (bytes, mut state) = ((end - head) * bits[1] / 8, begin(at, head));
                 let last = to.wrapping_add(bytes);
                 let mut steps = inlined!(|writer: Option<&mut RowWriter<V>>| {
@@ -62,14 +82,19 @@ impl Steps {
                     while to < last {
                         let vectors = step(from, &mut state);
                         match &mut writer {
-                            _ if bits[1] == 4 => to.copy_from_nonoverlapping(vectors.as_ptr().cast(), to_bytes),
+                            _ if bits[1] == 4 => {
+                                to.copy_from_nonoverlapping(vectors.as_ptr().cast(), to_bytes)
+                            }
                             Some(writer) => writer.put(vectors, to_bytes / V::BYTES, to),
                             None => put_all(vectors, to_bytes / V::BYTES, to, false),
                         }
                         if writer.is_some() {
-                            prefetch::<V>(from, ahead, from_bytes);
+                            prefetch::<V>(from, ahead, from_bytes * stride.unsigned_abs());
                         }
-                        (from, to) = (opaque(from.add(from_bytes)), to.add(to_bytes));
+                        (from, to) = (
+                            opaque(from.wrapping_offset(stride * from_bytes as isize)),
+                            to.add(to_bytes),
+                        );
                     }
                 });
                 if self.has_cached_loop && !stream && ahead == 0 {
@@ -81,8 +106,11 @@ impl Steps {
                     writer.start(last.wrapping_sub(bytes), bytes, stream);
                     steps(Some(&mut writer));
                 }
-                for ends in [0..head, end..len].into_iter().filter(|ends| !ends.is_empty()) {
-                    short_rows::<V>(kernel, &rows.part(at, ends));
+                for ends in [start..head, end..len]
+                    .into_iter()
+                    .filter(|ends| !ends.is_empty())
+                {
+                    (self.ends)(kernel, &rows.part(at, ends));
                 }
             }));
             writer.finish();
@@ -168,13 +196,7 @@ impl<V: Shuffle> RowWriter<V> {
     unsafe fn finish(&mut self) {
         if let Some(last) = self.last.take() {
             // SAFETY: these are the row's last bytes.
-            unsafe {
-                put_lanes(
-                    last,
-                    self.end.sub(V::BYTES),
-                    V::BYTES - self.late..V::BYTES,
-                )
-            }
+            unsafe { put_lanes(last, self.end.sub(V::BYTES), V::BYTES - self.late..V::BYTES) }
         }
     }
 }

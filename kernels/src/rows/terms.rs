@@ -64,9 +64,17 @@ impl Term {
         let is_absent = values.len() == 0;
         let stride = |each: &Loop| if is_absent { 0 } else { each.values[which] };
         let varies = |each: &Loop| stride(each) != 0 || each.is_padded() && !is_absent;
-        let first = along.iter().position(varies).filter(|_| !spread).unwrap_or(0);
+        let first = along
+            .iter()
+            .position(varies)
+            .filter(|_| !spread)
+            .unwrap_or(0);
         let end = along.iter().rposition(varies).map_or(0, |last| last + 1);
-        let group = if end > 0 || spread { length(&along[..first]) } else { 0 };
+        let group = if end > 0 || spread {
+            length(&along[..first])
+        } else {
+            0
+        };
 
         let mut row = offsets(&along[first..end], |each| [stride(each)]).into_flattened();
         let (period, group_size) = (row.len(), group.max(1));
@@ -154,6 +162,27 @@ impl Term {
     }
 }
 
+/// Takes an index back to the first period of the values, so that few of them pass through the cache.
+#[derive(Clone, Copy, Debug)]
+pub struct Wrap {
+    period: usize,
+    /// As [`Term::rate`].
+    rate: u64,
+}
+
+impl Wrap {
+    /// For indices up to `longest`.
+    pub fn new(period: usize, longest: usize) -> Self {
+        let rate = (1_u64 << POINT).div_ceil(period as u64) * u64::from(period < longest);
+        Self { period, rate }
+    }
+
+    #[inline(always)]
+    fn apply(self, index: usize) -> usize {
+        index - ((index as u64 * self.rate) >> POINT) as usize * self.period
+    }
+}
+
 /// The values at each offset of `row`, from each step of `across` on.
 fn gather<T: Copy + Default>(
     values: &[T],
@@ -208,6 +237,7 @@ pub struct Cursor<'a, const MODE: u8> {
     terms: &'a [Term; 2],
     has_arithmetic: bool,
     has_shift: bool,
+    wrap: Wrap,
     /// The value of the first element, and that element's place in its group.
     places: [(*const f32, usize); 2],
 }
@@ -221,6 +251,7 @@ impl<'a, const MODE: u8> Cursor<'a, MODE> {
             terms,
             has_arithmetic: MODE != PLAIN && (MODE != EITHER || kernel.has_arithmetic),
             has_shift: kernel.has_shift,
+            wrap: kernel.wrap,
             places: [place(&terms[0]), place(&terms[1])],
         }
     }
@@ -269,10 +300,16 @@ impl<V: Words, const MODE: u8> RowTerms<'_, V, MODE> {
             if !self.cursor.has_arithmetic {
                 return casts.quiet(vectors);
             }
-            let Cursor { terms, places, has_shift, .. } = self.cursor;
+            let Cursor {
+                terms,
+                places,
+                has_shift,
+                wrap,
+                ..
+            } = self.cursor;
             if const { MODE <= SPREAD } {
                 let term = inlined!(|which: usize, i: usize| match MODE {
-                    SPREAD => V::load(places[which].0.add(index + i * V::WORDS).cast()),
+                    SPREAD => V::load(places[which].0.add(wrap.apply(index) + i * V::WORDS).cast()),
                     _ => self.uniform[which],
                 });
                 return apply(casts, vectors, has_shift, term);
@@ -285,7 +322,8 @@ impl<V: Words, const MODE: u8> RowTerms<'_, V, MODE> {
                 let mut factors = [self.uniform[which]; N];
                 if term.is_uniform() {
                 } else if term.group == 1 {
-                    unrolled!(N <= 4, |i| factors[i] = V::load(values.add(element(i)).cast()));
+                    unrolled!(N <= 4, |i| factors[i] =
+                        V::load(values.add(element(i)).cast()));
                 } else if term.passed(element(0)) == term.passed(element(N) - 1) {
                     factors = [V::splat((*values.add(term.passed(element(0)))).to_bits()); N];
                 } else {

@@ -11,8 +11,8 @@ use crate::machine::LINE;
 use crate::pieces::{Cast, Offsets, SRC, stepped};
 use crate::simd::{Words, inlined, kernel, opaque, unrolled};
 
-/// In a shorter row, the vectors at its ends cost more than the stores that span two lines.
-const ALIGNED_FROM_BYTES: usize = 8 * LINE;
+/// In a shorter row, the vectors at its ends cost more than the accesses that span two lines.
+const ALIGNED_FROM_BYTES: usize = 16 * LINE;
 
 /// Returns `$function` for a pair of types that is listed, with its further parameters.
 macro_rules! own_loops {
@@ -54,48 +54,90 @@ pub unsafe fn convert<V: Words, const FROM: Type, const TO: Type, const MODE: u8
     // SAFETY: the module's conditions.
     unsafe {
         let has_bytes = const { FROM != ANY && Casts::<FROM, TO>::FIXED.bits[0] > 4 };
-        if has_bytes && rows.len >= V::WORDS && (!rows.stream || rows.len < 4 * V::WORDS) {
-            return kernel!(V, cached_rows::<V, FROM, TO, MODE>(kernel, rows));
+        if has_bytes && suits_cached_rows::<V>(rows) {
+            return kernel!(V, {
+                let casts = Casts::<FROM, TO>::FIXED;
+                let nth = inlined!(
+                    |from: *const u8, i: usize| from.add(i * V::WORDS * casts.bits[0] / 8)
+                );
+                let four = inlined!(|from| casts.load([
+                    nth(from, 0),
+                    nth(from, 1),
+                    nth(from, 2),
+                    nth(from, 3)
+                ]));
+                let pitch = casts.bits[0] as isize / 8;
+                cached_rows::<V, FROM, TO, MODE>(
+                    kernel,
+                    rows,
+                    pitch,
+                    inlined!(|from| casts.load([from])),
+                    four,
+                );
+            });
         }
         kernel!(V, {
             let casts = Casts::<FROM, TO>::of(kernel.from, kernel.to);
             let cursor = Cursor::<MODE>::new(kernel, rows.first);
             let steps = Steps {
                 bits: casts.bits,
+                stride: 1,
                 unit: 4 * V::WORDS,
                 starts_anywhere: true,
                 has_cached_loop: false,
+                ends: short_rows::<V>,
             };
-            let step = inlined!(|from: *const u8, (terms, index): &mut (RowTerms<V, MODE>, usize)| {
-                let nth = inlined!(|i: usize| from.add(i * V::WORDS * casts.bits[0] / 8));
-                let floats = terms.apply(casts, casts.load([nth(0), nth(1), nth(2), nth(3)]), *index);
-                *index += 4 * V::WORDS;
-                casts.pack(floats, true)
-            });
-            steps.run(kernel, rows, inlined!(|at, first| (cursor.row(at), first)), step);
+            let step = inlined!(
+                |from: *const u8, (terms, index): &mut (RowTerms<V, MODE>, usize)| {
+                    let nth = inlined!(|i: usize| from.add(i * V::WORDS * casts.bits[0] / 8));
+                    let floats =
+                        terms.apply(casts, casts.load([nth(0), nth(1), nth(2), nth(3)]), *index);
+                    *index += 4 * V::WORDS;
+                    casts.pack(floats, true)
+                }
+            );
+            steps.run(
+                kernel,
+                rows,
+                inlined!(|at, first| (cursor.row(at), first)),
+                step,
+            );
         });
     }
 }
 
-/// For ordinary stores, and rows of a vector at least. Their ends overlap the vectors beside them.
+/// Rows of a vector at least, and too short to stream if they were to.
 #[inline(always)]
-unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
+pub fn suits_cached_rows<V: Words>(rows: &Rows) -> bool {
+    rows.len >= V::WORDS && (!rows.stream || rows.len < 4 * V::WORDS)
+}
+
+/// Takes ordinary stores, and lets the vectors at a row's ends overlap those beside them. Elements lie
+/// `pitch` bytes apart in the source, from where `one` and `four` load so many vectors.
+#[inline(always)]
+pub unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
     kernel: &RowKernel,
     rows: &Rows,
+    pitch: isize,
+    one: impl Fn(*const u8) -> [V; 1],
+    four: impl Fn(*const u8) -> [V; 4],
 ) {
-    let (casts, cursor) = (Casts::<FROM, TO>::FIXED, Cursor::<MODE>::new(kernel, rows.first));
+    let (casts, cursor) = (
+        Casts::<FROM, TO>::FIXED,
+        Cursor::<MODE>::new(kernel, rows.first),
+    );
     let (&Rows { len, ahead, .. }, [from, to]) = (rows, casts.bits.map(|bits| bits / 8));
     let (group, last, wide) = (4 * V::WORDS, len - V::WORDS, from.max(to));
     let aligns = len * wide >= ALIGNED_FROM_BYTES && !cursor.has_groups();
     // SAFETY: the module's conditions, and each vector lies within its row.
     rows.for_each(inlined!(|at: Offsets| unsafe {
         let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
-        let load = inlined!(|index: usize| {
-            terms.apply(casts, casts.load::<V, 1>([src.add(index * from)]), index)[0]
-        });
+        let source = inlined!(|index: usize| opaque(src.wrapping_offset(index as isize * pitch)));
+        let load = inlined!(|index: usize| terms.apply(casts, one(source(index)), index)[0]);
         let store = inlined!(|narrowed: &[V], nth: usize, index: usize| {
             let bytes = narrowed.as_ptr().cast::<u8>().add(nth * V::WORDS * to);
-            dst.add(index * to).copy_from_nonoverlapping(bytes, V::WORDS * to);
+            dst.add(index * to)
+                .copy_from_nonoverlapping(bytes, V::WORDS * to);
         });
         let mut index = 0;
         if aligns {
@@ -107,19 +149,24 @@ unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE: u8
             }
         }
         while index + group <= len {
-            let first = opaque(src.add(index * from));
-            prefetch::<V>(first, ahead, group * from);
-            let nth = inlined!(|i: usize| first.add(i * V::WORDS * from));
-            let floats = terms.apply(casts, casts.load([nth(0), nth(1), nth(2), nth(3)]), index);
+            prefetch::<V>(source(index), ahead, group * pitch.unsigned_abs());
+            let floats = terms.apply(casts, four(source(index)), index);
             put_all(casts.pack(floats, true), to, dst.add(index * to), false);
             index += group;
         }
         if index < len {
-            prefetch::<V>(src.add(index * from), ahead, group * from);
+            prefetch::<V>(source(index), ahead, group * pitch.unsigned_abs());
         }
         if to < 4 && index + 2 * V::WORDS < len {
-            let nth = inlined!(|i: usize| if i < 2 { index + i * V::WORDS } else { last.min(index + i * V::WORDS) });
-            let packed = casts.pack([load(nth(0)), load(nth(1)), load(nth(2)), load(nth(3))], true);
+            let nth = inlined!(|i: usize| if i < 2 {
+                index + i * V::WORDS
+            } else {
+                last.min(index + i * V::WORDS)
+            });
+            let packed = casts.pack(
+                [load(nth(0)), load(nth(1)), load(nth(2)), load(nth(3))],
+                true,
+            );
             return unrolled!(4, |i| store(&packed, i, nth(i)));
         }
         while index < len {
@@ -135,12 +182,16 @@ pub unsafe fn short_rows<V: Words>(kernel: &RowKernel, rows: &Rows) {
     unsafe {
         kernel!(V, {
             let casts = Casts::<ANY, ANY>::of(kernel.from, kernel.to);
-            let (cursor, [from_bits, to_bits]) = (Cursor::<EITHER>::new(kernel, rows.first), casts.bits);
+            let (cursor, [from_bits, to_bits]) =
+                (Cursor::<EITHER>::new(kernel, rows.first), casts.bits);
             rows.for_each(inlined!(|at: Offsets| {
                 let terms = cursor.row::<V>(at);
                 for index in (0..rows.len).step_by(V::WORDS) {
                     let at = stepped(at, [1, 1, 0, 0], index);
-                    let ((from, to), mut aside) = (rows.bytes_at(at, casts.bits), MaybeUninit::uninit());
+                    let ((from, to), mut aside) = (
+                        rows.bytes_at(at, casts.bits),
+                        MaybeUninit::<[u8; 2 * LINE]>::uninit(),
+                    );
                     V::prefetch(from.wrapping_offset(rows.ahead));
                     let (mut from, shifted) = (rows.inside(from, &mut aside), &mut 0);
                     if from_bits == 4 && at[SRC] % 2 != 0 {
@@ -149,7 +200,9 @@ pub unsafe fn short_rows<V: Words>(kernel: &RowKernel, rows: &Rows) {
                         from = (&raw const *shifted).cast();
                     }
                     let [floats] = terms.apply(casts, casts.load::<V, 1>([from]), index);
-                    casts.narrow(floats).store_first(to, V::WORDS.min(rows.len - index) * to_bits / 8);
+                    casts
+                        .narrow(floats)
+                        .store_first(to, V::WORDS.min(rows.len - index) * to_bits / 8);
                 }
             }));
         });

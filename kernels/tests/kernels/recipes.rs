@@ -34,7 +34,7 @@ fn machine() -> impl Strategy<Value = Machine> {
                 streams_from_bytes,
                 libc_from_bytes,
                 channel_stride,
- followed_pages: [16, 64][usize::from(flags[2])],
+                followed_pages: [16, 64][usize::from(flags[2])],
             }
         },
     )
@@ -314,16 +314,18 @@ fn conversions_by_random_recipes_agree_at_every_offset_and_reach_every_path() {
                 "convert vectors streamed",
                 "convert interleaved cached",
                 "convert interleaved streamed",
-                "transpose-convert unpack cached seam",
-                "transpose-convert unpack cached ends",
-                "transpose-convert unpack streamed seam",
-                "transpose-convert unpack streamed ends",
-                "transpose-convert pixels cached ends",
-                "transpose-convert pixels streamed ends",
-                "transpose-convert pack cached seam",
-                "transpose-convert pack cached ends",
-                "transpose-convert pack streamed seam",
-                "transpose-convert pack streamed ends",
+                "transpose unpack cached seam",
+                "transpose unpack cached ends",
+                "transpose unpack streamed seam",
+                "transpose unpack streamed ends",
+                "convert pixels cached",
+                "convert pixels streamed",
+                "transpose pack staged",
+                "transpose unpack staged",
+                "transpose pack cached seam",
+                "transpose pack cached ends",
+                "transpose pack streamed seam",
+                "transpose pack streamed ends",
             ]);
         }
         wanted
@@ -364,8 +366,8 @@ fn tables_and_borders_by_random_recipes_agree_at_every_offset_and_reach_every_pa
                 "permute loads cached",
                 "transpose lines streamed",
                 "transpose lines staged",
-                "transpose-convert unpack cached",
-                "transpose-convert pack cached",
+                "transpose unpack cached",
+                "transpose pack cached",
             ]);
         }
         wanted

@@ -153,7 +153,13 @@ unsafe fn permute_with<V: Shuffle, const TERMS: usize, const LINES: usize, const
                     start..end,
                     inlined!(|src, dst| {
                         for (lines, terms) in lines.iter().zip(terms) {
-                            build_lines::<V, TERMS, LINES, LOADS>(terms, *lines, (src, dst), plan.ahead, stream);
+                            build_lines::<V, TERMS, LINES, LOADS>(
+                                terms,
+                                *lines,
+                                (src, dst),
+                                plan.ahead,
+                                stream,
+                            );
                         }
                     }),
                 );
@@ -165,7 +171,13 @@ unsafe fn permute_with<V: Shuffle, const TERMS: usize, const LINES: usize, const
                     dst,
                     start..end,
                     inlined!(|src, dst| {
-                        build_lines::<V, TERMS, LINES, LOADS>(&terms, lines, (src, dst), ahead, stream);
+                        build_lines::<V, TERMS, LINES, LOADS>(
+                            &terms,
+                            lines,
+                            (src, dst),
+                            ahead,
+                            stream,
+                        );
                     }),
                 );
             }

@@ -13,7 +13,7 @@ pub fn candidates(piece: &Piece, target: &Target, lead: Lead) -> Vec<Candidate> 
     let mut all = Vec::new();
     for axes in Axes::all(piece, lead) {
         all.extend(axes.shapes(&target.machine).map(|shape| {
-            let recipe = axes.clone().with_shape(shape, &target.machine).recipe(piece, target);
+            let recipe = axes.clone().with_shape(shape).recipe(piece, target);
             (recipe, axes.estimate(shape, recipe.stores, target))
         }));
     }

@@ -149,9 +149,10 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target, lead: Lead) -> Opt
     let (machine, blocking) = (&target.machine, recipe.block?);
     let with_tile = |axes: &Axes| {
         let shape = (axes.shapes(machine)).find(|shape| shape.name() == recipe.tile)?;
-        Some(axes.clone().with_shape(shape, machine))
+        Some(axes.clone().with_shape(shape))
     };
-    let (mut tiling, axes) = Axes::all(piece, lead).find_map(|axes| Some((with_tile(&axes)?, axes)))?;
+    let (mut tiling, axes) =
+        Axes::all(piece, lead).find_map(|axes| Some((with_tile(&axes)?, axes)))?;
     let suits_stores = match recipe.stores {
         Stores::Cached => true,
         Stores::Streamed => tiling.can_stream(),
@@ -195,13 +196,23 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target, lead: Lead) -> Opt
 }
 
 impl Tiles {
-    fn new(tiling: &Tiling, blocks: &Blocks, factors: Option<Arc<Factors>>, source_bytes: usize, machine: &Machine) -> Self {
+    fn new(
+        tiling: &Tiling,
+        blocks: &Blocks,
+        factors: Option<Arc<Factors>>,
+        source_bytes: usize,
+        machine: &Machine,
+    ) -> Self {
         let (&Tiling { shape, packing, .. }, width) = (tiling, tiling.width);
         let ((across, down), [x_block, y_block]) = (tiling.tile(), blocks.longest());
         // Shifts and cuts that move to a line lengthen a block by less than that.
         let x = Axis::new(&tiling.x, |each| [each.dst], x_block + LINE / width, across);
         let y = Axis::new(&tiling.y, |each| [each.src], y_block + LINE, down);
-        let (z, x_step, y_step) = (blocks.z(tiling), tiling.source_bits[0] / 8, tiling.y[0].dst as usize);
+        let (z, x_step, y_step) = (
+            blocks.z(tiling),
+            tiling.source_bits[0] / 8,
+            tiling.y[0].dst as usize,
+        );
         let mut order = match blocks.order {
             Order::Source => [0, 1, 2],
             Order::Destination => [1, 0, 2],

@@ -58,13 +58,6 @@ impl Shape {
         }
     }
 
-    pub fn converts(self) -> Option<Kind> {
-        match self {
-            Self::Converting(kind, ..) => Some(kind),
-            _ => None,
-        }
-    }
-
     /// As a recipe names it.
     pub fn name(self) -> (&'static str, usize) {
         match self {
@@ -79,7 +72,7 @@ impl Shape {
             Self::Deinterleave(channels) => ("deinterleave", channels),
             Self::Triples => ("triples", 0),
             Self::Scalar(rows) => ("scalar", rows),
-            Self::Converting(kind, across, _) => (["pack", "unpack", "pixels"][kind as usize], across),
+            Self::Converting(kind, across, _) => (["pack", "unpack"][kind as usize], across),
         }
     }
 }
@@ -199,7 +192,7 @@ impl Axes {
     }
 
     /// `shape` must be one of [`shapes`](Self::shapes).
-    pub fn with_shape(self, shape: Shape, machine: &Machine) -> Tiling {
+    pub fn with_shape(self, shape: Shape) -> Tiling {
         let x_step = self.x.first().map_or(self.width, |each| each.src as usize);
         let mut tiling = Tiling {
             source_bits: [x_step.saturating_mul(8), 8 * self.width],
@@ -213,7 +206,7 @@ impl Axes {
         };
         match (shape, tiling.source_pixels(), tiling.destination_pixels()) {
             (Shape::Packed, ..) => tiling.pack(),
-            (Shape::Converting(..), ..) => tiling.convert(machine),
+            (Shape::Converting(..), ..) => tiling.convert(),
             (Shape::Deinterleave(_), Some(pixels), _) => {
                 tiling.packing = Packing {
                     row_bytes: pixels.lane_step(),
@@ -275,7 +268,9 @@ impl Tiling {
         let row_bytes = self.row_bytes(DST);
         let (bytes, row_bytes, rows) = match self.shape {
             // The rows of the first loop make one.
-            Shape::Lines(rows) | Shape::Halves(rows) | Shape::Converting(.., rows) if rows * self.width < LINE => {
+            Shape::Lines(rows) | Shape::Halves(rows) | Shape::Converting(.., rows)
+                if rows * self.width < LINE =>
+            {
                 (LINE, self.x[0].count * row_bytes, &self.x[1..])
             }
             Shape::Lines(_)

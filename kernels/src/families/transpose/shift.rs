@@ -112,8 +112,11 @@ impl Shifts {
         let seam = tiling.has_seam().then(|| {
             let row = |y: usize| {
                 let offset = tiles.y.offsets(y % y_len);
-                stepped_unless_padding(offset, [tiles.nest.source_offset(period) as isize], y / y_len)
-                    [0]
+                stepped_unless_padding(
+                    offset,
+                    [tiles.nest.source_offset(period) as isize],
+                    y / y_len,
+                )[0]
             };
             Seam {
                 sweep: sweep_for(
@@ -234,9 +237,18 @@ impl Shift {
                 }
                 Some(_) => [0..0, 0..0],
             };
-            for ((is_end, y), x) in [(is_first, 0..down), (is_last, len - down..len)].into_iter().zip(columns) {
+            for ((is_end, y), x) in [(is_first, 0..down), (is_last, len - down..len)]
+                .into_iter()
+                .zip(columns)
+            {
                 if is_end && !x.is_empty() {
-                    tiles.fill(plane, &Fill { x, ..part(y, false) });
+                    tiles.fill(
+                        plane,
+                        &Fill {
+                            x,
+                            ..part(y, false)
+                        },
+                    );
                 }
             }
             let inner = fill.y.start + self.y..fill.y.end.min(len - down) + self.y;

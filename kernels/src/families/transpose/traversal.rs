@@ -28,9 +28,6 @@ const STAGED: Blocking = blocking([256, 1024, 8 << 10], Order::Source);
 /// Takes short source rows whole: `reorder f32 16x96x80x80 acdb abcd`.
 const STAGED_WIDE: Blocking = blocking([512, 512, 8 << 10], Order::Source);
 
-/// There are only a few rows.
-const STAGED_PIXELS: Blocking = blocking([64, 8192, 16 << 10], Order::Source);
-
 /// Stays in the second-level cache: `reorder f32 1x72x40x40 abcd acdb`.
 const CACHED: Blocking = blocking([2048, 2048, 128 << 10], Order::Destination);
 
@@ -50,11 +47,10 @@ impl Tiling {
         let waits = !target.is_mostly_cached() || target.in_memory && has_gaps && self.width >= 4;
         let has_blocks =
             target.threads == 1 || piece.bytes() / target.threads >= 8 * CACHED.bytes[2];
-        let kind = self.shape.converts();
+        let widens = matches!(self.shape, Shape::Converting(Kind::Unpack, ..));
         let is_followed = self.is_followed(target);
         let block = match stores {
-            Stores::Staged if kind == Some(Kind::Pixels) => STAGED_PIXELS,
-            Stores::Streamed if kind == Some(Kind::Unpack) => STREAMED_WIDENING,
+            Stores::Streamed if widens => STREAMED_WIDENING,
             Stores::Streamed if is_followed => {
                 let rows = STREAMED.bytes[1].min(target.machine.followed_pages * self.width);
                 blocking([2048, rows, 16 << 10], Order::Source)
@@ -68,7 +64,6 @@ impl Tiling {
         };
         let order = self.order(stores, target);
         let needs_help = match stores {
-            _ if kind == Some(Kind::Pixels) => true,
             Stores::Cached => waits,
             _ if piece.paged_from[SRC] > 0 => true,
             _ if target.is_mostly_cached() => false,
@@ -129,8 +124,10 @@ impl Tiling {
     /// Whether each source row lies in a page of its own, and the hardware follows many such.
     fn is_followed(&self, target: &Target) -> bool {
         let is_apart = self.y.iter().any(|each| each.src.unsigned_abs() >= PAGE);
-        is_apart && self.row_bytes(SRC) / self.width * self.source_bits[1] / 8 >= PAGE / 4
-            && target.machine.followed_pages > FOLLOWED_ROWS && !self.is_scalar()
+        is_apart
+            && self.row_bytes(SRC) / self.width * self.source_bits[1] / 8 >= PAGE / 4
+            && target.machine.followed_pages > FOLLOWED_ROWS
+            && !self.is_scalar()
     }
 
     /// Whether a tile's source rows evict each other.

@@ -125,7 +125,9 @@ impl Words for Avx2 {
             false => _mm256_permute4x64_epi64::<0x08>(sorted),
             true => _mm256_permute4x64_epi64::<0x0d>(sorted),
         };
-        Self(_mm256_castps_si256(_mm256_cvtph_ps(_mm256_castsi256_si128(halves))))
+        Self(_mm256_castps_si256(_mm256_cvtph_ps(
+            _mm256_castsi256_si128(halves),
+        )))
     }
 
     /// The lower bytes of the results in both lanes, and then the upper ones.
@@ -237,7 +239,9 @@ impl Words for Avx512 {
     #[inline(always)]
     unsafe fn widen_f16(self, is_upper: bool) -> Self {
         let picks = Self::load(HALVES[16 * usize::from(is_upper)..].as_ptr().cast());
-        let floats = _mm512_cvtph_ps(_mm512_castsi512_si256(_mm512_permutexvar_epi16(picks.0, self.0)));
+        let floats = _mm512_cvtph_ps(_mm512_castsi512_si256(_mm512_permutexvar_epi16(
+            picks.0, self.0,
+        )));
         Self(_mm512_castps_si512(floats))
     }
 
@@ -287,7 +291,10 @@ impl Words for Avx512 {
 
     #[inline(always)]
     unsafe fn has_least_half(self, other: Self) -> bool {
-        _mm512_cmpeq_epi16_mask(_mm512_min_epi16(self.0, other.0), _mm512_set1_epi16(i16::MIN)) != 0
+        _mm512_cmpeq_epi16_mask(
+            _mm512_min_epi16(self.0, other.0),
+            _mm512_set1_epi16(i16::MIN),
+        ) != 0
     }
 
     #[inline(always)]

@@ -4,7 +4,6 @@
 // These are loads from tables that were made long enough, and vector operations.
 #![allow(unsafe_op_in_unsafe_fn)]
 
-use super::Kind;
 use crate::families::transpose::axes::Axes;
 use crate::families::transpose::grid::{Blocks, Nest};
 use crate::families::transpose::shape::{Shape, Tiling};
@@ -29,18 +28,18 @@ fn varies(each: &Loop) -> bool {
 
 impl Axes {
     /// `None` if they change along both axes within a tile.
-    pub fn mode(&self, kind: Kind, across: usize) -> Option<u8> {
+    pub fn mode(&self, across: usize) -> Option<u8> {
         let cast = self.cast.as_ref()?;
         let (last, inner) = self.x.split_last().unwrap_or((&Loop::ONCE, &[]));
         let is_along_y = !inner.iter().chain([&self.run]).any(varies)
             && (!varies(last) || length(inner).is_multiple_of(across));
         let is_along_x = !(self.y.iter()).any(|each| varies(each) || each.is_padded());
-        match kind {
-            Kind::Pixels => is_along_x.then_some(ALONG_X),
-            _ if !cast.has_arithmetic && cast.from.is_float() && cast.to.is_float() => Some(PLAIN),
-            _ if is_along_y => Some(ALONG_Y),
-            _ => is_along_x.then_some(ALONG_X),
+        if !cast.has_arithmetic && cast.from.is_float() && cast.to.is_float() {
+            return Some(PLAIN);
         }
+        is_along_y
+            .then_some(ALONG_Y)
+            .or(is_along_x.then_some(ALONG_X))
     }
 
     /// Whether a tile may run on into the next index of x.
@@ -66,22 +65,39 @@ pub struct Factors {
 impl Factors {
     /// The tiling's offsets and strides among the values then point into the new tables.
     pub fn new(tiling: &mut Tiling, blocks: &Blocks) -> Option<Self> {
-        let (Shape::Converting(kind, across, _), cast) = (tiling.shape, tiling.cast.clone()?) else {
+        let (Shape::Converting(_, across, _), cast) = (tiling.shape, tiling.cast.clone()?) else {
             return None;
         };
-        let (mode, [x_block, y_block]) = (tiling.mode(kind, across)?, blocks.longest());
+        let (mode, [x_block, y_block]) = (tiling.mode(across)?, blocks.longest());
         let seam = LINE.div_ceil(length(&tiling.y)) * usize::from(tiling.converts_seams());
         let axes = &mut tiling.axes;
         let (along, longest, others) = match mode {
-            ALONG_X => ([&[axes.run], &axes.x[..]].concat(), x_block * axes.run.count, &mut [][..]),
-            _ => ([&axes.y[..], &[Loop::new(1 + seam, 0, 0)]].concat(), y_block, &mut axes.x[..]),
+            ALONG_X => (
+                [&[axes.run], &axes.x[..]].concat(),
+                x_block * axes.run.count,
+                &mut [][..],
+            ),
+            _ => (
+                [&axes.y[..], &[Loop::new(1 + seam, 0, 0)]].concat(),
+                y_block,
+                &mut axes.x[..],
+            ),
         };
         let mut others = Vec::from_iter(others.iter_mut().chain(&mut axes.outer));
         let terms = [0, 1].map(|which| {
             let along = (&along[..], longest + LINE, mode != PLAIN);
-            Term::new(&cast.values[which], which, &mut axes.start, along, &mut others)
+            Term::new(
+                &cast.values[which],
+                which,
+                &mut axes.start,
+                along,
+                &mut others,
+            )
         });
-        let groups = axes.x.split_last().filter(|(last, _)| mode == ALONG_Y && varies(last));
+        let groups = axes
+            .x
+            .split_last()
+            .filter(|(last, _)| mode == ALONG_Y && varies(last));
         Some(Self {
             terms,
             has_shift: cast.has_shift(),
@@ -138,10 +154,17 @@ impl<const MODE: u8> Values<'_, MODE> {
     /// From a plane's first element to the one at these indices of its sweep.
     #[inline(always)]
     pub fn at(self, start: &Start, [x, y]: [usize; 2]) -> Self {
-        let Factors { run, group, by_group, .. } = *self.factors;
+        let Factors {
+            run,
+            group,
+            by_group,
+            ..
+        } = *self.factors;
         match MODE {
             ALONG_X => self.moved([1; 2], x * run),
-            ALONG_Y if group > 0 => self.moved(by_group, (start.first[0] + x) / group).moved([1; 2], y),
+            ALONG_Y if group > 0 => self
+                .moved(by_group, (start.first[0] + x) / group)
+                .moved([1; 2], y),
             _ => self.moved([1; 2], y),
         }
     }
@@ -159,7 +182,12 @@ impl<const MODE: u8> Values<'_, MODE> {
     }
 
     #[inline(always)]
-    pub unsafe fn apply<V: Words, const N: usize, const FROM: Type, const TO: Type>(&self, casts: Casts<FROM, TO>, floats: [V; N], term: impl Fn(usize, usize) -> V) -> [V; N] {
+    pub unsafe fn apply<V: Words, const N: usize, const FROM: Type, const TO: Type>(
+        &self,
+        casts: Casts<FROM, TO>,
+        floats: [V; N],
+        term: impl Fn(usize, usize) -> V,
+    ) -> [V; N] {
         match MODE {
             PLAIN => casts.quiet(floats),
             _ => apply(casts, floats, self.has_shift, term),

@@ -6,7 +6,6 @@
 
 mod factors;
 mod pack;
-mod pixels;
 mod unpack;
 
 use std::hint::select_unpredictable;
@@ -31,8 +30,6 @@ pub enum Kind {
     Pack,
     /// Zips a lane of each source row, and widens the elements of the words.
     Unpack,
-    /// The same where source rows lie at most a word apart, so that one shuffle zips them.
-    Pixels,
 }
 
 /// The piece as a move of the destination's type, and the loop that it takes into its width: a word
@@ -56,9 +53,9 @@ pub fn as_move(piece: &Piece, cast: &Cast) -> Option<(Piece, Loop)> {
 
 impl Axes {
     /// The shapes that can convert these axes. Their tiles rely on each condition here.
-    pub fn converting_shapes(&self, machine: &Machine) -> [Option<Shape>; 4] {
+    pub fn converting_shapes(&self, machine: &Machine) -> [Option<Shape>; 3] {
         let (Some(cast), true) = (&self.cast, self.is_dense(DST) && !self.has_gaps) else {
-            return [None; 4];
+            return [None; 3];
         };
         let ([x_len, y_bytes], width) = ([length(&self.x), self.row_bytes(DST)], self.width);
         let (bits, down, is_dense) = (cast.from.bits(), LINE / width, self.is_dense(SRC));
@@ -78,17 +75,18 @@ impl Axes {
             || is_even(self.start[SRC])
                 && self.x.first().is_some_and(|first| first.count % 2 == 0)
                 && others.all(|each| is_even(each.src));
-        let are_pixels = matches!(self.y[..], [only] if !only.is_padded()
-            && only.src != width as isize
-            && only.src.unsigned_abs() <= 32 / bits * width)
-            && (is_dense || self.x.is_empty())
-            && x_len * bits <= 32;
         let widens = y_bytes >= LINE && self.run.count == 1;
         [
             pack(machine.isa),
-            (machine.isa == Isa::Avx512).then(|| pack(Isa::Avx2)).flatten(),
-            shape(Kind::Unpack, 8 * LANE / bits, down, widens && is_dense && keeps_bytes),
-            shape(Kind::Pixels, x_len, down, widens && are_pixels),
+            (machine.isa == Isa::Avx512)
+                .then(|| pack(Isa::Avx2))
+                .flatten(),
+            shape(
+                Kind::Unpack,
+                8 * LANE / bits,
+                down,
+                widens && is_dense && keeps_bytes,
+            ),
         ]
     }
 
@@ -97,7 +95,7 @@ impl Axes {
         let (Shape::Converting(kind, across, _), Some(cast)) = (shape, &self.cast) else {
             return None;
         };
-        let (mode, has_runs) = (self.mode(kind, across)?, self.run.count > 1);
+        let (mode, has_runs) = (self.mode(across)?, self.run.count > 1);
         match kind {
             Kind::Pack => {
                 use pack::code;
@@ -109,10 +107,6 @@ impl Axes {
                 use unpack::code;
                 with_vector!(machine.isa, code(cast, mode), portable: None)
             }
-            Kind::Pixels => {
-                use pixels::code;
-                with_vector!(machine.permute_isa(), code(cast), portable: None)
-            }
         }
     }
 
@@ -121,7 +115,11 @@ impl Axes {
         let (x_len, y_len, row_bytes) = (length(&self.x), length(&self.y), self.row_bytes(DST));
         let size = self.cast.as_ref().map_or(4, |cast| cast.to.size());
         let waste = |len: usize, tile: usize| len.next_multiple_of(tile) as f32 / len as f32;
-        let words = if kind == Kind::Pack { across } else { isa.words() };
+        let words = if kind == Kind::Pack {
+            across
+        } else {
+            isa.words()
+        };
         // Narrower vectors have more ports.
         let vectors = (LINE / 4 / words * 2 + 1) as f32 / 3.0;
         let per_line = match kind {
@@ -129,40 +127,40 @@ impl Axes {
                 let valid = self.y.iter().map(|each| each.valid).product::<usize>();
                 let lanes = valid.next_multiple_of(LANE / self.width) as f32 / y_len as f32;
                 let by_lanes = (y_len % down) as f32 / y_len as f32;
-                (2.0 + 8.0 / size as f32) * waste(x_len, across) * lanes * vectors
-                    + 2.0
-                    + 3.0 * by_lanes
+                let zips = (1.0 + 6.0 / size as f32) * lanes.min(1.5) + 2.5;
+                zips * waste(x_len, across) * vectors + 2.0 * by_lanes
             }
             Kind::Unpack => {
-                (waste(x_len, across) + 8.0 / size as f32) * waste(y_len, down) * vectors
+                (2.0 * waste(x_len, across) + 6.0 / size as f32) * waste(y_len, down) * vectors
             }
-            Kind::Pixels => 8.0 / size as f32 * waste(y_len, down) * vectors,
         };
+        // Each row of tiles lists its source rows.
+        let per_line = per_line + (8 + down / 2) as f32 / x_len as f32;
         // Stores that span two lines wait for both.
         let spans_lines = down * self.width == LINE && !step_by_lines(&self.x);
-        let planes = self.nearest.map_or(1, |index| self.outer[index].count.min(4));
+        let planes = self
+            .nearest
+            .map_or(1, |index| self.outer[index].count.min(4));
         let set_up = 20.0 + 100.0 / planes as f32;
-        per_line + 2.0 * f32::from(spans_lines) + set_up * LINE as f32 / (x_len * row_bytes) as f32
+        per_line
+            + (1.0 + 2.0 / size as f32) * f32::from(spans_lines)
+            + set_up * LINE as f32 / (x_len * row_bytes) as f32
     }
 }
 
 impl Tiling {
     /// Gives the source its real strides.
-    pub fn convert(&mut self, machine: &Machine) {
-        let Some(cast) = self.cast.clone() else { return };
+    pub fn convert(&mut self) {
+        let Some(cast) = self.cast.clone() else {
+            return;
+        };
         let (axes, size) = (&mut self.axes, cast.to.size() as isize);
         let strides = (axes.y.iter_mut().chain(&mut axes.outer)).map(|each| &mut each.src);
         for offset in strides.chain([&mut axes.start[SRC]]) {
             *offset = byte_offset(*offset / size, cast.from.bits());
         }
         self.source_bits = [cast.from.bits() * self.run.count; 2];
-        match self.shape {
-            Shape::Converting(Kind::Pixels, ..) => {
-                self.packing.picks[0] = pixels::picks(self.y[0].src, machine.permute_isa());
-            }
-            Shape::Converting(.., down) => self.packing.row_bytes = down * self.width,
-            _ => {}
-        }
+        self.packing.row_bytes = self.tile().1 * self.width;
     }
 }
 
@@ -173,7 +171,9 @@ pub const LONGEST_PADDED_ROW: usize = ZEROS.len() - 4 * LINE;
 /// Where each of a tile's source rows starts, which spares its loads the questions of padding.
 #[inline(always)]
 unsafe fn list_rows(place: &Place, first: usize, rows: &mut [*const u8]) {
-    let zeros = ZEROS.as_ptr().wrapping_add(ZEROS.len() - LONGEST_PADDED_ROW);
+    let zeros = ZEROS
+        .as_ptr()
+        .wrapping_add(ZEROS.len() - LONGEST_PADDED_ROW);
     for (y, row) in rows.iter_mut().enumerate() {
         // SAFETY: the caller names rows of the tile.
         let offset = unsafe { place.src_rows.add(first + y).read() };
@@ -200,8 +200,14 @@ unsafe fn for_each_column<V: Vector>(
         if x + across > len {
             rarely();
             let back = (x + across - len).min(start.first[0] + x);
-            rows = back..back + len - x;
-            (x, place) = (x.wrapping_sub(back), place.moved(along.by, back.wrapping_neg()));
+            // With many rows of its own, it is faster if it stores the others again.
+            if start.stream || len < across || 4 * (len - x) <= across {
+                rows = back..back + len - x;
+            }
+            (x, place) = (
+                x.wrapping_sub(back),
+                place.moved(along.by, back.wrapping_neg()),
+            );
         }
         visit(x, place, rows.clone());
         (x, place) = (x.wrapping_add(across), place.moved(along.by_tile, 1));

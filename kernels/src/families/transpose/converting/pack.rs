@@ -19,7 +19,9 @@ pub fn code<V: Words>(cast: &Cast, mode: u8, has_runs: bool) -> Option<Sweep> {
     match (mode, has_runs) {
         (PLAIN, false) => own_loops!(cast, sweep[PLAIN, false]: F32 BF16, F32 F16),
         (PLAIN, true) => own_loops!(cast, sweep[PLAIN, true]: F32 BF16),
-        (ALONG_Y, false) => own_loops!(cast, sweep[ALONG_Y, false]: F32 S8, F32 U8, BF16 S8, F16 S8),
+        (ALONG_Y, false) => {
+            own_loops!(cast, sweep[ALONG_Y, false]: F32 S8, F32 U8, BF16 S8, F16 S8)
+        }
         (ALONG_Y, true) => own_loops!(cast, sweep[ALONG_Y, true]: F32 S8, BF16 S8),
         (_, false) => own_loops!(cast, sweep[ALONG_X, false]: F32 S8, F32 U8, BF16 S8, F16 S8),
         (_, true) => own_loops!(cast, sweep[ALONG_X, true]: F32 S8, BF16 S8),
@@ -41,58 +43,76 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type, const MODE: u8, cons
         kernel!(V, {
             let casts = Casts::<FROM, TO>::FIXED;
             let (size, per_word) = (casts.bits[0] / 8, 32 / casts.bits[1]);
-            let (run, per_lane) = if RUNS { (per_word, 4) } else { (1, 4 * per_word) };
+            let (run, per_lane) = if RUNS {
+                (per_word, 4)
+            } else {
+                (1, 4 * per_word)
+            };
             let (y_len, row_bytes, stream) = (start.lens[1], nest.packing.row_bytes, start.stream);
             let mut sources = [[std::ptr::null::<u8>(); LANE]; 4];
-            for_each_plane(nest, start, inlined!(|plane: Place, values: Values<MODE>| {
-                for y in (0..y_len).step_by(4 * per_lane) {
-                    let lanes = (y_len - y).div_ceil(per_lane).min(4);
-                    let is_whole = (y_len - y) * nest.width >= row_bytes;
-                    // The last lane is moved back to end with the rows.
-                    let y = y.min(y_len - per_lane);
-                    let firsts = [0, 1, 2, 3].map(|lane| (lane * per_lane).min(y_len - per_lane - y));
-                    let (tiles, mut real) = (plane.moved(nest.slides[1].by, y), 0_u32);
-                    unrolled!(4, |lane| if lane < lanes {
-                        let rows = firsts[lane]..firsts[lane] + per_lane;
-                        list_rows(&tiles, rows.start, &mut sources[lane][..per_lane]);
-                        real |= u32::from(!nest.is_padded || !tiles.has_only_padding(rows)) << lane;
-                    });
-                    let tile = inlined!(|x: usize, place: Place, rows: Range<usize>| {
-                        // Opaque, or the compiler would copy the table to another part of the stack.
-                        let sources: &[[*const u8; LANE]; 4] = &*opaque(sources.as_ptr().cast()).cast();
-                        let (values, mut zipped) = (values.at(start, [x, y]), [[V::splat(0); 4]; 4]);
-                        unrolled!(4, |lane| if real >> lane & 1 != 0 {
-                            let mut words = [V::splat(0); 4];
-                            unrolled!(4, |four| if four < per_word {
-                                let (row, element) = (|i: usize| (4 * four + i) / run, |i: usize| i % run * V::WORDS);
-                                let from = inlined!(|i: usize| -> *const u8 {
-                                    let element = (x as isize * run as isize) + element(i) as isize;
-                                    sources[lane][row(i)].wrapping_offset(element * size as isize)
-                                });
-                                let factor = inlined!(|which, i| match MODE {
-                                    ALONG_X => values.load(which, element(i)),
-                                    _ => values.repeat(which, firsts[lane] + row(i)),
-                                });
-                                let floats = casts.load([from(0), from(1), from(2), from(3)]);
-                                let packed = casts.pack(values.apply(casts, floats, factor), RUNS);
-                                unrolled!(2, |i| if i < 4 / per_word {
-                                    words[four * 4 / per_word + i] = packed[i];
-                                });
-                            });
-                            zipped[lane] = zip_rows::<V, 4, 4>(inlined!(|i| words[i]));
+            for_each_plane(
+                nest,
+                start,
+                inlined!(|plane: Place, values: Values<MODE>| {
+                    for y in (0..y_len).step_by(4 * per_lane) {
+                        let lanes = (y_len - y).div_ceil(per_lane).min(4);
+                        let is_whole = (y_len - y) * nest.width >= row_bytes;
+                        // The last lane is moved back to end with the rows.
+                        let y = y.min(y_len - per_lane);
+                        let firsts =
+                            [0, 1, 2, 3].map(|lane| (lane * per_lane).min(y_len - per_lane - y));
+                        let (tiles, mut real) = (plane.moved(nest.slides[1].by, y), 0_u32);
+                        unrolled!(4, |lane| if lane < lanes {
+                            let rows = firsts[lane]..firsts[lane] + per_lane;
+                            list_rows(&tiles, rows.start, &mut sources[lane][..per_lane]);
+                            real |=
+                                u32::from(!nest.is_padded || !tiles.has_only_padding(rows)) << lane;
                         });
-                        match (is_whole && rows.len() == V::WORDS, stream) {
-                            (true, true) => store_lines(zipped, place, row_bytes, true),
-                            (true, false) => store_lines(zipped, place, row_bytes, false),
-                            _ => {
-                                let (copy, last) = (zipped, firsts[lanes - 1] * nest.width);
-                                store_lanes(&copy[..lanes], place, rows, last, stream);
+                        let tile = inlined!(|x: usize, place: Place, rows: Range<usize>| {
+                            // Opaque, or the compiler would copy the table to another part of the stack.
+                            let sources: &[[*const u8; LANE]; 4] =
+                                &*opaque(sources.as_ptr().cast()).cast();
+                            let (values, mut zipped) =
+                                (values.at(start, [x, y]), [[V::splat(0); 4]; 4]);
+                            unrolled!(4, |lane| if real >> lane & 1 != 0 {
+                                let mut words = [V::splat(0); 4];
+                                unrolled!(4, |four| if four < per_word {
+                                    let (row, element) = (
+                                        |i: usize| (4 * four + i) / run,
+                                        |i: usize| i % run * V::WORDS,
+                                    );
+                                    let from = inlined!(|i: usize| -> *const u8 {
+                                        let element =
+                                            (x as isize * run as isize) + element(i) as isize;
+                                        sources[lane][row(i)]
+                                            .wrapping_offset(element * size as isize)
+                                    });
+                                    let factor = inlined!(|which, i| match MODE {
+                                        ALONG_X => values.load(which, element(i)),
+                                        _ => values.repeat(which, firsts[lane] + row(i)),
+                                    });
+                                    let floats = casts.load([from(0), from(1), from(2), from(3)]);
+                                    let packed =
+                                        casts.pack(values.apply(casts, floats, factor), RUNS);
+                                    unrolled!(2, |i| if i < 4 / per_word {
+                                        words[four * 4 / per_word + i] = packed[i];
+                                    });
+                                });
+                                zipped[lane] = zip_rows::<V, 4, 4>(inlined!(|i| words[i]));
+                            });
+                            match (is_whole && rows.len() == V::WORDS, stream) {
+                                (true, true) => store_lines(zipped, place, row_bytes, true),
+                                (true, false) => store_lines(zipped, place, row_bytes, false),
+                                _ => {
+                                    let (copy, last) = (zipped, firsts[lanes - 1] * nest.width);
+                                    store_lanes(&copy[..lanes], place, rows, last, stream);
+                                }
                             }
-                        }
-                    });
-                    for_each_column::<V>((nest, start), tiles, V::WORDS, tile);
-                }
-            }));
+                        });
+                        for_each_column::<V>((nest, start), tiles, V::WORDS, tile);
+                    }
+                }),
+            );
         });
     }
 }
@@ -115,7 +135,10 @@ unsafe fn store_lines<V: Words>(zipped: Zipped<V>, place: Place, row_bytes: usiz
             });
         });
         match row_bytes {
-            LINE => unrolled!(4, |i| lines([nth(0, i), nth(1, i), nth(2, i), nth(3, i)], i)),
+            LINE => unrolled!(4, |i| lines(
+                [nth(0, i), nth(1, i), nth(2, i), nth(3, i)],
+                i
+            )),
             LANE => lines([nth(0, 0), nth(0, 1), nth(0, 2), nth(0, 3)], 0),
             _ => unrolled!(2, |half| {
                 let i = 2 * half;
