@@ -11,7 +11,7 @@ use std::sync::Arc;
 use crate::kernel::{Buffers, Kernel, Scratch};
 use crate::machine::LINE;
 use crate::pieces::{
-    Block, Cast, DST, Extent, Loop, Offsets, Piece, SRC, Walk, byte_offset, offsets,
+    Block, Cast, DST, Extent, Loop, Offsets, Piece, SRC, Walk, byte_offset, length, offsets,
     source_extremes, stepped,
 };
 use crate::planner::{Built, Candidate, Family, Recipe, Step, Stores, Target};
@@ -29,13 +29,16 @@ const TILES: [&str; 2] = ["first", "last"];
 
 /// What a block takes in scratch: little, so that reads and writes of memory overlap; or, if its
 /// rows need that, more.
-const BLOCK_BYTES: [usize; 2] = [8 << 10, 32 << 10];
+const BLOCK_BYTES: [usize; 2] = [8 << 10, 24 << 10];
+
+/// The elements in a row that is worth its start.
+const ROW: usize = 128;
 
 /// What a line costs on its way into the scratch block or out of it, as neither overlaps other work.
 const SCRATCH: f32 = 2.0;
 
 /// Where estimates are close, a tile that takes one pass is the faster.
-const TWO_PASSES: [f32; 2] = [1.08, 1.25];
+const TWO_PASSES: [f32; 2] = [1.1, 1.25];
 
 /// What setting up a block costs.
 const BLOCK: f32 = 120.0;
@@ -46,186 +49,151 @@ struct Blocks<'a> {
     side: usize,
     /// The bytes of an element in scratch.
     size: usize,
-    /// Each with its stride in scratch. The first `in_row` make a row.
-    inner: Vec<(Loop, isize)>,
+    start: Offsets,
+    /// In that side's order, each with its steps in a block. The first `in_row` make a row.
+    inner: Vec<(Loop, Extent)>,
     in_row: usize,
-    /// The inner loop of which a block has only some steps, and those.
-    cut: usize,
-    steps: Extent,
+    /// The inner loops of which a block has only some steps: one for each side at most.
+    cuts: Vec<usize>,
     outer: Vec<Loop>,
-    /// The most in a row, and in scratch.
-    row_len: usize,
-    elements: usize,
 }
+
+/// The steps that a block has of the loops that are cut.
+type Steps = [usize; 2];
 
 impl<'a> Blocks<'a> {
     fn new(piece: &'a Piece, side: usize) -> Option<Self> {
-        let cast = piece
-            .cast
-            .as_deref()
-            .filter(|_| piece.moves() && !piece.shares_bytes())?;
-        let (moved, mut outer) = ([cast.to, cast.from][side], piece.loops.clone());
-        // A source has no steps for padding.
-        let count = |each: &Loop, side: usize| [each.valid, each.count][side];
-        let stride = |each: &Loop, side: usize| each.by()[side].unsigned_abs();
-        let mut inner = Vec::from_iter(outer.extract_if(.., |each| each.is_padded()));
-        // Takes the loop that goes on where those of the block end on a side, if they span less than this.
-        let mut take = |inner: &mut Vec<Loop>, side: usize, wanted: usize| {
-            let mut span = 1;
-            while let Some(each) = inner
-                .iter()
-                .find(|each| stride(each, side) == span && count(each, side) > 1)
-            {
-                span *= count(each, side);
-            }
-            let next = outer
-                .iter()
-                .position(|each| stride(each, side) == span && !piece.is_paged(each));
-            inner.push(outer.remove(next.filter(|_| span < wanted)?));
-            Some(())
-        };
-        let bytes = |inner: &[Loop]| {
-            inner
-                .iter()
-                .map(|each| count(each, side))
-                .product::<usize>()
-                * moved.size()
-        };
-        while take(&mut inner, 1 - side, LINE / moved.size()).is_some() {}
-        while take(&mut inner, side, 2 * LINE).is_some() {}
-        let needed = inner.len();
-        while bytes(&inner) < BLOCK_BYTES[0] && take(&mut inner, side, usize::MAX).is_some() {}
-
-        // A loop that only fills the block is the one to cut, or else the longest.
-        let cuttable = inner[if inner.len() > needed {
-            inner.len() - 1
-        } else {
-            0
-        }..]
-            .iter();
-        let cut = *cuttable
-            .filter(|each| !each.is_padded())
-            .max_by_key(|each| each.count)?;
-        let unit = (LINE / cut.distance().clamp(1, LINE))
-            .next_power_of_two()
-            .min(cut.count);
-        let steps = Extent::new(
-            cut.count,
-            BLOCK_BYTES[0] / (bytes(&inner) / cut.count),
-            unit,
-        );
-        inner.sort_by_key(|each| (count(each, side) == 1, stride(each, side)));
-        let cut = inner.iter().position(|&each| each == cut)?;
-        let (mut in_row, mut row_len, mut elements, mut strided) = (0, 1, 1, Vec::new());
-        for (index, &each) in inner.iter().enumerate() {
-            let follows_cut = index > cut && steps.longest() < inner[cut].count;
-            let is_in_row = in_row == index
-                && !follows_cut
-                && each.by()[side] == elements as isize
-                && (each.values == [0; 2] || rows::suits_groups(elements));
-            strided.push((each, elements as isize));
-            elements *= if index == cut {
-                steps.longest()
-            } else {
-                count(&each, side)
-            };
-            if is_in_row {
-                (in_row, row_len) = (index + 1, elements);
+        let cast = piece.cast.as_deref()?;
+        let moved = [cast.to, cast.from][side];
+        if !piece.moves() || piece.shares_bytes() || moved.bits() == 4 {
+            return None;
+        }
+        let (mut start, size, mut loops) = (piece.start, moved.size(), piece.loops.clone());
+        let mut outer = Vec::from_iter(loops.extract_if(.., |each| piece.is_paged(each) && !each.is_padded()));
+        // The conversion reads forwards, and leaves flips to the move.
+        for each in loops.iter_mut().filter(|each| side == SRC && each.src < 0 && !each.is_padded()) {
+            (start, *each) = (stepped(start, each.by(), each.count - 1), each.reversed());
+        }
+        let whole = |each: Loop| Extent::new(each.count, each.count, 1);
+        let first = |each: Loop| (each, if each.is_padded() { whole(each) } else { Extent::new(each.count, 1, 1) });
+        let mut inner = Vec::from_iter(loops.into_iter().map(first));
+        // The move gets rows of a line or two, and the conversion all the rest.
+        for grown in [1 - side, side] {
+            // A source has no steps for padding.
+            let taken = |(each, steps): &(Loop, Extent), side| steps.longest().min([each.valid, each.count][side]);
+            let distance = |each: &Loop| each.by()[grown].unsigned_abs().wrapping_sub(1);
+            inner.sort_by_key(|(each, _)| ([each.valid, each.count][grown] == 1, distance(each)));
+            let mut row = 1_usize;
+            for index in 0..inner.len() {
+                let (each, now) = (inner[index].0, inner[index].1.longest());
+                let per_step = size * inner.iter().map(|each| taken(each, side)).product::<usize>() / now;
+                let (line, [usual, most]) = (LINE / size, BLOCK_BYTES.map(|bytes| bytes / per_step.max(1)));
+                let wanted = match grown == side {
+                    true => usual.max(ROW.div_ceil(row).min(most)),
+                    false if row >= line => break,
+                    false if row.saturating_mul(each.count) <= 3 * line => each.count,
+                    false => (2 * line).div_ceil(row),
+                };
+                if now < each.count {
+                    let unit = (if grown == side { 2 * MOST_WORDS } else { line }).div_ceil(row);
+                    inner[index].1 = Extent::new(each.count, wanted.max(now), unit.next_power_of_two());
+                }
+                if inner[index].1.longest() < each.count {
+                    break;
+                }
+                row *= taken(&inner[index], grown);
             }
         }
-        let shortest = if cut < in_row {
-            row_len / steps.longest() * steps.lengths().min()?
-        } else {
-            row_len
-        };
-        let pads_rows = side == DST && inner[in_row..].iter().any(Loop::is_padded);
-        let suits = moved.bits() > 4
-            && shortest >= MOST_WORDS / 2
-            && !pads_rows
-            && !inner.iter().any(|each| piece.is_paged(each));
-        (suits && elements * moved.size() <= BLOCK_BYTES[1]).then_some(Self {
-            cast,
-            side,
-            size: moved.size(),
-            inner: strided,
-            in_row,
-            cut,
-            steps,
-            outer,
-            row_len,
-            elements,
+        outer.extend(inner.extract_if(.., |(_, steps)| steps.longest() == 1).map(|(each, _)| each));
+        let is_cut = |&index: &usize| inner[index].1.longest() < inner[index].0.count;
+        let cuts = Vec::from_iter((0..inner.len()).filter(is_cut));
+        let (mut in_row, mut row) = (0, 1);
+        while let Some((each, _)) = inner.get(in_row)
+            && each.by()[side] == row as isize
+            && cuts.first().is_none_or(|&cut| in_row <= cut)
+            && (each.values == [0; 2] || rows::suits_groups(row))
+        {
+            (in_row, row) = (in_row + 1, row * [each.valid, each.count][side]);
+        }
+        // Only along a row do the scale and the shift keep padding zero.
+        let pads_rows = side == DST && inner[in_row..].iter().any(|(each, _)| each.is_padded());
+        let is_paged = inner.iter().any(|(each, _)| piece.is_paged(each));
+        let blocks = Self { cast, side, size, start, inner, in_row, cuts, outer };
+        let bytes = length(&blocks.converted(blocks.longest())) * size;
+        (in_row > 0 && !pads_rows && !is_paged && bytes + 2 * LINE <= Scratch::BYTES).then_some(blocks)
+    }
+
+    fn extents(&self) -> [Extent; 2] {
+        let extent = |nth: usize| self.cuts.get(nth).map(|&cut| self.inner[cut].1);
+        [0, 1].map(|nth| extent(nth).unwrap_or(Extent::new(1, 1, 1)))
+    }
+
+    fn longest(&self) -> Steps {
+        self.extents().map(|extent| extent.longest())
+    }
+
+    /// The loops of a block with these steps, each with its stride in scratch.
+    fn block(&self, steps: Steps) -> impl Iterator<Item = (Loop, isize)> {
+        let mut scratch = 1;
+        (self.inner.iter().enumerate()).map(move |(index, &(mut each, _))| {
+            if let Some(nth) = self.cuts.iter().position(|&cut| cut == index) {
+                (each.count, each.valid) = (steps[nth], steps[nth]);
+            }
+            let next = scratch * [each.valid, each.count][self.side] as isize;
+            (each, std::mem::replace(&mut scratch, next))
         })
     }
 
-    /// The plain move of a block with so many steps. Its source starts at its lowest byte, which
-    /// lies this many bytes from its first element.
-    fn mover(&self, steps: usize, target: &Target) -> Option<(Step, isize)> {
-        let size = self.size as isize;
-        let in_bytes = |(index, &(each, scratch)): (usize, &(Loop, isize))| {
-            let [src, dst] = [[scratch, each.dst], [each.src, scratch]][self.side];
-            let (count, valid) = if index == self.cut {
-                (steps, steps)
-            } else {
-                (each.count, each.valid)
-            };
-            Loop {
-                valid,
-                ..Loop::new(count, src.wrapping_mul(size), dst * size)
-            }
+    /// Those of its conversion, between a buffer and scratch.
+    fn converted(&self, steps: Steps) -> Vec<Loop> {
+        let converted = |(each, scratch): (Loop, isize)| match self.side {
+            SRC => Loop { count: each.valid, dst: scratch, ..each },
+            _ => Loop { src: scratch, ..each },
         };
-        let loops = Vec::from_iter(self.inner.iter().enumerate().map(in_bytes));
+        self.block(steps).map(converted).collect()
+    }
+
+    /// Its plain move. In its buffer that starts at the lowest byte, which lies this many bytes from the
+    /// block's first element.
+    fn mover(&self, steps: Steps, target: &Target) -> Option<(Step, isize)> {
+        let (size, mut lowest_written) = (self.size as isize, 0);
+        let in_bytes = |(each, scratch): (Loop, isize)| {
+            let [src, dst] = [[scratch, each.dst], [each.src, scratch]][self.side];
+            let moved = Loop { valid: each.valid, ..Loop::new(each.count, src.wrapping_mul(size), dst * size) };
+            lowest_written += moved.dst.min(0) * (each.count - 1) as isize;
+            if dst < 0 { moved.reversed() } else { moved }
+        };
+        let loops = Vec::from_iter(self.block(steps).map(in_bytes));
         let [lowest, highest] = source_extremes(&loops);
         let piece = Piece {
             start: [-lowest, 0, 0, 0],
             width: self.size,
             loops,
-            src_bytes: (highest - lowest + size) as usize,
+            src_bytes: (highest - lowest + size) as usize + [LINE, 0][self.side],
             ..Piece::default()
         };
-        let target = Target {
-            threads: 1,
-            in_memory: target.in_memory && self.side == SRC,
-            ..*target
-        };
-        Some((Step::best(&piece.simplified(), super::of, &target)?, lowest))
-    }
-
-    /// The loops of the conversion, with their strides in its buffer and in scratch.
-    fn converted(&self) -> Vec<Loop> {
-        let converted = |&(each, scratch): &(Loop, isize)| match self.side {
-            SRC => Loop {
-                count: each.valid,
-                dst: scratch,
-                ..each
-            },
-            _ => Loop {
-                src: scratch,
-                ..each
-            },
-        };
-        self.inner.iter().map(converted).collect()
+        let target = Target { threads: 1, in_memory: target.in_memory && self.side == SRC, ..*target };
+        let mover = Step::best(&piece.simplified(), super::of, &target)?;
+        Some((mover, [lowest_written, lowest][self.side]))
     }
 }
 
 fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
     let candidate = |side: usize| {
         let blocks = Blocks::new(piece, side)?;
-        let (cast, steps) = (blocks.cast, blocks.steps.longest());
-        let all: usize = blocks.inner.iter().map(|(each, _)| each.count).product();
-        let places = all / blocks.inner[blocks.cut].0.count * steps;
-        let lines = cast.to.bytes_for(places) as f32 / LINE as f32;
+        let (cast, steps) = (blocks.cast, blocks.longest());
+        let places: usize = blocks.block(steps).map(|(each, _)| each.count).product();
+        let converted = blocks.converted(steps);
+        let (row, lines) = (length(&converted[..blocks.in_row]), cast.to.bytes_for(places) as f32 / LINE as f32);
         let moved_share = (8 * blocks.size) as f32 / cast.to.bits() as f32;
-        let converting = rows::estimate_contiguous(cast, &target.machine, blocks.row_len);
-        let others = converting * blocks.elements as f32 / places as f32
+        let converting = rows::estimate_contiguous(cast, &target.machine, row);
+        let others = converting * length(&converted) as f32 / places as f32
             + SCRATCH * (1.0 + moved_share)
             + BLOCK / lines;
-        let (mover, _) =
-            (others + moved_share < to_beat).then(|| blocks.mover(steps, target))??;
+        let (mover, _) = (others + moved_share < to_beat).then(|| blocks.mover(steps, target))??;
         let stream = match side {
             SRC => mover.recipe.stores != Stores::Cached,
-            _ => {
-                piece.can_stream() && target.streams_runs_of(cast.to.bytes_for(blocks.row_len) / 4)
-            }
+            _ => piece.can_stream() && target.streams_runs_of(cast.to.bytes_for(row) / 4),
         };
         let penalty = TWO_PASSES[side] * target.store_penalty(stream);
         let recipe = Recipe::new(FAMILY.name, (TILES[side], 0), Stores::streamed_if(stream));
@@ -238,27 +206,32 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
         .collect()
 }
 
-/// The walk's `x` counts the steps of the loop that is cut.
+/// The walk's `x` and `y` count the steps of the loops that are cut.
 #[derive(Debug)]
 struct Staged {
     side: usize,
     size: usize,
-    scratch_bytes: usize,
-    /// Those of its bytes that some block leaves unwritten.
-    unwritten: usize,
     convert: RowKernel,
-    /// Each of the rows has `per_step` elements for each step; if that is 0, it has `len`, and each
-    /// step is a `repeat` of them.
-    table: Vec<Offsets>,
+    /// A step of each of those loops, and what one of the first adds to the index in a row.
+    cuts: [Offsets; 2],
     per_step: usize,
-    len: usize,
-    repeat: Loop,
-    /// A step in both buffers.
-    along: Loop,
-    /// For blocks of so many steps: see [`Blocks::mover`].
-    movers: Vec<(usize, Step, isize)>,
+    shapes: Vec<Shape>,
+    /// What the smallest and the largest of them take in scratch.
+    bytes: Range<usize>,
     stream: bool,
     prefetch: bool,
+}
+
+/// The blocks that have the same steps.
+#[derive(Debug)]
+struct Shape {
+    steps: Steps,
+    /// See [`Rows`].
+    len: usize,
+    table: Vec<Offsets>,
+    repeat: Loop,
+    /// See [`Blocks::mover`].
+    mover: (Step, isize),
 }
 
 fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
@@ -267,75 +240,56 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     if recipe.stores == Stores::Staged || stream && !piece.can_stream() {
         return None;
     }
-    let for_movers = Target {
-        in_memory: stream,
-        ..*target
-    };
-    let mover = |steps| {
-        blocks
-            .mover(steps, &for_movers)
-            .map(|(mover, lowest)| (steps, mover, lowest))
-    };
-    let movers: Vec<_> = blocks.steps.lengths().map(mover).collect::<Option<_>>()?;
-    if !stream
-        && movers
-            .iter()
-            .any(|mover| mover.1.recipe.stores != Stores::Cached)
-    {
-        return None;
-    }
-    let (mut start, mut converted, len) = (piece.start, blocks.converted(), blocks.row_len);
-    let mut others = converted.split_off(blocks.in_row);
+    let [x, y] = blocks.extents();
+    let all = |cut: Option<&usize>| cut.map_or(1, |&cut| blocks.inner[cut].0.count);
+    let whole = blocks.converted([all(blocks.cuts.first()), all(blocks.cuts.get(1))]);
+    let longest = length(&blocks.converted([x.longest(), y.longest()])[..blocks.in_row]);
+    let (in_row, others) = blocks.inner.split_at_mut(blocks.in_row);
     let loops = RowLoops {
-        start: &mut start,
-        along: &converted,
-        longest: len,
-        across: others.iter_mut().chain(&mut blocks.outer).collect(),
+        start: &mut blocks.start,
+        along: &whole[..in_row.len()],
+        longest,
+        across: others.iter_mut().map(|(each, _)| each).chain(&mut blocks.outer).collect(),
     };
     let convert = RowKernel::contiguous(blocks.cast, &target.machine, loops)?;
-    let repeat = blocks
-        .cut
-        .checked_sub(blocks.in_row)
-        .map(|index| others.remove(index));
-    let along = Loop {
-        values: repeat.map_or([0; 2], |each| each.values),
-        ..blocks.inner[blocks.cut].0
+    in_row.iter_mut().for_each(|(each, _)| each.values = [0; 2]);
+
+    let shape = |steps: Steps| {
+        let mover = blocks.mover(steps, &Target { in_memory: stream, ..*target })?;
+        let mut row = blocks.converted(steps);
+        let mut others = row.split_off(blocks.in_row);
+        let longest = (0..others.len()).max_by_key(|&index| others[index].count);
+        let repeat = longest.map_or(Loop::ONCE, |index| others.remove(index));
+        let (len, table) = (length(&row), offsets(&others, Loop::by));
+        let suits = stream || mover.0.recipe.stores == Stores::Cached;
+        suits.then_some(Shape { steps, len, table, repeat, mover })
     };
-    let is_dense = blocks.cut + 1 == blocks.inner.len() || blocks.steps.lengths().count() == 1;
-    let least = blocks.elements / blocks.steps.longest() * blocks.steps.lengths().min()?;
-    let unwritten = (blocks.elements - if is_dense { least } else { 0 }) * blocks.size;
+    let steps = x.lengths().flat_map(|x| y.lengths().map(move |y| [x, y]));
+    let shapes: Vec<Shape> = steps.map(shape).collect::<Option<_>>()?;
+    let bytes = (shapes.iter()).map(|shape| shape.len * shape.table.len() * shape.repeat.count * blocks.size);
+    let cuts = [0, 1].map(|nth| blocks.cuts.get(nth).map_or(Loop::ONCE, |&cut| blocks.inner[cut].0));
+    let cuts_rows = blocks.cuts.first().is_some_and(|&cut| cut < blocks.in_row);
     let kernel = Staged {
         side,
         size: blocks.size,
-        scratch_bytes: blocks.elements * blocks.size,
-        unwritten,
         convert,
-        table: offsets(&others, Loop::by),
-        per_step: if repeat.is_some() {
-            0
-        } else {
-            len / blocks.steps.longest()
-        },
-        len,
-        repeat: repeat.unwrap_or(Loop::ONCE),
-        along,
-        movers,
+        cuts: cuts.map(|each| each.by()),
+        per_step: usize::from(cuts_rows) * longest / x.longest(),
+        bytes: bytes.clone().min()?..bytes.max()?,
+        shapes,
         stream,
         prefetch: target.in_memory,
     };
-    let rank = blocks.steps.longest() * along.distance();
-    Some((
-        Walk::new(start, &blocks.outer, &[(blocks.steps, rank)]),
-        Arc::new(kernel),
-    ))
+    let ranked = [(x, cuts[0]), (y, cuts[1])].map(|(steps, each)| (steps, steps.longest() * each.distance()));
+    Some((Walk::new(blocks.start, &blocks.outer, &ranked), Arc::new(kernel)))
 }
 
 impl Kernel for Staged {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
         let mut scratch = Scratch::new();
-        // Loads may reach between rows, and a line past the last.
-        let (bytes, side) = (self.scratch_bytes, self.side);
-        let scratch = scratch.start(bytes - self.unwritten..bytes + 2 * LINE);
+        // Loads may reach past the last row.
+        let (bytes, side) = (self.bytes.end, self.side);
+        let scratch = scratch.start(self.bytes.start..bytes + 2 * LINE);
         let plain = Buffers {
             pages: None,
             ..buffers
@@ -352,24 +306,23 @@ impl Kernel for Staged {
                 ..plain
             },
         );
-        let start =
-            |block: &Block| buffers.resolved(stepped(block.at, self.along.by(), block.x.start));
+        let start = |Block { at, x, y, .. }: &Block| {
+            buffers.resolved(stepped(stepped(*at, self.cuts[0], x.start), self.cuts[1], y.start))
+        };
         walk.for_each(blocks, |block, next| {
-            let (at, steps) = (start(&block), block.x.len());
-            let (_, mover, lowest) = &self.movers[usize::from(self.movers[0].0 != steps)];
+            let (at, steps) = (start(&block), [block.x.len(), block.y.len()]);
+            let shape = self.shapes.iter().find(|shape| shape.steps == steps);
+            let shape = shape.expect("there is a shape for each length of the walk's extents");
+            let (mover, lowest) = &shape.mover;
             let to_next = start(&next)[SRC].wrapping_sub(at[SRC]);
             let ahead = byte_offset(to_next, self.convert.from.bits()) * isize::from(self.prefetch);
-            let (repeats, len) = match self.per_step {
-                0 => (steps, self.len),
-                per_step => (1, steps * per_step),
-            };
             let mut rows = Rows {
                 buffers: [into, from][side],
                 start: at,
-                table: &self.table,
-                repeat: Loop::of(repeats, self.repeat.by()),
+                table: &shape.table,
+                repeat: shape.repeat,
                 first: block.x.start * self.per_step,
-                len,
+                len: shape.len,
                 zeros: 0,
                 stride: 1,
                 is_cut: [false; 2],
@@ -408,7 +361,7 @@ impl Kernel for Staged {
 
 impl fmt::Display for Staged {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (convert, mover) = (&self.convert, &self.movers[0].1.kernel);
+        let (convert, mover) = (&self.convert, &self.shapes[0].mover.0.kernel);
         match self.side {
             SRC => write!(f, "{convert}, then {mover}"),
             _ => write!(f, "{mover}, then {convert}"),

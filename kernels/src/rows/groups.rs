@@ -24,7 +24,7 @@ pub fn code<V: Words>(cast: &Cast, span: usize) -> Option<Code> {
         (DType::S4, DType::S8) | (DType::U4, DType::U8) if !cast.has_arithmetic => {
             return Some(unpack::<V>);
         }
-        _ if span == 0 => return None,
+        (from, _) if span == 0 && from.bits() > 4 => return None,
         _ => {}
     }
     own_loops!(cast, convert[]:
@@ -75,11 +75,11 @@ unsafe fn each_row<V: Words, State: Copy>(
     state: State,
     step: impl Fn(*const u8, Groups, &mut State) -> [V; 4],
 ) {
-    if !rows.first.is_multiple_of(STEP) {
+    let [scale, shift] = &kernel.terms;
+    if !rows.first.is_multiple_of(STEP) && !scale.is_uniform() {
         // SAFETY: the module's conditions.
         return unsafe { short_rows::<V>(kernel, rows) };
     }
-    let [scale, shift] = &kernel.terms;
     let ((scales, within), (shifts, _)) = (scale.start(rows.first), shift.start(rows.first));
     let begin = inlined!(|at: Offsets, _| {
         let groups = Groups {
@@ -100,7 +100,7 @@ unsafe fn each_row<V: Words, State: Copy>(
         bits,
         stride: 1,
         unit,
-        starts_anywhere: false,
+        starts_anywhere: scale.is_uniform(),
         has_cached_loop: true,
         ends: short_rows::<V>,
     };

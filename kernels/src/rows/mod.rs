@@ -232,11 +232,7 @@ impl RowKernel {
             terms,
             wrap: Wrap::new(period, loops.longest),
             picks: match access {
-                Access::Pixels(stride) => pixels::picks(
-                    stride * cast.from.size() as isize,
-                    cast.from.size(),
-                    if isa == Isa::Avx512 { 16 } else { 4 },
-                ),
+                Access::Pixels(stride) => pixels::picks(isa.words(), stride.unsigned_abs() * cast.from.size(), cast.from.size()),
                 _ => [0; LINE],
             },
             access,

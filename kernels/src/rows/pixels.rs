@@ -8,9 +8,9 @@ use super::steps::Steps;
 use super::terms::{Cursor, RowTerms, UNIFORM};
 use super::vectors::{cached_rows, suits_cached_rows};
 use super::{Code, RowKernel, Rows, own_loops};
-use crate::machine::LINE;
+use crate::machine::{LANE, LINE};
 use crate::pieces::{Cast, Offsets};
-use crate::simd::{Words, inlined, kernel, unrolled};
+use crate::simd::{Words, inlined, kernel, rarely, unrolled};
 
 /// For a scale and a shift that stay the same along a row.
 pub fn code<V: Words>(cast: &Cast) -> Option<Code> {
@@ -18,17 +18,18 @@ pub fn code<V: Words>(cast: &Cast) -> Option<Code> {
     None
 }
 
-/// Takes each element to a word of zeros, from a window that starts with the lowest. A window has
-/// `pixels` of them, `pitch` bytes apart.
-pub fn picks(pitch: isize, size: usize, pixels: usize) -> [u8; LINE] {
+/// The bytes by which a vector's load starts before its lowest element, so that each of two lanes
+/// finds its elements in its own.
+fn lead(words: usize, pitch: usize) -> usize {
+    if words == 8 { LANE - 4 * pitch } else { 0 }
+}
+
+/// Takes elements of `size` bytes that lie `pitch` apart to words of zeros, the lowest first.
+pub fn picks(words: usize, pitch: usize, size: usize) -> [u8; LINE] {
     std::array::from_fn(|byte| {
-        let nth = byte / 4 % pixels;
-        let nth = if pitch < 0 { pixels - 1 - nth } else { nth };
-        if byte % 4 < size {
-            (nth * pitch.unsigned_abs() + byte % 4) as u8
-        } else {
-            0x80
-        }
+        let in_lanes = if words == 8 { byte / LANE * LANE } else { 0 };
+        let pick = (lead(words, pitch) + byte / 4 * pitch + byte % 4).wrapping_sub(in_lanes);
+        if byte % 4 < size { pick as u8 } else { 0x80 }
     })
 }
 
@@ -38,18 +39,22 @@ unsafe fn load<V: Words, const FROM: Type, const TO: Type, const N: usize>(
     rows: &Rows,
     (first, pitch, picks): (*const u8, isize, V),
 ) -> [V; N] {
-    let (in_window, mut words) = (if V::LANES == 4 { 16 } else { 4 }, [picks; N]);
-    let lowest = pitch.min(0) * (N * V::WORDS - 1) as isize;
+    static REVERSED: [u32; 16] = [15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0];
+    let (mut words, step) = ([picks; N], pitch.unsigned_abs());
+    let lowest = first.wrapping_offset(pitch.min(0) * (N * V::WORDS - 1) as isize);
     let aside = &mut MaybeUninit::<[u8; 4 * LINE]>::uninit();
     // SAFETY: the module's conditions, and a load that could leave the source goes by way of a copy.
     unsafe {
-        let from = rows.inside(first.wrapping_offset(lowest), aside);
-        let from = from.wrapping_offset(pitch.min(0) * (in_window - 1) - lowest);
+        let from = rows.inside(lowest.wrapping_sub(lead(V::WORDS, step)), aside);
         unrolled!(N <= 4, |i| {
-            let window =
-                inlined!(|lane: usize| from.offset((i * V::WORDS + 4 * lane) as isize * pitch));
-            words[i] = V::splat(0).pick(window, picks);
+            let vector = from.add(i * V::WORDS * step);
+            words[i] = V::splat(0).pick(inlined!(|lane: usize| vector.add(lane * LANE)), picks);
         });
+        if pitch < 0 {
+            rarely();
+            let (forwards, picks) = (words, V::load(REVERSED[16 - V::WORDS..].as_ptr().cast()));
+            unrolled!(N <= 4, |i| words[i] = forwards[N - 1 - i].permute_words(picks));
+        }
         Casts::<FROM, TO>::FIXED.widen(words)
     }
 }

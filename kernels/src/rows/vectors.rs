@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::casts::{ANY, BF16, Casts, E4M3, F16, F32, F64, S8, S16, Type, U4, U8};
+use super::casts::{ANY, BF16, Casts, E4M3, F16, F32, F64, S8, S16, S32, Type, U4, U8};
 use super::steps::{Steps, prefetch};
 use super::terms::{Cursor, EITHER, PLAIN, RowTerms, SPREAD, UNIFORM, VARYING};
 use super::{Code, RowKernel, Rows};
@@ -35,7 +35,7 @@ pub fn own_code<V: Words>(cast: &Cast, mode: u8) -> Option<Code> {
     }
     if mode <= UNIFORM {
         own_loops!(cast, convert[UNIFORM]:
-            F32 F32, F32 S8, F32 U8, BF16 S8, F16 S8, BF16 E4M3, E4M3 BF16, S16 F32, S8 F32, S8 F16, S8 BF16, U8 F32, U8 F16, U8 BF16
+            F32 F32, F32 S8, F32 U8, BF16 S8, F16 S8, F32 E4M3, BF16 E4M3, E4M3 F32, E4M3 BF16, S32 S8, S16 F32, S8 F32, S8 F16, S8 BF16, U8 F32, U8 F16, U8 BF16
         );
     }
     if mode == SPREAD {

@@ -121,7 +121,7 @@ impl Axes {
             isa.words()
         };
         // Narrower vectors have more ports.
-        let vectors = (LINE / 4 / words * 2 + 1) as f32 / 3.0;
+        let vectors = if words < isa.words() { 1.6 } else { (LINE / 4 / words + 2) as f32 / 3.0 };
         let per_line = match kind {
             Kind::Pack => {
                 let valid = self.y.iter().map(|each| each.valid).product::<usize>();
