@@ -29,7 +29,7 @@ const TILES: [&str; 2] = ["first", "last"];
 
 /// What a block takes in scratch: little, so that reads and writes of memory overlap; or, if its
 /// rows need that, more.
-const BLOCK_BYTES: [usize; 2] = [8 << 10, 24 << 10];
+const BLOCK_BYTES: [usize; 2] = [8 << 10, 32 << 10];
 
 /// The elements in a row that is worth its start.
 const ROW: usize = 128;
@@ -89,6 +89,7 @@ impl<'a> Blocks<'a> {
                 let per_step = size * inner.iter().map(|each| taken(each, side)).product::<usize>() / now;
                 let (line, [usual, most]) = (LINE / size, BLOCK_BYTES.map(|bytes| bytes / per_step.max(1)));
                 let wanted = match grown == side {
+                    true if each.count <= most && row < ROW => each.count,
                     true => usual.max(ROW.div_ceil(row).min(most)),
                     false if row >= line => break,
                     false if row.saturating_mul(each.count) <= 3 * line => each.count,

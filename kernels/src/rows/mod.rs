@@ -129,6 +129,19 @@ impl Rows<'_> {
         aside.as_ptr().cast()
     }
 
+    /// A vector of the nibbles that follow the first at this address, by way of `shifted`.
+    #[inline(always)]
+    unsafe fn after_first_nibble<V: Words>(&self, from: *const u8, shifted: &mut MaybeUninit<V>) -> *const u8 {
+        let aside = &mut MaybeUninit::<[u8; LINE + 1]>::uninit();
+        // SAFETY: the module's conditions, and both loads lie in the source or in the copy.
+        unsafe {
+            let from = self.inside(from, aside);
+            let (lower, upper) = (V::load(from).shift_right(4), V::load(from.add(1)).shift_left(4));
+            shifted.write(V::splat(0x0f0f_0f0f).select(lower, upper));
+        }
+        shifted.as_ptr().cast()
+    }
+
     /// The bytes that hold a row's first elements, which have these many bits.
     #[inline(always)]
     fn bytes_at(&self, at: Offsets, [from, to]: [usize; 2]) -> (*const u8, *mut u8) {

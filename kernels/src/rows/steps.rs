@@ -1,5 +1,6 @@
 //! Takes rows in steps of a few vectors, which may be streamed.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::{Code, RowKernel, Rows};
@@ -59,58 +60,54 @@ impl Steps {
             rows.for_each(inlined!(|at: Offsets| {
                 let to_line = rows.bytes_at(at, bits).1.addr().wrapping_neg() % LINE;
                 let is_joined = is_whole && to_line.is_multiple_of(LANE);
-                let mut head = if aligns && !is_joined {
-                    8 * to_line / bits[1]
-                } else {
-                    0
-                };
+                let head = if aligns && !is_joined { 8 * to_line / bits[1] } else { 0 };
                 let Range { start, end: len } = rows.span(head);
-                if bits[0] == 4 && (at[SRC] + head as isize) % 2 != 0 {
-                    head = if self.starts_anywhere && bits[1] > 4 {
-                        head + 1
-                    } else {
-                        len
-                    };
-                }
-                let head = head.min(len);
-                let end = len - (len - head) % unit;
-                let (mut from, mut to) = rows.bytes_at(stepped(at, [stride, 1, 0, 0], head), bits);
-                let (bytes, mut state) = ((end - head) * bits[1] / 8, begin(at, head));
-                let last = to.wrapping_add(bytes);
-                let mut steps = inlined!(|writer: Option<&mut RowWriter<V>>| {
-                    let mut writer = writer;
-                    while to < last {
-                        let vectors = step(from, &mut state);
-                        match &mut writer {
-                            _ if bits[1] == 4 => {
-                                to.copy_from_nonoverlapping(vectors.as_ptr().cast(), to_bytes)
+                let mut steps = head.min(len)..len - len.saturating_sub(head) % unit;
+                let ends = [start..steps.start, steps.end..len];
+                loop {
+                    let first = stepped(at, [stride, 1, 0, 0], steps.start);
+                    let (mut from, mut to) = rows.bytes_at(first, bits);
+                    let (bytes, mut state) = (steps.len() * bits[1] / 8, begin(at, steps.start));
+                    let (last, is_odd) = (to.add(bytes), bits[0] == 4 && first[SRC] % 2 != 0);
+                    let mut each_step = inlined!(|mut writer: Option<&mut RowWriter<V>>| {
+                        while to < last {
+                            let mut shifted = MaybeUninit::<V>::uninit();
+                            let mut source = from;
+                            if is_odd && writer.is_some() {
+                                source = rows.after_first_nibble(from, &mut shifted);
                             }
-                            Some(writer) => writer.put(vectors, to_bytes / V::BYTES, to),
-                            None => put_all(vectors, to_bytes / V::BYTES, to, false),
+                            let (vectors, count) = (step(source, &mut state), to_bytes / V::BYTES);
+                            match &mut writer {
+                                _ if count == 0 => vectors[0].store_first(to, V::BYTES / 2),
+                                Some(writer) => writer.put(vectors, count, to),
+                                None => put_all(vectors, count, to, false),
+                            }
+                            if writer.is_some() {
+                                prefetch::<V>(from, ahead, from_bytes * stride.unsigned_abs());
+                            }
+                            from = opaque(from.wrapping_offset(stride * from_bytes as isize));
+                            to = to.add(to_bytes);
                         }
-                        if writer.is_some() {
-                            prefetch::<V>(from, ahead, from_bytes * stride.unsigned_abs());
+                    });
+                    if self.has_cached_loop && !stream && ahead == 0 && !is_odd {
+                        each_step(None);
+                    } else {
+                        for line in (0..ends[1].len() * bits[1] / 8).step_by(LINE) {
+                            prefetch_near(last.wrapping_add(line));
                         }
-                        (from, to) = (
-                            opaque(from.wrapping_offset(stride * from_bytes as isize)),
-                            to.add(to_bytes),
-                        );
+                        writer.start(last.sub(bytes), bytes, stream);
+                        each_step(Some(&mut writer));
                     }
-                });
-                if self.has_cached_loop && !stream && ahead == 0 {
-                    steps(None);
-                } else {
-                    for line in (0..(len - end) * bits[1] / 8).step_by(LINE) {
-                        prefetch_near(last.wrapping_add(line));
+                    if steps.end == len || stream || !self.starts_anywhere {
+                        break;
                     }
-                    writer.start(last.wrapping_sub(bytes), bytes, stream);
-                    steps(Some(&mut writer));
+                    // One more step ends with the row.
+                    steps = len - unit..len;
                 }
-                for ends in [start..head, end..len]
-                    .into_iter()
-                    .filter(|ends| !ends.is_empty())
-                {
-                    (self.ends)(kernel, &rows.part(at, ends));
+                for ends in [ends[0].clone(), steps.end..len] {
+                    if !ends.is_empty() {
+                        (self.ends)(kernel, &rows.part(at, ends));
+                    }
                 }
             }));
             writer.finish();

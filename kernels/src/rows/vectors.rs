@@ -193,12 +193,11 @@ pub unsafe fn short_rows<V: Words>(kernel: &RowKernel, rows: &Rows) {
                         MaybeUninit::<[u8; 2 * LINE]>::uninit(),
                     );
                     V::prefetch(from.wrapping_offset(rows.ahead));
-                    let (mut from, shifted) = (rows.inside(from, &mut aside), &mut 0);
-                    if from_bits == 4 && at[SRC] % 2 != 0 {
-                        let nibbles = u128::from_le_bytes(from.cast::<[u8; 16]>().read());
-                        *shifted = (nibbles >> 4).to_le();
-                        from = (&raw const *shifted).cast();
-                    }
+                    let mut shifted = MaybeUninit::<V>::uninit();
+                    let from = match from_bits == 4 && at[SRC] % 2 != 0 {
+                        true => rows.after_first_nibble(from, &mut shifted),
+                        false => rows.inside(from, &mut aside),
+                    };
                     let [floats] = terms.apply(casts, casts.load::<V, 1>([from]), index);
                     casts
                         .narrow(floats)

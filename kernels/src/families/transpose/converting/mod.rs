@@ -121,14 +121,16 @@ impl Axes {
             isa.words()
         };
         // Narrower vectors have more ports.
-        let vectors = if words < isa.words() { 1.6 } else { (LINE / 4 / words + 2) as f32 / 3.0 };
+        let vectors = if words < isa.words() { 1.6 } else { (LINE / 4 / words + 1) as f32 / 2.0 };
         let per_line = match kind {
             Kind::Pack => {
                 let valid = self.y.iter().map(|each| each.valid).product::<usize>();
                 let lanes = valid.next_multiple_of(LANE / self.width) as f32 / y_len as f32;
                 let by_lanes = (y_len % down) as f32 / y_len as f32;
                 let zips = (1.0 + 6.0 / size as f32) * lanes.min(1.5) + 2.5;
-                zips * waste(x_len, across) * vectors + 2.0 * by_lanes
+                // In short source rows that lie anywhere, most lines are loaded twice or more.
+                let rereads = x_len < 4 * across && !x_len.is_multiple_of(LINE / 4);
+                zips * waste(x_len, across) * vectors * if rereads { 1.2 } else { 1.0 } + 2.0 * by_lanes
             }
             Kind::Unpack => {
                 (2.0 * waste(x_len, across) + 6.0 / size as f32) * waste(y_len, down) * vectors
