@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::Isa;
-use crate::kernel::{Buffers, Kernel};
+use crate::kernel::{Buffers, Kernel, ZEROS};
 use crate::machine::LINE;
 use crate::pieces::{
     Block, DST, Extent, Loop, Offsets, Piece, SRC, Walk, byte_offset, length, offsets, stepped,
 };
 use crate::planner::{Blocking, Built, Candidate, Family, Order, Recipe, Stores, Target};
 use crate::rows::{self, Access, RowKernel, RowLoops, Rows, SHORT_ROW_BYTES};
-use crate::simd::prefetch_near;
+use crate::simd::{copy_short, prefetch_near};
 
 pub static FAMILY: Family = Family {
     name: "convert",
@@ -60,7 +60,7 @@ struct View {
     /// The loops of a row.
     along: Vec<Loop>,
     others: Vec<Loop>,
-    /// See [`Rows::zeros`].
+    /// The bytes of padding that follow each row.
     zeros: usize,
 }
 
@@ -85,13 +85,12 @@ impl View {
             _ => (!others.is_empty()).then_some(0)?,
         };
         let mut along = vec![others.remove(first)];
-        let Loop {
-            count, valid, dst, ..
-        } = along[0];
-        let pads_words =
-            bundle.is_some() && dst as usize * cast.to.size() == 4 && valid >= rows::MOST_WORDS;
-        let zeros = if pads_words { 4 * (count - valid) } else { 0 };
-        along[0].count -= zeros / 4;
+        let Loop { count, valid, dst, .. } = along[0];
+        let is_dense = tile != "scalar" && cast.to.bits() > 4;
+        let zeros = usize::from(is_dense) * (count - valid) * dst as usize * cast.to.size();
+        if zeros > 0 {
+            along[0].count = valid;
+        }
         while let (Some(last), Some(next)) = (along.last(), others.get(first))
             && [SRC, DST]
                 .iter()
@@ -170,10 +169,9 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
             ..Recipe::new(FAMILY.name, (tile, 0), Stores::streamed_if(stream))
         };
         let penalty = target.store_penalty(stream);
-        Some((
-            recipe,
-            penalty * rows::estimate(cast, view.access, view.isa, len),
-        ))
+        let converting = rows::estimate(cast, view.access, view.isa, len) * bytes as f32;
+        let clearing = if view.zeros > 0 { 4 * LINE + view.zeros } else { 0 };
+        Some((recipe, penalty * (converting + clearing as f32) / (bytes + view.zeros) as f32))
     };
     TILES.into_iter().filter_map(candidate).collect()
 }
@@ -266,7 +264,7 @@ impl Kernel for Convert {
                 repeat: Loop::of(block.y.len(), self.repeat.by()),
                 first,
                 len: end - first,
-                zeros: if end == self.len { self.zeros } else { 0 },
+                
                 stream: self.stream,
                 stride: self.along[SRC],
                 is_cut: [first > 0, end < self.len].map(|is_cut| is_cut && self.stream),
@@ -282,7 +280,7 @@ impl Kernel for Convert {
                     });
                     return self.run_entries(rows, entries);
                 }
-                self.kernel.run(&rows);
+                self.run_rows(&rows);
             }
         });
     }
@@ -293,6 +291,25 @@ impl Kernel for Convert {
 }
 
 impl Convert {
+    #[inline(always)]
+    unsafe fn run_rows(&self, rows: &Rows) {
+        // SAFETY: the caller's promise, and the padding after a row is its last block's.
+        unsafe {
+            self.kernel.run(rows);
+            if self.zeros == 0 || rows.first + rows.len < self.len {
+                return;
+            }
+            let size = self.kernel.to.size() as isize;
+            rows.for_each(|at| {
+                let to = rows.buffers.dst.offset(stepped(at, self.along, rows.len)[DST] * size);
+                match self.zeros {
+                    ..=LINE => copy_short(ZEROS.as_ptr(), to, self.zeros),
+                    _ => to.write_bytes(0, self.zeros),
+                }
+            });
+        }
+    }
+
     /// Runs the rows of several short entries from one table, after asking for all of them.
     #[inline(never)]
     unsafe fn run_entries(&self, rows: Rows, entries: impl Iterator<Item = Offsets>) {
@@ -320,7 +337,7 @@ impl Convert {
             ..rows
         };
         // SAFETY: the caller's promise.
-        unsafe { self.kernel.run(&rows) }
+        unsafe { self.run_rows(&rows) }
     }
 }
 

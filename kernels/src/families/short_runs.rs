@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use crate::kernel::{Buffers, Kernel, ZEROS, prepare_store};
 use crate::machine::{LANE, LINE, WAY_BYTES, WAYS};
-use crate::pieces::{Block, Extent, Loop, Piece, Walk, rows_in_one_set};
+use crate::pieces::{Block, Extent, Loop, Piece, Walk, rows_in_one_set, step_by_lines};
 use crate::planner::{Blocking, Built, Candidate, Family, Order, Recipe, Stores, Target};
 use crate::simd::{Vector, kernel, opaque, unrolled, with_vector};
 
@@ -96,8 +96,11 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     let per_run = moves + 1.5 / inner + 20.0 / (first.count * second.count) as f32;
     // It neither streams nor prefetches, but nothing streams runs that are shorter than a line
     // and lie apart.
-    let could_stream = piece.width >= LINE || first.dst == piece.width as isize;
-    let penalty = if could_stream && !target.is_mostly_cached() {
+    let could_stream = match target.is_mostly_cached() {
+        true => piece.width.is_multiple_of(LINE) && step_by_lines(&piece.loops),
+        false => piece.width >= LINE || first.dst == piece.width as isize,
+    };
+    let penalty = if target.in_memory && could_stream {
         3.0
     } else {
         1.0

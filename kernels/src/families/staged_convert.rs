@@ -324,7 +324,7 @@ impl Kernel for Staged {
                 repeat: shape.repeat,
                 first: block.x.start * self.per_step,
                 len: shape.len,
-                zeros: 0,
+                
                 stride: 1,
                 is_cut: [false; 2],
                 stream: self.stream && side == DST,

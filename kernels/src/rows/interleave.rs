@@ -47,7 +47,7 @@ unsafe fn interleave<
         kernel!(V, {
             let (
                 &Rows {
-                    len, ahead, zeros, ..
+                    len, ahead, ..
                 },
                 casts,
             ) = (rows, Casts::<FROM, TO>::of(kernel.from, kernel.to));
@@ -84,10 +84,6 @@ unsafe fn interleave<
                         from[row].offset(by_row[row][SRC] * size as isize));
                     from
                 });
-                // A row is a vector long then, and overwrites the zeros that are too many.
-                for end in (1..=zeros).rev().step_by(V::BYTES) {
-                    V::splat(0).store(dst.add(len * pixel + end - V::BYTES));
-                }
                 if is_simple {
                     for index in (0..len).step_by(V::WORDS) {
                         let index = index.min(len - V::WORDS);

@@ -56,8 +56,6 @@ pub struct Rows<'a> {
     /// Whether rows go on before their first element, and after their last. A kernel that streams
     /// moves such cuts on to where a line starts: see [`span`](Self::span).
     pub is_cut: [bool; 2],
-    /// The bytes of padding that follow each row, if it is interleaved into words and not streamed.
-    pub zeros: usize,
     /// Whether whole lines bypass the caches.
     pub stream: bool,
     /// Unless it is 0, each load prefetches what lies this many bytes further.
@@ -329,12 +327,12 @@ pub fn isa_for_rows_of(len: usize, isa: Isa) -> Isa {
 pub fn estimate(cast: &Cast, access: Access, isa: Isa, len: usize) -> f32 {
     let words = isa.words();
     let (groups, singles) = (len / (4 * words), (len % (4 * words)).div_ceil(words));
-    // A vector of nibbles may start within a byte.
-    let single = if cast.from.bits() == 4 { 8.0 } else { 2.0 };
+    // Those go to code for any types and lengths.
+    let single = if cast.from.bits() == 4 || len < words { 10.0 } else { 2.0 };
     let (per_row, elements) = match access {
         Access::Scalar([1, 1]) => (30.0 + 0.5 * len as f32, len),
         Access::Scalar(_) => (30.0 + 2.0 * len as f32, len),
-        Access::Pixels(_) => (10.0 + 5.0 * groups as f32 + 2.5 * singles as f32, len),
+        Access::Pixels(_) => (6.0 + 5.0 * groups as f32 + 1.25 * single * singles as f32, len),
         Access::Interleaved(Loop { count, .. }) => {
             (8.0 + (len.div_ceil(words) * count) as f32, len * count)
         }

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::{Permute, Term};
-use crate::kernel::{Buffers, Kernel, prepare_store, put};
+use crate::kernel::{Buffers, Kernel, prepare_ends, prepare_store, put};
 use crate::machine::LINE;
 use crate::pieces::Walk;
 use crate::simd::{Shuffle, inlined, kernel, prefetch_near, unrolled};
@@ -76,6 +76,17 @@ impl Permute {
         }
     }
 
+    /// Asks for the lines at the ends of a block that do not start on a line. They take ordinary stores,
+    /// which would hold up all streamed ones that follow.
+    fn prepare_ends(&self, start: (*const u8, *mut u8), steps: &Range<usize>) {
+        for step in [steps.start, steps.end - self.repeat.steps] {
+            let dst = self.repeat.along.step(start, step).1;
+            if self.steps_to_line(dst) > 0 {
+                (self.lines.iter()).for_each(|&line| prepare_ends(dst.wrapping_offset(line), LINE));
+            }
+        }
+    }
+
     /// Whether the buffers hold all loads and stores of the pattern at this step.
     fn fits(&self, buffers: Buffers, src: *const u8, dst: *mut u8, step: usize) -> bool {
         let (src, dst) = self.repeat.along.step((src, dst), step);
@@ -88,7 +99,8 @@ impl Permute {
 impl Kernel for Permute {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
         let steps = self.repeat.steps;
-        walk.for_each(blocks, |block, _| {
+        walk.for_each(blocks, |block, next| {
+ if self.stream { self.prepare_ends(buffers.at(next.at), &next.x); }
             let Range { start, end } = block.x;
             // SAFETY: a block has a pattern's steps at least, so every range lies within it. Only
             // patterns that start on a line are streamed.
@@ -198,7 +210,7 @@ unsafe fn build_lines<V: Shuffle, const TERMS: usize, const LINES: usize, const 
         let mut built = [[V::splat(0); 4]; LINES];
         unrolled!(LINES, |line| {
             let loaded = &terms[if LOADS == SHARED { 0 } else { line }];
-            for term in loaded.iter().filter(|_| LOADS != SHARED || line == 0) {
+            for term in loaded.iter().filter(|_| TERMS > 1 && line == 0) {
                 prefetch_near(src.wrapping_add(term.windows[0]).wrapping_offset(ahead));
             }
             unrolled!(V::PER_LINE <= 4, |part| {

@@ -107,14 +107,19 @@ impl Kernel for Grid {
             // SAFETY: the staging is the one built for this grid.
             return unsafe { staging.run(self, walk, buffers, blocks) };
         }
-        let shift = self.shift(buffers.at(walk.start()));
-        let stream = self.stores == Stores::Streamed && shift.is_aligned;
+        let start = buffers.at(walk.start());
+        let shift = self.shift(start);
+        let suits = !self.streams_only_lines || start.1.addr().is_multiple_of(LINE);
+        let stream = self.stores == Stores::Streamed && shift.is_aligned && suits;
         let lines = [
             self.prefetch,
             if stream { 0 } else { self.destination_prefetch },
         ];
         walk.for_each(blocks, |block, mut next| {
             debug_assert!(self.fits(buffers, &block));
+            if stream {
+ shift.prepare_ends(&self.shifts, &self.tiles, buffers, &next);
+ }
             next.y = shift.rows(&self.tiles, &next.y);
             let (ahead, Block { at, x, y, z }) = (self.prefetcher(buffers, &next, lines), block);
             let fill = Fill {

@@ -18,9 +18,9 @@ use super::grid::Tiles;
 use super::shape::{Shape, Tiling};
 use super::sweep::{Start, Sweep, sweep_for};
 use super::tiles::{Place, RAGGED, TABLED};
-use crate::kernel::ZEROS;
+use crate::kernel::{Buffers, ZEROS, prepare_ends};
 use crate::machine::{LANE, LINE, Machine};
-use crate::pieces::{DST, PADDING, length, stepped_unless_padding};
+use crate::pieces::{Block, DST, PADDING, length, stepped_unless_padding};
 
 /// A row of this many tiles is worth one more at its ends; if it is streamed, it takes the second
 /// number, as those two tiles read their lines from memory.
@@ -190,6 +190,21 @@ impl Shift {
         let first = if y.start == 0 { 0 } else { y.start + self.y };
         let last_tile = tiles.y.len - tiles.nest.slides[1].tile;
         first.min(last_tile)..tiles.y.len.min(y.end + self.y)
+    }
+
+    /// Asks for the lines of a block's tiles at the ends of rows. They take ordinary stores, which would
+    /// hold up all streamed ones that follow.
+    #[inline(always)]
+    pub fn prepare_ends(&self, shifts: &Shifts, tiles: &Tiles, buffers: Buffers, block: &Block) {
+        let ends = [(block.y.start == 0, 0), (block.y.end == tiles.y.len, tiles.y.len - tiles.nest.slides[1].tile)];
+        for (_, y) in ends.into_iter().filter(|&(is_end, _)| is_end && self.y > 0 && shifts.seam.is_none()) {
+            for z in block.z.clone() {
+                let first = block.at[DST] + (y * tiles.nest.y_step) as isize + z as isize * tiles.z.dst;
+                for row in tiles.x.range(block.x.clone()) {
+                    prepare_ends(buffers.address(DST, first + row).cast_mut(), LINE);
+                }
+            }
+        }
     }
 
     /// Runs a block of the shifted grid.

@@ -395,9 +395,7 @@ impl<V: Vector, const SIZE: usize, const EXACT: bool> Tile<V> for Scalar<SIZE, E
             let stream = SIZE == LINE && writer.stream;
             let first = if stream { writer.repeated[1].get() } else { 0 };
             let alignment = row.addr() | width | y_step;
-            let is_long =
-                !EXACT && SIZE == LINE && width >= 4 * LINE && alignment.is_multiple_of(LANE);
-            if (stream || is_long) && !alignment.is_multiple_of(LINE) {
+            if SIZE == LINE && alignment.is_multiple_of(LANE) && !alignment.is_multiple_of(LINE) {
                 for y in first..nest.slides[1].tile {
                     copy_by_lanes::<V>(
                         place.source::<TABLED>(y),

@@ -43,7 +43,7 @@ impl Tiling {
         let stores = self.stores(piece, target);
         // Short destination rows that lie apart wait for memory sooner: `reorder f32 1x80x123x153 abcd`
         // into a slice of channels.
-        let has_gaps = self.row_bytes(DST) < 32 * LINE && self.seam_columns() == 0;
+        let has_gaps = (2 * LINE..32 * LINE).contains(&self.row_bytes(DST)) && self.seam_columns() == 0;
         let waits = !target.is_mostly_cached() || target.in_memory && has_gaps && self.width >= 4;
         let has_blocks =
             target.threads == 1 || piece.bytes() / target.threads >= 8 * CACHED.bytes[2];
@@ -51,7 +51,7 @@ impl Tiling {
         let is_followed = self.is_followed(target);
         let block = match stores {
             Stores::Streamed if widens => STREAMED_WIDENING,
-            Stores::Streamed if is_followed => {
+            Stores::Streamed if is_followed && !self.is_scalar() => {
                 let rows = STREAMED.bytes[1].min(target.machine.followed_pages * self.width);
                 blocking([2048, rows, 16 << 10], Order::Source)
             }
@@ -86,7 +86,7 @@ impl Tiling {
         // Ordinary stores do nearly as well within the last-level cache, and wherever a buffer starts.
         let streams = self.can_stream()
             && (!is_one_channel || self.is_scalar())
-            && (self.streams_anywhere() || !target.is_mostly_cached());
+            && (self.streams_anywhere() || self.is_scalar() || !target.is_mostly_cached());
         // The lines at both ends of a short row are read first anyway, unless the next row follows.
         let is_long = self.seam_columns() > 0 || self.row_bytes(DST) >= 32 * LINE;
         let stages = is_long && !target.is_mostly_cached();
@@ -127,7 +127,6 @@ impl Tiling {
         is_apart
             && self.row_bytes(SRC) / self.width * self.source_bits[1] / 8 >= PAGE / 4
             && target.machine.followed_pages > FOLLOWED_ROWS
-            && !self.is_scalar()
     }
 
     /// Whether a tile's source rows evict each other.
