@@ -107,10 +107,8 @@ impl Kernel for Grid {
             // SAFETY: the staging is the one built for this grid.
             return unsafe { staging.run(self, walk, buffers, blocks) };
         }
-        let start = buffers.at(walk.start());
-        let shift = self.shift(start);
-        let suits = !self.streams_only_lines || start.1.addr().is_multiple_of(LINE);
-        let stream = self.stores == Stores::Streamed && shift.is_aligned && suits;
+        let shift = self.shift(buffers.at(walk.start()));
+        let stream = self.stores == Stores::Streamed && shift.is_aligned;
         let lines = [
             self.prefetch,
             if stream { 0 } else { self.destination_prefetch },

@@ -35,9 +35,6 @@ pub struct Grid {
     pub prefetch: usize,
     /// Those of its destination, if it prefetches and stores into the caches.
     pub destination_prefetch: usize,
-    /// Whether it streams only to a destination that starts on a line. Large elements are otherwise
-    /// streamed lane by lane, which loses to ordinary stores while those stay in cache.
-    pub streams_only_lines: bool,
 }
 
 /// Where tiles lie, and their code.
@@ -189,7 +186,6 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target, lead: Lead) -> Opt
         staging,
         prefetch: if recipe.prefetch? { source_lines } else { 0 },
         destination_prefetch,
-        streams_only_lines: tiling.is_scalar() && target.is_mostly_cached(),
     };
     (tiling
         .is_paged
