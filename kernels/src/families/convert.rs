@@ -85,7 +85,9 @@ impl View {
             _ => (!others.is_empty()).then_some(0)?,
         };
         let mut along = vec![others.remove(first)];
-        let Loop { count, valid, dst, .. } = along[0];
+        let Loop {
+            count, valid, dst, ..
+        } = along[0];
         let is_dense = tile != "scalar" && cast.to.bits() > 4;
         let zeros = usize::from(is_dense) * (count - valid) * dst as usize * cast.to.size();
         if zeros > 0 {
@@ -170,8 +172,15 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
         };
         let penalty = target.store_penalty(stream);
         let converting = rows::estimate(cast, view.access, view.isa, len) * bytes as f32;
-        let clearing = if view.zeros > 0 { 4 * LINE + view.zeros } else { 0 };
-        Some((recipe, penalty * (converting + clearing as f32) / (bytes + view.zeros) as f32))
+        let clearing = if view.zeros > 0 {
+            4 * LINE + view.zeros
+        } else {
+            0
+        };
+        Some((
+            recipe,
+            penalty * (converting + clearing as f32) / (bytes + view.zeros) as f32,
+        ))
     };
     TILES.into_iter().filter_map(candidate).collect()
 }
@@ -264,7 +273,7 @@ impl Kernel for Convert {
                 repeat: Loop::of(block.y.len(), self.repeat.by()),
                 first,
                 len: end - first,
-                
+
                 stream: self.stream,
                 stride: self.along[SRC],
                 is_cut: [first > 0, end < self.len].map(|is_cut| is_cut && self.stream),
@@ -301,7 +310,10 @@ impl Convert {
             }
             let size = self.kernel.to.size() as isize;
             rows.for_each(|at| {
-                let to = rows.buffers.dst.offset(stepped(at, self.along, rows.len)[DST] * size);
+                let to = rows
+                    .buffers
+                    .dst
+                    .offset(stepped(at, self.along, rows.len)[DST] * size);
                 match self.zeros {
                     ..=LINE => copy_short(ZEROS.as_ptr(), to, self.zeros),
                     _ => to.write_bytes(0, self.zeros),

@@ -69,25 +69,48 @@ impl<'a> Blocks<'a> {
             return None;
         }
         let (mut start, size, mut loops) = (piece.start, moved.size(), piece.loops.clone());
-        let mut outer = Vec::from_iter(loops.extract_if(.., |each| piece.is_paged(each) && !each.is_padded()));
+        let mut outer =
+            Vec::from_iter(loops.extract_if(.., |each| piece.is_paged(each) && !each.is_padded()));
         // The conversion reads forwards, and leaves flips to the move.
-        for each in loops.iter_mut().filter(|each| side == SRC && each.src < 0 && !each.is_padded()) {
+        for each in loops
+            .iter_mut()
+            .filter(|each| side == SRC && each.src < 0 && !each.is_padded())
+        {
             (start, *each) = (stepped(start, each.by(), each.count - 1), each.reversed());
         }
         let whole = |each: Loop| Extent::new(each.count, each.count, 1);
-        let first = |each: Loop| (each, if each.is_padded() { whole(each) } else { Extent::new(each.count, 1, 1) });
+        let first = |each: Loop| {
+            (
+                each,
+                if each.is_padded() {
+                    whole(each)
+                } else {
+                    Extent::new(each.count, 1, 1)
+                },
+            )
+        };
         let mut inner = Vec::from_iter(loops.into_iter().map(first));
         // The move gets rows of a line or two, and the conversion all the rest.
         for grown in [1 - side, side] {
             // A source has no steps for padding.
-            let taken = |(each, steps): &(Loop, Extent), side| steps.longest().min([each.valid, each.count][side]);
+            let taken = |(each, steps): &(Loop, Extent), side| {
+                steps.longest().min([each.valid, each.count][side])
+            };
             let distance = |each: &Loop| each.by()[grown].unsigned_abs().wrapping_sub(1);
             inner.sort_by_key(|(each, _)| ([each.valid, each.count][grown] == 1, distance(each)));
             let mut row = 1_usize;
             for index in 0..inner.len() {
                 let (each, now) = (inner[index].0, inner[index].1.longest());
-                let per_step = size * inner.iter().map(|each| taken(each, side)).product::<usize>() / now;
-                let (line, [usual, most]) = (LINE / size, BLOCK_BYTES.map(|bytes| bytes / per_step.max(1)));
+                let per_step = size
+                    * inner
+                        .iter()
+                        .map(|each| taken(each, side))
+                        .product::<usize>()
+                    / now;
+                let (line, [usual, most]) = (
+                    LINE / size,
+                    BLOCK_BYTES.map(|bytes| bytes / per_step.max(1)),
+                );
                 let wanted = match grown == side {
                     true if each.count <= most && row < ROW => each.count,
                     true => usual.max(ROW.div_ceil(row).min(most)),
@@ -97,7 +120,8 @@ impl<'a> Blocks<'a> {
                 };
                 if now < each.count {
                     let unit = (if grown == side { 2 * MOST_WORDS } else { line }).div_ceil(row);
-                    inner[index].1 = Extent::new(each.count, wanted.max(now), unit.next_power_of_two());
+                    inner[index].1 =
+                        Extent::new(each.count, wanted.max(now), unit.next_power_of_two());
                 }
                 if inner[index].1.longest() < each.count {
                     break;
@@ -105,7 +129,11 @@ impl<'a> Blocks<'a> {
                 row *= taken(&inner[index], grown);
             }
         }
-        outer.extend(inner.extract_if(.., |(_, steps)| steps.longest() == 1).map(|(each, _)| each));
+        outer.extend(
+            inner
+                .extract_if(.., |(_, steps)| steps.longest() == 1)
+                .map(|(each, _)| each),
+        );
         let is_cut = |&index: &usize| inner[index].1.longest() < inner[index].0.count;
         let cuts = Vec::from_iter((0..inner.len()).filter(is_cut));
         let (mut in_row, mut row) = (0, 1);
@@ -119,9 +147,19 @@ impl<'a> Blocks<'a> {
         // Only along a row do the scale and the shift keep padding zero.
         let pads_rows = side == DST && inner[in_row..].iter().any(|(each, _)| each.is_padded());
         let is_paged = inner.iter().any(|(each, _)| piece.is_paged(each));
-        let blocks = Self { cast, side, size, start, inner, in_row, cuts, outer };
+        let blocks = Self {
+            cast,
+            side,
+            size,
+            start,
+            inner,
+            in_row,
+            cuts,
+            outer,
+        };
         let bytes = length(&blocks.converted(blocks.longest())) * size;
-        (in_row > 0 && !pads_rows && !is_paged && bytes + 2 * LINE <= Scratch::BYTES).then_some(blocks)
+        (in_row > 0 && !pads_rows && !is_paged && bytes + 2 * LINE <= Scratch::BYTES)
+            .then_some(blocks)
     }
 
     fn extents(&self) -> [Extent; 2] {
@@ -148,8 +186,15 @@ impl<'a> Blocks<'a> {
     /// Those of its conversion, between a buffer and scratch.
     fn converted(&self, steps: Steps) -> Vec<Loop> {
         let converted = |(each, scratch): (Loop, isize)| match self.side {
-            SRC => Loop { count: each.valid, dst: scratch, ..each },
-            _ => Loop { src: scratch, ..each },
+            SRC => Loop {
+                count: each.valid,
+                dst: scratch,
+                ..each
+            },
+            _ => Loop {
+                src: scratch,
+                ..each
+            },
         };
         self.block(steps).map(converted).collect()
     }
@@ -160,7 +205,10 @@ impl<'a> Blocks<'a> {
         let (size, mut lowest_written) = (self.size as isize, 0);
         let in_bytes = |(each, scratch): (Loop, isize)| {
             let [src, dst] = [[scratch, each.dst], [each.src, scratch]][self.side];
-            let moved = Loop { valid: each.valid, ..Loop::new(each.count, src.wrapping_mul(size), dst * size) };
+            let moved = Loop {
+                valid: each.valid,
+                ..Loop::new(each.count, src.wrapping_mul(size), dst * size)
+            };
             lowest_written += moved.dst.min(0) * (each.count - 1) as isize;
             if dst < 0 { moved.reversed() } else { moved }
         };
@@ -173,7 +221,11 @@ impl<'a> Blocks<'a> {
             src_bytes: (highest - lowest + size) as usize + [LINE, 0][self.side],
             ..Piece::default()
         };
-        let target = Target { threads: 1, in_memory: target.in_memory && self.side == SRC, ..*target };
+        let target = Target {
+            threads: 1,
+            in_memory: target.in_memory && self.side == SRC,
+            ..*target
+        };
         let mover = Step::best(&piece.simplified(), super::of, &target)?;
         Some((mover, [lowest_written, lowest][self.side]))
     }
@@ -185,13 +237,17 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
         let (cast, steps) = (blocks.cast, blocks.longest());
         let places: usize = blocks.block(steps).map(|(each, _)| each.count).product();
         let converted = blocks.converted(steps);
-        let (row, lines) = (length(&converted[..blocks.in_row]), cast.to.bytes_for(places) as f32 / LINE as f32);
+        let (row, lines) = (
+            length(&converted[..blocks.in_row]),
+            cast.to.bytes_for(places) as f32 / LINE as f32,
+        );
         let moved_share = (8 * blocks.size) as f32 / cast.to.bits() as f32;
         let converting = rows::estimate_contiguous(cast, &target.machine, row);
         let others = converting * length(&converted) as f32 / places as f32
             + SCRATCH * (1.0 + moved_share)
             + BLOCK / lines;
-        let (mover, _) = (others + moved_share < to_beat).then(|| blocks.mover(steps, target))??;
+        let (mover, _) =
+            (others + moved_share < to_beat).then(|| blocks.mover(steps, target))??;
         let stream = match side {
             SRC => mover.recipe.stores != Stores::Cached,
             _ => piece.can_stream() && target.streams_runs_of(cast.to.bytes_for(row) / 4),
@@ -250,25 +306,47 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         start: &mut blocks.start,
         along: &whole[..in_row.len()],
         longest,
-        across: others.iter_mut().map(|(each, _)| each).chain(&mut blocks.outer).collect(),
+        across: others
+            .iter_mut()
+            .map(|(each, _)| each)
+            .chain(&mut blocks.outer)
+            .collect(),
     };
     let convert = RowKernel::contiguous(blocks.cast, &target.machine, loops)?;
     in_row.iter_mut().for_each(|(each, _)| each.values = [0; 2]);
 
     let shape = |steps: Steps| {
-        let mover = blocks.mover(steps, &Target { in_memory: stream, ..*target })?;
+        let mover = blocks.mover(
+            steps,
+            &Target {
+                in_memory: stream,
+                ..*target
+            },
+        )?;
         let mut row = blocks.converted(steps);
         let mut others = row.split_off(blocks.in_row);
         let longest = (0..others.len()).max_by_key(|&index| others[index].count);
         let repeat = longest.map_or(Loop::ONCE, |index| others.remove(index));
         let (len, table) = (length(&row), offsets(&others, Loop::by));
         let suits = stream || mover.0.recipe.stores == Stores::Cached;
-        suits.then_some(Shape { steps, len, table, repeat, mover })
+        suits.then_some(Shape {
+            steps,
+            len,
+            table,
+            repeat,
+            mover,
+        })
     };
     let steps = x.lengths().flat_map(|x| y.lengths().map(move |y| [x, y]));
     let shapes: Vec<Shape> = steps.map(shape).collect::<Option<_>>()?;
-    let bytes = (shapes.iter()).map(|shape| shape.len * shape.table.len() * shape.repeat.count * blocks.size);
-    let cuts = [0, 1].map(|nth| blocks.cuts.get(nth).map_or(Loop::ONCE, |&cut| blocks.inner[cut].0));
+    let bytes = (shapes.iter())
+        .map(|shape| shape.len * shape.table.len() * shape.repeat.count * blocks.size);
+    let cuts = [0, 1].map(|nth| {
+        blocks
+            .cuts
+            .get(nth)
+            .map_or(Loop::ONCE, |&cut| blocks.inner[cut].0)
+    });
     let cuts_rows = blocks.cuts.first().is_some_and(|&cut| cut < blocks.in_row);
     let kernel = Staged {
         side,
@@ -281,8 +359,12 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         stream,
         prefetch: target.in_memory,
     };
-    let ranked = [(x, cuts[0]), (y, cuts[1])].map(|(steps, each)| (steps, steps.longest() * each.distance()));
-    Some((Walk::new(blocks.start, &blocks.outer, &ranked), Arc::new(kernel)))
+    let ranked = [(x, cuts[0]), (y, cuts[1])]
+        .map(|(steps, each)| (steps, steps.longest() * each.distance()));
+    Some((
+        Walk::new(blocks.start, &blocks.outer, &ranked),
+        Arc::new(kernel),
+    ))
 }
 
 impl Kernel for Staged {
@@ -308,7 +390,11 @@ impl Kernel for Staged {
             },
         );
         let start = |Block { at, x, y, .. }: &Block| {
-            buffers.resolved(stepped(stepped(*at, self.cuts[0], x.start), self.cuts[1], y.start))
+            buffers.resolved(stepped(
+                stepped(*at, self.cuts[0], x.start),
+                self.cuts[1],
+                y.start,
+            ))
         };
         walk.for_each(blocks, |block, next| {
             let (at, steps) = (start(&block), [block.x.len(), block.y.len()]);
@@ -324,7 +410,7 @@ impl Kernel for Staged {
                 repeat: shape.repeat,
                 first: block.x.start * self.per_step,
                 len: shape.len,
-                
+
                 stride: 1,
                 is_cut: [false; 2],
                 stream: self.stream && side == DST,

@@ -5,27 +5,22 @@
 
 use std::ops::Range;
 
-use super::{Loop, PADDING, length, offsets, stepped, stepped_unless_padding};
+use super::{Loop, PADDING, length, moved_unless_padding, offsets};
 
-/// In each of `N` arrays, index `i` lies at `i / period * stride + table[i % period]`.
+/// Index `i` lies at `i / period * stride + table[i % period]`.
 #[derive(Clone, Debug)]
-pub struct Axis<const N: usize = 1> {
+pub struct Axis {
     pub len: usize,
     period: usize,
-    stride: [isize; N],
+    stride: isize,
     /// Runs on past the period, so that a block finds all its offsets side by side.
-    table: Vec<[isize; N]>,
+    table: Vec<isize>,
 }
 
-impl<const N: usize> Axis<N> {
-    /// `loops` come innermost first; all but the last must be short, and the last too if padded.
-    /// The axis is read in blocks of up to `block` indices, by tiles of `tile`.
-    pub fn new(
-        loops: &[Loop],
-        strides: impl Fn(&Loop) -> [isize; N],
-        block: usize,
-        tile: usize,
-    ) -> Self {
+impl Axis {
+    /// The offsets on one side. `loops` come innermost first; all but the last must be short, and the
+    /// last too if padded. The axis is read in blocks of up to `block` indices, by tiles of `tile`.
+    pub fn new(loops: &[Loop], side: usize, block: usize, tile: usize) -> Self {
         let len = length(loops);
         let (last, inner) = match loops.split_last() {
             Some((last, inner)) if !last.is_padded() && (inner.is_empty() || len > block) => {
@@ -33,16 +28,16 @@ impl<const N: usize> Axis<N> {
             }
             _ => (Loop::ONCE, loops),
         };
-        let mut table = offsets(inner, &strides);
-        let (period, stride) = (table.len(), strides(&last));
+        let mut table = offsets(inner, |each| [each.by()[side]]).into_flattened();
+        let (period, stride) = (table.len(), last.by()[side]);
         let entries = if period == 1 {
             tile
         } else {
             (period + block).min(len).max(tile)
         };
-        table.resize(entries, [PADDING; N]);
+        table.resize(entries, PADDING);
         for i in period..entries.min(len) {
-            table[i] = stepped_unless_padding(table[i - period], stride, 1);
+            table[i] = moved_unless_padding(table[i - period], stride);
         }
         Self {
             len,
@@ -55,59 +50,47 @@ impl<const N: usize> Axis<N> {
     /// A base and a table, whose sums are the offsets from `index` on. Entries may be [`PADDING`],
     /// as are those past the end of an axis shorter than a tile.
     #[inline(always)]
-    pub fn at(&self, index: usize) -> ([isize; N], &[[isize; N]]) {
+    pub fn rows(&self, index: usize) -> (isize, &[isize]) {
         let (repeat, within) = match self.period {
             1 => (index, 0),
             period if index < period => (0, index),
             period => (index / period, index % period),
         };
-        (stepped([0; N], self.stride, repeat), &self.table[within..])
+        (
+            self.stride.wrapping_mul(repeat as isize),
+            &self.table[within..],
+        )
     }
 
-    /// The offsets of one index, or [`PADDING`].
-    #[inline(always)]
-    pub fn offsets(&self, index: usize) -> [isize; N] {
-        let (base, table) = self.at(index);
-        stepped_unless_padding(table[0], base, 1)
-    }
-
-    /// The stride, if all neighbours lie one stride apart.
-    #[inline(always)]
-    pub fn even_stride(&self) -> Option<[isize; N]> {
-        (self.period == 1).then_some(self.stride)
-    }
-}
-
-impl Axis {
+    /// The offset of one index, or [`PADDING`].
     #[inline(always)]
     pub fn offset(&self, index: usize) -> isize {
-        self.offsets(index)[0]
+        let (base, table) = self.rows(index);
+        moved_unless_padding(table[0], base)
     }
 
-    /// [`at`](Self::at), for the one array.
-    #[inline(always)]
-    pub fn rows(&self, index: usize) -> (isize, &[isize]) {
-        let ([base], table) = self.at(index);
-        (base, table.as_flattened())
-    }
-
-    /// The offsets of a block's indices, or [`PADDING`].
+    /// The same for a block's indices.
     #[inline(always)]
     pub fn range(&self, indices: Range<usize>) -> impl Iterator<Item = isize> {
         let ((base, table), (stride, entries)) = (self.rows(indices.start), self.slide());
         (0..indices.len()).map(move |nth| {
-            let entry = [table[nth * entries as usize]];
-            stepped_unless_padding(entry, [base + nth as isize * stride], 1)[0]
+            moved_unless_padding(table[nth * entries as usize], base + nth as isize * stride)
         })
+    }
+
+    /// The stride, if all neighbours lie one stride apart.
+    #[inline(always)]
+    pub fn even_stride(&self) -> Option<isize> {
+        (self.period == 1).then_some(self.stride)
     }
 
     /// Whether all neighbours lie this many bytes apart.
     pub fn steps_by(&self, bytes: usize) -> bool {
-        self.even_stride() == Some([bytes as isize])
+        self.even_stride() == Some(bytes as isize)
     }
 
     /// What each further index of a block adds to the base, and to the place in the table.
     pub fn slide(&self) -> (isize, isize) {
-        self.even_stride().map_or((0, 1), |[stride]| (stride, 0))
+        self.even_stride().map_or((0, 1), |stride| (stride, 0))
     }
 }

@@ -154,7 +154,11 @@ pub fn offsets<const N: usize>(
         let (first, rest) = table.split_at_mut(inner);
         for (step, repeat) in (1..each.valid).zip(rest.chunks_exact_mut(inner)) {
             for (offset, &start) in repeat.iter_mut().zip(&*first) {
-                *offset = stepped_unless_padding(start, by, step);
+                *offset = if start[0] == PADDING {
+                    start
+                } else {
+                    stepped(start, by, step)
+                };
             }
         }
     }
@@ -162,22 +166,18 @@ pub fn offsets<const N: usize>(
 }
 
 #[inline(always)]
-pub fn stepped_unless_padding<const N: usize>(
-    at: [isize; N],
-    by: [isize; N],
-    times: usize,
-) -> [isize; N] {
-    if at[0] == PADDING {
-        at
+pub fn moved_unless_padding(offset: isize, by: isize) -> isize {
+    if offset == PADDING {
+        offset
     } else {
-        stepped(at, by, times)
+        offset.wrapping_add(by)
     }
 }
 
 /// The source offset of every step of `loops`, counted from the lowest, or else [`PADDING`].
 pub fn sources(loops: &[Loop]) -> Vec<isize> {
     let [lowest, _] = source_extremes(loops);
-    let from_lowest = |offset| stepped_unless_padding(offset, [-lowest], 1)[0];
+    let from_lowest = |[offset]: [isize; 1]| moved_unless_padding(offset, -lowest);
     let all = offsets(loops, |each| [each.src]).into_iter();
     all.map(from_lowest).collect()
 }

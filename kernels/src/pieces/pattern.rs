@@ -9,7 +9,7 @@ use super::{
     Extent, Loop, Offsets, Piece, Walk, gcd, is_whole_lines, length, offsets, source_extremes,
     sources, stepped,
 };
-use crate::machine::LINE;
+use crate::machine::{LINE, PAGE};
 
 const MAX_LINES: usize = 16;
 
@@ -166,6 +166,18 @@ impl Pattern {
         self.outer
             .iter()
             .any(|each| (1..LINE).contains(&each.src.unsigned_abs()))
+    }
+
+    /// From a pattern's source to that of one that comes soon. A row that is read backwards ends far
+    /// from where the next starts, so short ones look to the next row.
+    pub fn source_ahead(&self) -> isize {
+        match self.outer.first() {
+            Some(next) if self.along.src < 0 && next.src.unsigned_abs() <= 4 * PAGE => next.src,
+            _ => self
+                .along
+                .src
+                .wrapping_mul(4 * self.repeat().steps as isize),
+        }
     }
 
     pub fn line_count(&self) -> usize {

@@ -45,12 +45,8 @@ unsafe fn interleave<
     // pixels of the row then overwrite its spare bytes.
     unsafe {
         kernel!(V, {
-            let (
-                &Rows {
-                    len, ahead, ..
-                },
-                casts,
-            ) = (rows, Casts::<FROM, TO>::of(kernel.from, kernel.to));
+            let (&Rows { len, ahead, .. }, casts) =
+                (rows, Casts::<FROM, TO>::of(kernel.from, kernel.to));
             let cursor = Cursor::<MODE>::new(kernel, rows.first);
             let (size, pixel) = (casts.bits[0] / 8, 4 / ROWS * ROWS);
             // Rows of padding load the first row, and these bits drop it.

@@ -18,6 +18,7 @@ mod steps;
 pub mod terms;
 mod value;
 mod vectors;
+mod writer;
 
 use std::fmt;
 use std::mem::MaybeUninit;
@@ -129,12 +130,19 @@ impl Rows<'_> {
 
     /// A vector of the nibbles that follow the first at this address, by way of `shifted`.
     #[inline(always)]
-    unsafe fn after_first_nibble<V: Words>(&self, from: *const u8, shifted: &mut MaybeUninit<V>) -> *const u8 {
+    unsafe fn after_first_nibble<V: Words>(
+        &self,
+        from: *const u8,
+        shifted: &mut MaybeUninit<V>,
+    ) -> *const u8 {
         let aside = &mut MaybeUninit::<[u8; LINE + 1]>::uninit();
         // SAFETY: the module's conditions, and both loads lie in the source or in the copy.
         unsafe {
             let from = self.inside(from, aside);
-            let (lower, upper) = (V::load(from).shift_right(4), V::load(from.add(1)).shift_left(4));
+            let (lower, upper) = (
+                V::load(from).shift_right(4),
+                V::load(from.add(1)).shift_left(4),
+            );
             shifted.write(V::splat(0x0f0f_0f0f).select(lower, upper));
         }
         shifted.as_ptr().cast()
@@ -243,7 +251,11 @@ impl RowKernel {
             terms,
             wrap: Wrap::new(period, loops.longest),
             picks: match access {
-                Access::Pixels(stride) => pixels::picks(isa.words(), stride.unsigned_abs() * cast.from.size(), cast.from.size()),
+                Access::Pixels(stride) => pixels::picks(
+                    isa.words(),
+                    stride.unsigned_abs() * cast.from.size(),
+                    cast.from.size(),
+                ),
                 _ => [0; LINE],
             },
             access,
@@ -328,11 +340,18 @@ pub fn estimate(cast: &Cast, access: Access, isa: Isa, len: usize) -> f32 {
     let words = isa.words();
     let (groups, singles) = (len / (4 * words), (len % (4 * words)).div_ceil(words));
     // Those go to code for any types and lengths.
-    let single = if cast.from.bits() == 4 || len < words { 10.0 } else { 2.0 };
+    let single = if cast.from.bits() == 4 || len < words {
+        10.0
+    } else {
+        2.0
+    };
     let (per_row, elements) = match access {
         Access::Scalar([1, 1]) => (30.0 + 0.5 * len as f32, len),
         Access::Scalar(_) => (30.0 + 2.0 * len as f32, len),
-        Access::Pixels(_) => (6.0 + 5.0 * groups as f32 + 1.25 * single * singles as f32, len),
+        Access::Pixels(_) => (
+            6.0 + 5.0 * groups as f32 + 1.25 * single * singles as f32,
+            len,
+        ),
         Access::Interleaved(Loop { count, .. }) => {
             (8.0 + (len.div_ceil(words) * count) as f32, len * count)
         }

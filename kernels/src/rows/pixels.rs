@@ -6,10 +6,10 @@ use std::mem::MaybeUninit;
 use super::casts::{BF16, Casts, F16, F32, S16, Type, U8};
 use super::steps::Steps;
 use super::terms::{Cursor, RowTerms, UNIFORM};
-use super::vectors::{cached_rows, suits_cached_rows};
+use super::vectors::{cached_rows, each_vector, suits_cached_rows};
 use super::{Code, RowKernel, Rows, own_loops};
 use crate::machine::{LANE, LINE};
-use crate::pieces::{Cast, Offsets};
+use crate::pieces::Cast;
 use crate::simd::{Words, inlined, kernel, rarely, unrolled};
 
 /// For a scale and a shift that stay the same along a row.
@@ -37,9 +37,11 @@ pub fn picks(words: usize, pitch: usize, size: usize) -> [u8; LINE] {
 #[inline(always)]
 unsafe fn load<V: Words, const FROM: Type, const TO: Type, const N: usize>(
     rows: &Rows,
-    (first, pitch, picks): (*const u8, isize, V),
+    first: *const u8,
+    picks: V,
 ) -> [V; N] {
     static REVERSED: [u32; 16] = [15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0];
+    let pitch = rows.stride * Casts::<FROM, TO>::FIXED.bits[0] as isize / 8;
     let (mut words, step) = ([picks; N], pitch.unsigned_abs());
     let lowest = first.wrapping_offset(pitch.min(0) * (N * V::WORDS - 1) as isize);
     let aside = &mut MaybeUninit::<[u8; 4 * LINE]>::uninit();
@@ -53,7 +55,8 @@ unsafe fn load<V: Words, const FROM: Type, const TO: Type, const N: usize>(
         if pitch < 0 {
             rarely();
             let (forwards, picks) = (words, V::load(REVERSED[16 - V::WORDS..].as_ptr().cast()));
-            unrolled!(N <= 4, |i| words[i] = forwards[N - 1 - i].permute_words(picks));
+            unrolled!(N <= 4, |i| words[i] =
+                forwards[N - 1 - i].permute_words(picks));
         }
         Casts::<FROM, TO>::FIXED.widen(words)
     }
@@ -64,14 +67,12 @@ unsafe fn convert<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel
     unsafe {
         kernel!(V, picks, {
             let (casts, cursor) = (Casts::<FROM, TO>::FIXED, Cursor::<UNIFORM>::new(kernel, 0));
-            let (pitch, picks) = (
-                rows.stride * casts.bits[0] as isize / 8,
-                V::load(kernel.picks.as_ptr()),
-            );
-            let rows = &Rows { ..*rows };
+            // A copy, which no store can change.
+            let (rows, picks) = (&{ *rows }, V::load(kernel.picks.as_ptr()));
             if suits_cached_rows::<V>(rows) {
-                let one = inlined!(|from| load::<V, FROM, TO, 1>(rows, (from, pitch, picks)));
-                let four = inlined!(|from| load::<V, FROM, TO, 4>(rows, (from, pitch, picks)));
+                let one = inlined!(|from| load::<V, FROM, TO, 1>(rows, from, picks));
+                let four = inlined!(|from| load::<V, FROM, TO, 4>(rows, from, picks));
+                let pitch = rows.stride * casts.bits[0] as isize / 8;
                 return cached_rows::<V, FROM, TO, UNIFORM>(kernel, rows, pitch, one, four);
             }
             let steps = Steps {
@@ -83,7 +84,7 @@ unsafe fn convert<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel
                 ends: short_rows::<V, FROM, TO>,
             };
             let step = inlined!(|from, terms: &mut RowTerms<V, UNIFORM>| {
-                let floats = load::<V, FROM, TO, 4>(rows, (from, pitch, picks));
+                let floats = load::<V, FROM, TO, 4>(rows, from, picks);
                 casts.pack(terms.apply(casts, floats, 0), true)
             });
             steps.run(kernel, rows, inlined!(|at, _| cursor.row(at)), step);
@@ -92,24 +93,14 @@ unsafe fn convert<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel
 }
 
 unsafe fn short_rows<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel, rows: &Rows) {
-    // SAFETY: the same, and it stores only the rows' own bytes.
+    // SAFETY: the same.
     unsafe {
-        kernel!(V, picks, {
-            let (casts, cursor) = (Casts::<FROM, TO>::FIXED, Cursor::<UNIFORM>::new(kernel, 0));
-            let (pitch, picks) = (
-                rows.stride * casts.bits[0] as isize / 8,
-                V::load(kernel.picks.as_ptr()),
-            );
-            let (len, size) = (rows.len, casts.bits[1] / 8);
-            rows.for_each(inlined!(|at: Offsets| {
-                let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
-                for index in (0..len).step_by(V::WORDS) {
-                    let from = (src.wrapping_offset(index as isize * pitch), pitch, picks);
-                    let floats = load::<V, FROM, TO, 1>(rows, from);
-                    let narrowed = casts.narrow(terms.apply(casts, floats, 0)[0]);
-                    narrowed.store_first(dst.add(index * size), V::WORDS.min(len - index) * size);
-                }
-            }));
-        });
+        let one =
+            inlined!(|from, _| load::<V, FROM, TO, 1>(rows, from, V::load(kernel.picks.as_ptr())));
+        kernel!(
+            V,
+            picks,
+            each_vector::<V, FROM, TO, UNIFORM>(kernel, rows, one)
+        );
     }
 }

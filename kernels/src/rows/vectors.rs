@@ -176,34 +176,50 @@ pub unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE
     }));
 }
 
-/// Rows of any types and length, a vector at a time. It stores only their own bytes.
+/// Rows of any types and length, a vector at a time.
 pub unsafe fn short_rows<V: Words>(kernel: &RowKernel, rows: &Rows) {
+    let casts = Casts::<ANY, ANY>::of(kernel.from, kernel.to);
     // SAFETY: the module's conditions. A load that could leave the source goes by way of a copy.
     unsafe {
-        kernel!(V, {
-            let casts = Casts::<ANY, ANY>::of(kernel.from, kernel.to);
-            let (cursor, [from_bits, to_bits]) =
-                (Cursor::<EITHER>::new(kernel, rows.first), casts.bits);
-            rows.for_each(inlined!(|at: Offsets| {
-                let terms = cursor.row::<V>(at);
-                for index in (0..rows.len).step_by(V::WORDS) {
-                    let at = stepped(at, [1, 1, 0, 0], index);
-                    let ((from, to), mut aside) = (
-                        rows.bytes_at(at, casts.bits),
-                        MaybeUninit::<[u8; 2 * LINE]>::uninit(),
-                    );
-                    V::prefetch(from.wrapping_offset(rows.ahead));
-                    let mut shifted = MaybeUninit::<V>::uninit();
-                    let from = match from_bits == 4 && at[SRC] % 2 != 0 {
-                        true => rows.after_first_nibble(from, &mut shifted),
-                        false => rows.inside(from, &mut aside),
-                    };
-                    let [floats] = terms.apply(casts, casts.load::<V, 1>([from]), index);
-                    casts
-                        .narrow(floats)
-                        .store_first(to, V::WORDS.min(rows.len - index) * to_bits / 8);
-                }
-            }));
+        let load = inlined!(|from: *const u8, offset: isize| {
+            let (mut aside, mut shifted) = (
+                MaybeUninit::<[u8; 2 * LINE]>::uninit(),
+                MaybeUninit::<V>::uninit(),
+            );
+            casts.load([match casts.bits[0] == 4 && offset % 2 != 0 {
+                true => rows.after_first_nibble(from, &mut shifted),
+                false => rows.inside(from, &mut aside),
+            }])
         });
+        kernel!(V, each_vector::<V, ANY, ANY, EITHER>(kernel, rows, load));
     }
+}
+
+/// Stores only the rows' own bytes. `load` is given a vector's first byte and its offset.
+#[inline(always)]
+pub unsafe fn each_vector<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
+    kernel: &RowKernel,
+    rows: &Rows,
+    load: impl Fn(*const u8, isize) -> [V; 1],
+) {
+    let (casts, cursor) = (
+        Casts::<FROM, TO>::of(kernel.from, kernel.to),
+        Cursor::<MODE>::new(kernel, rows.first),
+    );
+    // SAFETY: the module's conditions.
+    rows.for_each(inlined!(|at: Offsets| unsafe {
+        let terms = cursor.row::<V>(at);
+        for index in (0..rows.len).step_by(V::WORDS) {
+            let at = stepped(at, [rows.stride, 1, 0, 0], index);
+            let ((from, to), len) = (
+                rows.bytes_at(at, casts.bits),
+                V::WORDS.min(rows.len - index),
+            );
+            V::prefetch(from.wrapping_offset(rows.ahead));
+            let [floats] = terms.apply(casts, load(from, at[SRC]), index);
+            casts
+                .narrow(floats)
+                .store_first(to, len * casts.bits[1] / 8);
+        }
+    }));
 }

@@ -385,6 +385,18 @@ fn structures_that_random_conversions_seldom_reach() {
         "u4 f16 70x3x128 abc bac scale=70x3x4",
         "bf16 f32 70x128 ab ab gather=a:100",
         "f32 bf16 3x54x21 Cab32c abc",
+        "f32 f32 300x1229 ab ba scale=300x1",
+        "s4 f32 217x559 ba ab scale=1 flip=a",
+        "u4 f16 33x3x481 abc aCb32c scale=1 flip=c",
+        "s4 f16 73x1089 ab ab group=1x64",
+        "f32 u4 70x512 ab ab scale=70x8 shift=70x8",
+        "u8 f16 50x312 ab aB32b scale=50x1 shift=50x1",
+        "f32 bf16 64x51 ab BA16a64b2a",
+        "f32 s8 2x9x40x41 abcd aBcd16b scale=channel shift=1",
+        "f32 bf16 25x32x3x3 acdb AcdB32a2b",
+        "u8 f32 2x12x40x41 abcd aBcd16b scale=channel shift=channel",
+        "s16 f32 2x9001 ba ab scale=1 flip=b",
+        "u8 f32 1x3x50x333 acdb acdb scale=channel shift=channel",
         "f32 f16 300x300 AB100a100b AB3a3b scale=2x2 flip=a",
     ] {
         Job::parse(line).check_everywhere();

@@ -100,7 +100,9 @@ impl Kernel for Permute {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
         let steps = self.repeat.steps;
         walk.for_each(blocks, |block, next| {
- if self.stream { self.prepare_ends(buffers.at(next.at), &next.x); }
+            if self.stream {
+                self.prepare_ends(buffers.at(next.at), &next.x);
+            }
             let Range { start, end } = block.x;
             // SAFETY: a block has a pattern's steps at least, so every range lies within it. Only
             // patterns that start on a line are streamed.

@@ -183,10 +183,7 @@ fn kernel(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<(Permute, P
     let kernel = Permute {
         code: with_vector!(isa, lines_for(per_line, at_once, shares_windows, broadcasts), portable: return None),
         repeat: pattern.repeat(),
-        ahead: pattern
-            .along()
-            .src
-            .wrapping_mul(4 * pattern.repeat().steps as isize),
+        ahead: pattern.source_ahead(),
         window_bytes: windows.bytes,
         lines,
         terms,

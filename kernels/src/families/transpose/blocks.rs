@@ -116,8 +116,8 @@ impl Kernel for Grid {
         walk.for_each(blocks, |block, mut next| {
             debug_assert!(self.fits(buffers, &block));
             if stream {
- shift.prepare_ends(&self.shifts, &self.tiles, buffers, &next);
- }
+                shift.prepare_ends(&self.shifts, &self.tiles, buffers, &next);
+            }
             next.y = shift.rows(&self.tiles, &next.y);
             let (ahead, Block { at, x, y, z }) = (self.prefetcher(buffers, &next, lines), block);
             let fill = Fill {

@@ -206,8 +206,8 @@ impl Tiles {
         let (&Tiling { shape, packing, .. }, width) = (tiling, tiling.width);
         let ((across, down), [x_block, y_block]) = (tiling.tile(), blocks.longest());
         // Shifts and cuts that move to a line lengthen a block by less than that.
-        let x = Axis::new(&tiling.x, |each| [each.dst], x_block + LINE / width, across);
-        let y = Axis::new(&tiling.y, |each| [each.src], y_block + LINE, down);
+        let x = Axis::new(&tiling.x, DST, x_block + LINE / width, across);
+        let y = Axis::new(&tiling.y, SRC, y_block + LINE, down);
         let (z, x_step, y_step) = (
             blocks.z(tiling),
             tiling.source_bits[0] / 8,

@@ -20,7 +20,7 @@ use super::sweep::{Start, Sweep, sweep_for};
 use super::tiles::{Place, RAGGED, TABLED};
 use crate::kernel::{Buffers, ZEROS, prepare_ends};
 use crate::machine::{LANE, LINE, Machine};
-use crate::pieces::{Block, DST, PADDING, length, stepped_unless_padding};
+use crate::pieces::{Block, DST, PADDING, length, moved_unless_padding};
 
 /// A row of this many tiles is worth one more at its ends; if it is streamed, it takes the second
 /// number, as those two tiles read their lines from memory.
@@ -111,12 +111,8 @@ impl Shifts {
         let (columns, period) = (tiling.seam_columns(), tiling.seam_period());
         let seam = tiling.has_seam().then(|| {
             let row = |y: usize| {
-                let offset = tiles.y.offsets(y % y_len);
-                stepped_unless_padding(
-                    offset,
-                    [tiles.nest.source_offset(period) as isize],
-                    y / y_len,
-                )[0]
+                let to_column = tiles.nest.source_offset(period) * (y / y_len);
+                moved_unless_padding(tiles.y.offset(y % y_len), to_column as isize)
             };
             Seam {
                 sweep: sweep_for(
@@ -196,10 +192,20 @@ impl Shift {
     /// hold up all streamed ones that follow.
     #[inline(always)]
     pub fn prepare_ends(&self, shifts: &Shifts, tiles: &Tiles, buffers: Buffers, block: &Block) {
-        let ends = [(block.y.start == 0, 0), (block.y.end == tiles.y.len, tiles.y.len - tiles.nest.slides[1].tile)];
-        for (_, y) in ends.into_iter().filter(|&(is_end, _)| is_end && self.y > 0 && shifts.seam.is_none()) {
+        let ends = [
+            (block.y.start == 0, 0),
+            (
+                block.y.end == tiles.y.len,
+                tiles.y.len - tiles.nest.slides[1].tile,
+            ),
+        ];
+        for (_, y) in ends
+            .into_iter()
+            .filter(|&(is_end, _)| is_end && self.y > 0 && shifts.seam.is_none())
+        {
             for z in block.z.clone() {
-                let first = block.at[DST] + (y * tiles.nest.y_step) as isize + z as isize * tiles.z.dst;
+                let first =
+                    block.at[DST] + (y * tiles.nest.y_step) as isize + z as isize * tiles.z.dst;
                 for row in tiles.x.range(block.x.clone()) {
                     prepare_ends(buffers.address(DST, first + row).cast_mut(), LINE);
                 }

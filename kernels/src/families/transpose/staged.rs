@@ -157,7 +157,7 @@ impl Staging {
         }
         Some(Self {
             tiles: tiles_for(&axes)?,
-            rows: Axis::new(&rows, |each| [each.dst], most_rows, 1),
+            rows: Axis::new(&rows, DST, most_rows, 1),
             pitch,
             period: shape.period,
             steps_lengthen,

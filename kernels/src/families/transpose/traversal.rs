@@ -43,7 +43,8 @@ impl Tiling {
         let stores = self.stores(piece, target);
         // Short destination rows that lie apart wait for memory sooner: `reorder f32 1x80x123x153 abcd`
         // into a slice of channels.
-        let has_gaps = (2 * LINE..32 * LINE).contains(&self.row_bytes(DST)) && self.seam_columns() == 0;
+        let has_gaps =
+            (2 * LINE..32 * LINE).contains(&self.row_bytes(DST)) && self.seam_columns() == 0;
         let waits = !target.is_mostly_cached() || target.in_memory && has_gaps && self.width >= 4;
         let has_blocks =
             target.threads == 1 || piece.bytes() / target.threads >= 8 * CACHED.bytes[2];

@@ -117,12 +117,13 @@ pub struct Values<'a, const MODE: u8> {
     has_shift: bool,
 }
 
-/// Visits where each plane of a sweep starts.
+/// Visits each plane of a sweep, with the first index of y of each of its rows of tiles.
 #[inline(always)]
-pub unsafe fn for_each_plane<'a, const MODE: u8>(
+pub fn for_each_row_of_tiles<'a, const MODE: u8>(
     nest: &'a Nest,
     start: &Start,
-    mut visit: impl FnMut(Place, Values<'a, MODE>),
+    down: usize,
+    mut visit: impl FnMut(Place, Values<'a, MODE>, usize),
 ) {
     let (Some(factors), [x, y, z]) = (nest.factors.as_deref(), start.first) else {
         return;
@@ -138,7 +139,9 @@ pub unsafe fn for_each_plane<'a, const MODE: u8>(
     };
     for plane in 0..start.lens[2] {
         let place = start.place.moved(nest.slides[2].by, plane);
-        visit(place, values.moved(factors.by_plane, z + plane));
+        for y in (0..start.lens[1]).step_by(down) {
+            visit(place, values.moved(factors.by_plane, z + plane), y);
+        }
     }
 }
 

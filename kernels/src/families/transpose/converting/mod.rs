@@ -22,7 +22,7 @@ use crate::Isa;
 use crate::kernel::ZEROS;
 use crate::machine::{LANE, LINE, Machine};
 use crate::pieces::{Cast, DST, Loop, PADDING, Piece, SRC, byte_offset, length, step_by_lines};
-use crate::simd::{Vector, rarely, with_vector};
+use crate::simd::{Vector, opaque, rarely, with_vector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -121,7 +121,11 @@ impl Axes {
             isa.words()
         };
         // Narrower vectors have more ports.
-        let vectors = if words < isa.words() { 1.6 } else { (LINE / 4 / words + 1) as f32 / 2.0 };
+        let vectors = if words < isa.words() {
+            1.6
+        } else {
+            (LINE / 4 / words + 1) as f32 / 2.0
+        };
         let per_line = match kind {
             Kind::Pack => {
                 let valid = self.y.iter().map(|each| each.valid).product::<usize>();
@@ -130,7 +134,8 @@ impl Axes {
                 let zips = (1.0 + 6.0 / size as f32) * lanes.min(1.5) + 2.5;
                 // In short source rows that lie anywhere, most lines are loaded twice or more.
                 let rereads = x_len < 4 * across && !x_len.is_multiple_of(LINE / 4);
-                zips * waste(x_len, across) * vectors * if rereads { 1.2 } else { 1.0 } + 2.0 * by_lanes
+                zips * waste(x_len, across) * vectors * if rereads { 1.2 } else { 1.0 }
+                    + 2.0 * by_lanes
             }
             Kind::Unpack => {
                 (2.0 * waste(x_len, across) + 6.0 / size as f32) * waste(y_len, down) * vectors
@@ -181,6 +186,13 @@ unsafe fn list_rows(place: &Place, first: usize, rows: &mut [*const u8]) {
         let offset = unsafe { place.src_rows.add(first + y).read() };
         *row = select_unpredictable(offset == PADDING, zeros, place.src.wrapping_offset(offset));
     }
+}
+
+/// The same table, which the compiler would otherwise copy to another part of the stack.
+#[inline(always)]
+fn in_place<T>(table: &T) -> &T {
+    // SAFETY: the address is the reference's own.
+    unsafe { &*opaque(std::ptr::from_ref(table).cast()).cast() }
 }
 
 /// Visits each tile along x: its first index, its place, and those of its rows that it stores. One

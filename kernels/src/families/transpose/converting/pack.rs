@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use super::factors::{ALONG_X, ALONG_Y, PLAIN, Values, for_each_plane};
-use super::{for_each_column, list_rows};
+use super::factors::{ALONG_X, ALONG_Y, PLAIN, Values, for_each_row_of_tiles};
+use super::{for_each_column, in_place, list_rows};
 use crate::families::transpose::grid::Nest;
 use crate::families::transpose::sweep::{Start, Sweep};
 use crate::families::transpose::tiles::{Place, TABLED};
@@ -13,7 +13,7 @@ use crate::machine::{LANE, LINE};
 use crate::pieces::Cast;
 use crate::rows::casts::{BF16, Casts, F16, F32, S8, Type, U8};
 use crate::rows::own_loops;
-use crate::simd::{Words, copy_lane, inlined, kernel, opaque, unrolled, zip_rows};
+use crate::simd::{Words, copy_lane, inlined, kernel, unrolled, zip_rows};
 
 pub fn code<V: Words>(cast: &Cast, mode: u8, has_runs: bool) -> Option<Sweep> {
     match (mode, has_runs) {
@@ -37,83 +37,121 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type, const MODE: u8, cons
     nest: &Nest,
     start: &Start,
 ) {
-    // SAFETY: this shape is planned only where x spans a vector and y a lane, and neither a tile
-    // nor a lane ends past the plane.
+    let tiles = inlined!(|plane, values, y| {
+        // SAFETY: this shape is planned only where x spans a vector and y a lane.
+        unsafe { row_of_tiles::<V, FROM, TO, MODE, RUNS>((nest, start), plane, values, y) }
+    });
+    // SAFETY: the grid chose this code for the CPU.
     unsafe {
-        kernel!(V, {
-            let casts = Casts::<FROM, TO>::FIXED;
-            let (size, per_word) = (casts.bits[0] / 8, 32 / casts.bits[1]);
-            let (run, per_lane) = if RUNS {
-                (per_word, 4)
-            } else {
-                (1, 4 * per_word)
-            };
-            let (y_len, row_bytes, stream) = (start.lens[1], nest.packing.row_bytes, start.stream);
-            let mut sources = [[std::ptr::null::<u8>(); LANE]; 4];
-            for_each_plane(
-                nest,
-                start,
-                inlined!(|plane: Place, values: Values<MODE>| {
-                    for y in (0..y_len).step_by(4 * per_lane) {
-                        let lanes = (y_len - y).div_ceil(per_lane).min(4);
-                        let is_whole = (y_len - y) * nest.width >= row_bytes;
-                        // The last lane is moved back to end with the rows.
-                        let y = y.min(y_len - per_lane);
-                        let firsts =
-                            [0, 1, 2, 3].map(|lane| (lane * per_lane).min(y_len - per_lane - y));
-                        let (tiles, mut real) = (plane.moved(nest.slides[1].by, y), 0_u32);
-                        unrolled!(4, |lane| if lane < lanes {
-                            let rows = firsts[lane]..firsts[lane] + per_lane;
-                            list_rows(&tiles, rows.start, &mut sources[lane][..per_lane]);
-                            real |=
-                                u32::from(!nest.is_padded || !tiles.has_only_padding(rows)) << lane;
-                        });
-                        let tile = inlined!(|x: usize, place: Place, rows: Range<usize>| {
-                            // Opaque, or the compiler would copy the table to another part of the stack.
-                            let sources: &[[*const u8; LANE]; 4] =
-                                &*opaque(sources.as_ptr().cast()).cast();
-                            let (values, mut zipped) =
-                                (values.at(start, [x, y]), [[V::splat(0); 4]; 4]);
-                            unrolled!(4, |lane| if real >> lane & 1 != 0 {
-                                let mut words = [V::splat(0); 4];
-                                unrolled!(4, |four| if four < per_word {
-                                    let (row, element) = (
-                                        |i: usize| (4 * four + i) / run,
-                                        |i: usize| i % run * V::WORDS,
-                                    );
-                                    let from = inlined!(|i: usize| -> *const u8 {
-                                        let element =
-                                            (x as isize * run as isize) + element(i) as isize;
-                                        sources[lane][row(i)]
-                                            .wrapping_offset(element * size as isize)
-                                    });
-                                    let factor = inlined!(|which, i| match MODE {
-                                        ALONG_X => values.load(which, element(i)),
-                                        _ => values.repeat(which, firsts[lane] + row(i)),
-                                    });
-                                    let floats = casts.load([from(0), from(1), from(2), from(3)]);
-                                    let packed =
-                                        casts.pack(values.apply(casts, floats, factor), RUNS);
-                                    unrolled!(2, |i| if i < 4 / per_word {
-                                        words[four * 4 / per_word + i] = packed[i];
-                                    });
-                                });
-                                zipped[lane] = zip_rows::<V, 4, 4>(inlined!(|i| words[i]));
-                            });
-                            match (is_whole && rows.len() == V::WORDS, stream) {
-                                (true, true) => store_lines(zipped, place, row_bytes, true),
-                                (true, false) => store_lines(zipped, place, row_bytes, false),
-                                _ => {
-                                    let (copy, last) = (zipped, firsts[lanes - 1] * nest.width);
-                                    store_lanes(&copy[..lanes], place, rows, last, stream);
-                                }
-                            }
-                        });
-                        for_each_column::<V>((nest, start), tiles, V::WORDS, tile);
-                    }
-                }),
-            );
+        kernel!(
+            V,
+            for_each_row_of_tiles(nest, start, 4 * per_lane::<FROM, TO, RUNS>(), tiles)
+        )
+    }
+}
+
+/// The indices of y.
+const fn per_lane<const FROM: Type, const TO: Type, const RUNS: bool>() -> usize {
+    if RUNS {
+        4
+    } else {
+        8 * LANE / Casts::<FROM, TO>::FIXED.bits[1]
+    }
+}
+
+#[inline(always)]
+unsafe fn row_of_tiles<
+    V: Words,
+    const FROM: Type,
+    const TO: Type,
+    const MODE: u8,
+    const RUNS: bool,
+>(
+    (nest, start): (&Nest, &Start),
+    plane: Place,
+    values: Values<MODE>,
+    y: usize,
+) {
+    let (per_lane, y_len, stream) = (
+        const { per_lane::<FROM, TO, RUNS>() },
+        start.lens[1],
+        start.stream,
+    );
+    let (lanes, row_bytes) = (
+        (y_len - y).div_ceil(per_lane).min(4),
+        nest.packing.row_bytes,
+    );
+    let is_whole = (y_len - y) * nest.width >= row_bytes;
+    // The last lane is moved back to end with the rows.
+    let y = y.min(y_len - per_lane);
+    let firsts = [0, 1, 2, 3].map(|lane| (lane * per_lane).min(y_len - per_lane - y));
+    let (tiles, mut sources) = (
+        plane.moved(nest.slides[1].by, y),
+        [[std::ptr::null(); LANE]; 4],
+    );
+    // SAFETY: the caller's promise, and neither a tile nor a lane ends past the plane.
+    unsafe {
+        // A bit for each lane that has an element.
+        let mut real = 0_u32;
+        unrolled!(4, |lane| if lane < lanes {
+            let rows = firsts[lane]..firsts[lane] + per_lane;
+            list_rows(&tiles, rows.start, &mut sources[lane][..per_lane]);
+            real |= u32::from(!nest.is_padded || !tiles.has_only_padding(rows)) << lane;
         });
+        let tile = inlined!(|x: usize, place: Place, rows: Range<usize>| {
+            let (sources, values) = (in_place(&sources), values.at(start, [x, y]));
+            let mut zipped = [[V::splat(0); 4]; 4];
+            unrolled!(4, |lane| if real >> lane & 1 != 0 {
+                zipped[lane] =
+                    zip_lane::<V, FROM, TO, MODE, RUNS>(&sources[lane], x, values, firsts[lane]);
+            });
+            match (is_whole && rows.len() == V::WORDS, stream) {
+                (true, true) => store_lines(zipped, place, row_bytes, true),
+                (true, false) => store_lines(zipped, place, row_bytes, false),
+                _ => {
+                    // Only this copy has an address, so the other branches keep their registers.
+                    let (copy, last) = (zipped, firsts[lanes - 1] * nest.width);
+                    store_lanes(&copy[..lanes], place, rows, last, stream);
+                }
+            }
+        });
+        for_each_column::<V>((nest, start), tiles, V::WORDS, tile);
+    }
+}
+
+/// The lane that starts at a tile's row `first`, from index `x` of its source rows on.
+#[inline(always)]
+unsafe fn zip_lane<V: Words, const FROM: Type, const TO: Type, const MODE: u8, const RUNS: bool>(
+    sources: &[*const u8; LANE],
+    x: usize,
+    values: Values<MODE>,
+    first: usize,
+) -> [V; 4] {
+    let casts = Casts::<FROM, TO>::FIXED;
+    let (size, per_word) = (casts.bits[0] / 8, 32 / casts.bits[1]);
+    let run = if RUNS { per_word } else { 1 };
+    // SAFETY: the caller has the instruction set, and a tile's worth in each row.
+    unsafe {
+        let mut words = [V::splat(0); 4];
+        unrolled!(4, |four| if four < per_word {
+            let (row, element) = (
+                |i: usize| (4 * four + i) / run,
+                |i: usize| i % run * V::WORDS,
+            );
+            let from = inlined!(|i| sources[row(i)]
+                .wrapping_add(x.wrapping_mul(run * size))
+                .add(element(i) * size));
+            let factor = inlined!(|which, i| match MODE {
+                ALONG_X => values.load(which, element(i)),
+                _ => values.repeat(which, first + row(i)),
+            });
+            let floats = casts.load([from(0), from(1), from(2), from(3)]);
+            let packed = casts.pack(values.apply(casts, floats, factor), RUNS);
+            unrolled!(2, |i| if i < 4 / per_word {
+                words[four * 4 / per_word + i] = packed[i];
+            });
+        });
+        zip_rows::<V, 4, 4>(inlined!(|i| words[i]))
     }
 }
 

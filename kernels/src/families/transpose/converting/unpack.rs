@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use super::factors::{ALONG_X, ALONG_Y, PLAIN, Values, for_each_plane};
-use super::{for_each_column, list_rows};
+use super::factors::{ALONG_X, ALONG_Y, PLAIN, Values, for_each_row_of_tiles};
+use super::{for_each_column, in_place, list_rows};
 use crate::families::transpose::grid::Nest;
 use crate::families::transpose::sweep::{Start, Sweep};
 use crate::families::transpose::tiles::{Place, TABLED};
@@ -13,7 +13,7 @@ use crate::machine::LINE;
 use crate::pieces::{Cast, byte_offset};
 use crate::rows::casts::{BF16, Casts, F16, F32, S4, S8, Type, U4, U8};
 use crate::rows::own_loops;
-use crate::simd::{Words, inlined, kernel, opaque, unrolled, zip_words};
+use crate::simd::{Words, inlined, kernel, unrolled, zip_words};
 
 pub fn code<V: Words>(cast: &Cast, mode: u8) -> Option<Sweep> {
     match mode {
@@ -30,104 +30,105 @@ unsafe fn sweep<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
     nest: &Nest,
     start: &Start,
 ) {
-    // SAFETY: this shape is planned only where x spans a lane and y a line, and no tile ends past
-    // the plane.
+    let down = 8 * LINE / Casts::<FROM, TO>::FIXED.bits[1];
+    let tiles = inlined!(|plane, values, y: usize| {
+        // SAFETY: this shape is planned only where x spans a lane and y a line.
+        unsafe {
+            row_of_tiles::<V, FROM, TO, MODE>(
+                (nest, start),
+                plane,
+                values,
+                y.min(start.lens[1] - down),
+            )
+        }
+    });
+    // SAFETY: the grid chose this code for the CPU.
+    unsafe { kernel!(V, for_each_row_of_tiles(nest, start, down, tiles)) }
+}
+
+/// The words or the values of one destination row, in as many vectors as they take.
+type Row<V> = [V; 8];
+
+#[inline(always)]
+unsafe fn row_of_tiles<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
+    (nest, start): (&Nest, &Start),
+    plane: Place,
+    values: Values<MODE>,
+    y: usize,
+) {
+    let ([from_bits, to_bits], stream) = (Casts::<FROM, TO>::FIXED.bits, start.stream);
+    let (per_word, down) = (32 / from_bits, 8 * LINE / to_bits);
+    let (tiles, mut sources) = (
+        plane.moved(nest.slides[1].by, y),
+        [std::ptr::null(); LINE / 2],
+    );
+    // SAFETY: the caller's promise, and no tile ends past the plane.
     unsafe {
-        kernel!(V, {
-            let casts = Casts::<FROM, TO>::FIXED;
-            let ([from_bits, to_bits], per_vector) = (casts.bits, 32 / casts.bits[1]);
-            let (per_word, down) = (32 / from_bits, 8 * LINE / to_bits);
-            let (y_len, stream, mut sources) =
-                (start.lens[1], start.stream, [std::ptr::null(); 32]);
-            for_each_plane(
-                nest,
-                start,
-                inlined!(|plane: Place, values: Values<MODE>| {
-                    for y in (0..y_len).step_by(down) {
-                        let y = y.min(y_len - down);
-                        let tiles = plane.moved(nest.slides[1].by, y);
-                        list_rows(&tiles, 0, &mut sources[..down]);
-                        let tile = inlined!(|x: usize, place: Place, rows: Range<usize>| {
-                            // Opaque, or the compiler would copy the table to another part of the stack.
-                            let sources =
-                                &*opaque(sources.as_ptr().cast()).cast::<[*const u8; 32]>();
-                            let (values, mut words) =
-                                (values.at(start, [x, y]), [[V::splat(0); 8]; 4]);
-                            unrolled!(8, |vector| if vector < down / V::WORDS {
-                                [
-                                    words[0][vector],
-                                    words[1][vector],
-                                    words[2][vector],
-                                    words[3][vector],
-                                ] = zip_words(inlined!(|y: usize| {
-                                    sources[vector * V::WORDS + y]
-                                        .wrapping_offset(byte_offset(x as isize, from_bits))
-                                }));
-                            });
-                            let mut factors = [[V::splat(0); 8]; 2];
-                            unrolled!(8, |vector| if MODE == ALONG_Y && vector < down / V::WORDS {
-                                factors[0][vector] = values.load(0, vector * V::WORDS);
-                                factors[1][vector] = values.load(1, vector * V::WORDS);
-                            });
-                            let write =
-                                inlined!(|words: [V; 8],
-                                          [row, nth]: [usize; 2],
-                                          to: *mut u8,
-                                          stream: bool| {
-                                    let mut line = [V::splat(0); 4];
-                                    unrolled!(V::PER_LINE <= 4, |part| {
-                                        let vector =
-                                            inlined!(|i: usize| part * per_vector + i % per_vector);
-                                        let zipped = [words[vector(0)], words[vector(1)]];
-                                        let floats =
-                                            casts.extract(zipped, (nth * from_bits) as u32);
-                                        let factor = inlined!(|which: usize, i| match MODE {
-                                            ALONG_X => values.repeat(which, row),
-                                            _ => factors[which][vector(i)],
-                                        });
-                                        let [a, b] = values.apply(casts, floats, factor);
-                                        line[part] = casts.pack([a, b, a, b], true)[0];
-                                    });
-                                    if !stream {
-                                        prepare_store(to, LINE);
-                                    }
-                                    put_all(line, V::PER_LINE, to, stream);
-                                });
-                            let all = inlined!(|stream: bool| unrolled!(4, |word| {
-                                let to = place.destinations::<TABLED>(
-                                    per_word,
-                                    inlined!(|nth| word * per_word + nth),
-                                );
-                                unrolled!(8, |nth| if nth < per_word {
-                                    write(
-                                        words[word],
-                                        [word * per_word + nth, nth],
-                                        to[nth],
-                                        stream,
-                                    );
-                                });
-                            }));
-                            match (rows.len() == 4 * per_word, stream) {
-                                (true, true) => all(true),
-                                (true, false) => all(false),
-                                _ => {
-                                    unrolled!(4, |word| for row in rows.start.max(word * per_word)
-                                        ..rows.end.min((word + 1) * per_word)
-                                    {
-                                        write(
-                                            words[word],
-                                            [row, row % per_word],
-                                            place.destination(row),
-                                            stream,
-                                        );
-                                    })
-                                }
-                            }
-                        });
-                        for_each_column::<V>((nest, start), tiles, 4 * per_word, tile);
+        list_rows(&tiles, 0, &mut sources[..down]);
+        let tile = inlined!(|x: usize, place: Place, rows: Range<usize>| {
+            let (sources, values) = (in_place(&sources), values.at(start, [x, y]));
+            let source =
+                inlined!(|y: usize| sources[y].wrapping_offset(byte_offset(x as isize, from_bits)));
+            let (mut words, mut along_y) = ([[V::splat(0); 8]; 4], [[V::splat(0); 8]; 2]);
+            unrolled!(8, |vector| if vector * V::WORDS < down {
+                let zipped = zip_words(inlined!(|y| source(vector * V::WORDS + y)));
+                unrolled!(4, |word| words[word][vector] = zipped[word]);
+                unrolled!(2, |which| if MODE == ALONG_Y {
+                    along_y[which][vector] = values.load(which, vector * V::WORDS);
+                });
+            });
+            let write = inlined!(|word: usize, row: usize, to: *mut u8, stream: bool| {
+                let line = line::<V, FROM, TO, MODE>(words[word], row, values, along_y);
+                if !stream {
+                    prepare_store(to, LINE);
+                }
+                put_all(line, V::PER_LINE, to, stream);
+            });
+            let all = inlined!(|stream: bool| unrolled!(4, |word| {
+                let first = word * per_word;
+                let to = place.destinations::<TABLED>(per_word, inlined!(|nth| first + nth));
+                unrolled!(8, |nth| if nth < per_word {
+                    write(word, first + nth, to[nth], stream);
+                });
+            }));
+            match (rows.len() == 4 * per_word, stream) {
+                (true, true) => all(true),
+                (true, false) => all(false),
+                _ => unrolled!(4, |word| {
+                    for row in rows.start.max(word * per_word)..rows.end.min((word + 1) * per_word)
+                    {
+                        write(word, row, place.destination(row), stream);
                     }
                 }),
-            );
+            }
         });
+        for_each_column::<V>((nest, start), tiles, 4 * per_word, tile);
+    }
+}
+
+/// The line of a tile's row, from the words that hold its elements.
+#[inline(always)]
+unsafe fn line<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
+    words: Row<V>,
+    row: usize,
+    values: Values<MODE>,
+    along_y: [Row<V>; 2],
+) -> [V; 4] {
+    let casts = Casts::<FROM, TO>::FIXED;
+    let (bit, per_vector) = ((row * casts.bits[0] % 32) as u32, 32 / casts.bits[1]);
+    // SAFETY: the caller has the instruction set, and the values of this row.
+    unsafe {
+        let mut line = [V::splat(0); 4];
+        unrolled!(V::PER_LINE <= 4, |part| {
+            let vector = |i: usize| part * per_vector + i % per_vector;
+            let floats = casts.extract([words[vector(0)], words[vector(1)]], bit);
+            let factor = inlined!(|which: usize, i| match MODE {
+                ALONG_X => values.repeat(which, row),
+                _ => along_y[which][vector(i)],
+            });
+            let [a, b] = values.apply(casts, floats, factor);
+            line[part] = casts.pack([a, b, a, b], true)[0];
+        });
+        line
     }
 }
