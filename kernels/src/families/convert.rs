@@ -32,10 +32,10 @@ const MOST_ROWS: usize = 32;
 const LONG_ENTRY: usize = 1 << 10;
 
 /// In elements: a part of a row that the next rows read again, any other part, and a block.
-const BLOCK: [usize; 3] = [2 << 10, 4 << 10, 8 << 10];
+const BLOCK: [usize; 3] = [4 << 10, 8 << 10, 16 << 10];
 
 /// Where nothing is prefetched or shared out, larger blocks only save setting them up.
-const CACHED_BLOCK: [usize; 3] = [2 << 10, 16 << 10, 64 << 10];
+const CACHED_BLOCK: [usize; 3] = [8 << 10, 64 << 10, 64 << 10];
 
 /// The walk's `x` counts the elements of a row, and its `y` the steps of `repeat`.
 #[derive(Debug)]
@@ -160,14 +160,14 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
                 || len.is_multiple_of(LINE) && (is_joined || !target.is_mostly_cached()));
         let recipe = Recipe {
             block: Some(Blocking {
-                bytes: if target.in_memory || target.threads > 1 {
+                bytes: if !target.is_mostly_cached() || target.threads > 1 {
                     BLOCK
                 } else {
                     CACHED_BLOCK
                 },
                 order: Order::Destination,
             }),
-            prefetch: Some(target.in_memory || piece.paged_from[SRC] > 0),
+            prefetch: Some(!target.is_mostly_cached() || piece.paged_from[SRC] > 0),
             ..Recipe::new(FAMILY.name, (tile, 0), Stores::streamed_if(stream))
         };
         let penalty = target.store_penalty(stream);
@@ -327,7 +327,7 @@ impl Convert {
     unsafe fn run_entries(&self, rows: Rows, entries: impl Iterator<Item = Offsets>) {
         let (mut table, mut len) = ([[0; 4]; MOST_ROWS], 0);
         let from = self.kernel.from;
-        let prefetched = from.bytes_for(rows.len).min(4 * LINE);
+        let last = from.bytes_for(rows.len).min(4 * LINE) - 1;
         for entry in entries {
             for &row in &self.table {
                 table[len] = stepped(entry, row, 1);
@@ -335,7 +335,7 @@ impl Convert {
                     .buffers
                     .src
                     .wrapping_offset(byte_offset(table[len][SRC], from.bits()));
-                for line in (0..prefetched).step_by(LINE) {
+                for line in (0..last).step_by(LINE).chain([last]) {
                     prefetch_near(source.wrapping_add(line));
                 }
                 len += 1;

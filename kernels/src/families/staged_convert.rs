@@ -31,14 +31,15 @@ const TILES: [&str; 2] = ["first", "last"];
 /// rows need that, more.
 const BLOCK_BYTES: [usize; 2] = [8 << 10, 32 << 10];
 
-/// The elements in a row that is worth its start.
-const ROW: usize = 128;
+/// The elements in a row that is worth its start: in the source, and in the destination, where
+/// its ends cannot be streamed.
+const ROW: [usize; 2] = [128, 512];
 
 /// What a line costs on its way into the scratch block or out of it, as neither overlaps other work.
 const SCRATCH: f32 = 2.0;
 
 /// Where estimates are close, a tile that takes one pass is the faster.
-const TWO_PASSES: [f32; 2] = [1.1, 1.25];
+const TWO_PASSES: [f32; 2] = [1.2, 1.25];
 
 /// What setting up a block costs.
 const BLOCK: f32 = 120.0;
@@ -112,8 +113,8 @@ impl<'a> Blocks<'a> {
                     BLOCK_BYTES.map(|bytes| bytes / per_step.max(1)),
                 );
                 let wanted = match grown == side {
-                    true if each.count <= most && row < ROW => each.count,
-                    true => usual.max(ROW.div_ceil(row).min(most)),
+                    true if each.count <= most && row < ROW[side] => each.count,
+                    true => usual.max(ROW[side].div_ceil(row).min(most)),
                     false if row >= line => break,
                     false if row.saturating_mul(each.count) <= 3 * line => each.count,
                     false => (2 * line).div_ceil(row),
@@ -250,7 +251,13 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
             (others + moved_share < to_beat).then(|| blocks.mover(steps, target))??;
         let stream = match side {
             SRC => mover.recipe.stores != Stores::Cached,
-            _ => piece.can_stream() && target.streams_runs_of(cast.to.bytes_for(row) / 4),
+            // Rows may start anywhere, so their ends weigh more than those of runs.
+            _ => {
+                piece.can_stream()
+                    && target.streams_runs_of(
+                        cast.to.bytes_for(row) / if target.is_mostly_cached() { 16 } else { 4 },
+                    )
+            }
         };
         let penalty = TWO_PASSES[side] * target.store_penalty(stream);
         let recipe = Recipe::new(FAMILY.name, (TILES[side], 0), Stores::streamed_if(stream));

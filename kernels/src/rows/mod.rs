@@ -348,6 +348,11 @@ pub fn estimate(cast: &Cast, access: Access, isa: Isa, len: usize) -> f32 {
     let (per_row, elements) = match access {
         Access::Scalar([1, 1]) => (30.0 + 0.5 * len as f32, len),
         Access::Scalar(_) => (30.0 + 2.0 * len as f32, len),
+        // Turning vectors round takes a detour.
+        Access::Pixels(..0) => (
+            12.0 + 7.0 * groups as f32 + 2.5 * single * singles as f32,
+            len,
+        ),
         Access::Pixels(_) => (
             6.0 + 5.0 * groups as f32 + 1.25 * single * singles as f32,
             len,

@@ -33,32 +33,61 @@ pub fn picks(words: usize, pitch: usize, size: usize) -> [u8; LINE] {
     })
 }
 
-/// `N` vectors from this element on.
-#[inline(always)]
-unsafe fn load<V: Words, const FROM: Type, const TO: Type, const N: usize>(
-    rows: &Rows,
-    first: *const u8,
+/// The most that the loads for four vectors read.
+const REACH: usize = 4 * LINE;
+
+/// What loads need, in a form that stays in registers.
+#[derive(Clone, Copy)]
+struct Source<'a, V, const FROM: Type, const TO: Type> {
+    rows: &'a Rows<'a>,
+    pitch: isize,
     picks: V,
-) -> [V; N] {
-    static REVERSED: [u32; 16] = [15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0];
-    let pitch = rows.stride * Casts::<FROM, TO>::FIXED.bits[0] as isize / 8;
-    let (mut words, step) = ([picks; N], pitch.unsigned_abs());
-    let lowest = first.wrapping_offset(pitch.min(0) * (N * V::WORDS - 1) as isize);
-    let aside = &mut MaybeUninit::<[u8; 4 * LINE]>::uninit();
-    // SAFETY: the module's conditions, and a load that could leave the source goes by way of a copy.
-    unsafe {
-        let from = rows.inside(lowest.wrapping_sub(lead(V::WORDS, step)), aside);
-        unrolled!(N <= 4, |i| {
-            let vector = from.add(i * V::WORDS * step);
-            words[i] = V::splat(0).pick(inlined!(|lane: usize| vector.add(lane * LANE)), picks);
-        });
-        if pitch < 0 {
-            rarely();
-            let (forwards, picks) = (words, V::load(REVERSED[16 - V::WORDS..].as_ptr().cast()));
-            unrolled!(N <= 4, |i| words[i] =
-                forwards[N - 1 - i].permute_words(picks));
+    /// Loads from the first `room` addresses after this one stay inside the source.
+    start: usize,
+    room: usize,
+}
+
+impl<'a, V: Words, const FROM: Type, const TO: Type> Source<'a, V, FROM, TO> {
+    #[inline(always)]
+    unsafe fn new(kernel: &RowKernel, rows: &'a Rows<'a>) -> Self {
+        Self {
+            rows,
+            pitch: rows.stride * (Casts::<FROM, TO>::FIXED.bits[0] / 8) as isize,
+            // SAFETY: the module's conditions.
+            picks: unsafe { V::load(kernel.picks.as_ptr()) },
+            start: rows.buffers.src.addr(),
+            room: rows.buffers.src_bytes.saturating_sub(REACH),
         }
-        Casts::<FROM, TO>::FIXED.widen(words)
+    }
+
+    /// `N` vectors from this element on.
+    #[inline(always)]
+    unsafe fn load<const N: usize>(self, first: *const u8) -> [V; N] {
+        static REVERSED: [u32; 16] = [15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0];
+        let (Self { pitch, picks, .. }, step) = (self, self.pitch.unsigned_abs());
+        let lowest = pitch.min(0) * (N * V::WORDS - 1) as isize - lead(V::WORDS, step) as isize;
+        let (mut from, mut aside) = (
+            first.wrapping_offset(lowest),
+            MaybeUninit::<[u8; REACH]>::uninit(),
+        );
+        // SAFETY: the module's conditions, and a load that could leave the source goes by way of a copy.
+        unsafe {
+            if from.addr().wrapping_sub(self.start) >= self.room {
+                rarely();
+                from = self.rows.inside(from, &mut aside);
+            }
+            let mut words = [picks; N];
+            unrolled!(N <= 4, |i| {
+                let vector = from.add(i * V::WORDS * step);
+                words[i] = V::splat(0).pick(inlined!(|lane: usize| vector.add(lane * LANE)), picks);
+            });
+            if pitch < 0 {
+                let (forwards, picks) = (words, V::load(REVERSED[16 - V::WORDS..].as_ptr().cast()));
+                unrolled!(N <= 4, |i| words[i] =
+                    forwards[N - 1 - i].permute_words(picks));
+            }
+            Casts::<FROM, TO>::FIXED.widen(words)
+        }
     }
 }
 
@@ -67,13 +96,13 @@ unsafe fn convert<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel
     unsafe {
         kernel!(V, picks, {
             let (casts, cursor) = (Casts::<FROM, TO>::FIXED, Cursor::<UNIFORM>::new(kernel, 0));
-            // A copy, which no store can change.
-            let (rows, picks) = (&{ *rows }, V::load(kernel.picks.as_ptr()));
+            let source = Source::<V, FROM, TO>::new(kernel, rows);
             if suits_cached_rows::<V>(rows) {
-                let one = inlined!(|from| load::<V, FROM, TO, 1>(rows, from, picks));
-                let four = inlined!(|from| load::<V, FROM, TO, 4>(rows, from, picks));
-                let pitch = rows.stride * casts.bits[0] as isize / 8;
-                return cached_rows::<V, FROM, TO, UNIFORM>(kernel, rows, pitch, one, four);
+                let (one, four) = (
+                    inlined!(|at| source.load(at)),
+                    inlined!(|at| source.load(at)),
+                );
+                return cached_rows::<V, FROM, TO, UNIFORM>(kernel, rows, source.pitch, one, four);
             }
             let steps = Steps {
                 bits: casts.bits,
@@ -84,8 +113,7 @@ unsafe fn convert<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel
                 ends: short_rows::<V, FROM, TO>,
             };
             let step = inlined!(|from, terms: &mut RowTerms<V, UNIFORM>| {
-                let floats = load::<V, FROM, TO, 4>(rows, from, picks);
-                casts.pack(terms.apply(casts, floats, 0), true)
+                casts.pack(terms.apply(casts, source.load(from), 0), true)
             });
             steps.run(kernel, rows, inlined!(|at, _| cursor.row(at)), step);
         });
@@ -95,12 +123,9 @@ unsafe fn convert<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel
 unsafe fn short_rows<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel, rows: &Rows) {
     // SAFETY: the same.
     unsafe {
-        let one =
-            inlined!(|from, _| load::<V, FROM, TO, 1>(rows, from, V::load(kernel.picks.as_ptr())));
-        kernel!(
-            V,
-            picks,
-            each_vector::<V, FROM, TO, UNIFORM>(kernel, rows, one)
-        );
+        kernel!(V, picks, {
+            let source = Source::<V, FROM, TO>::new(kernel, rows);
+            each_vector::<V, FROM, TO, UNIFORM>(kernel, rows, inlined!(|at, _| source.load(at)));
+        });
     }
 }

@@ -97,11 +97,16 @@ impl Steps {
                     if self.has_cached_loop && !stream && ahead == 0 && !is_odd {
                         each_step(None);
                     } else {
-                        for line in (0..ends[1].len() * bits[1] / 8).step_by(LINE) {
-                            prefetch_near(last.wrapping_add(line));
+                        // What is left takes ordinary stores, which would hold up the streamed ones.
+                        if stream && !ends[1].is_empty() {
+                            unrolled!(4, |line| prefetch_near(
+                                last.wrapping_add((line * LINE).min(ends[1].len() * bits[1] / 8))
+                            ));
                         }
                         writer.start(last.sub(bytes), bytes, stream);
                         each_step(Some(&mut writer));
+                        // A row that starts within a line has one more.
+                        prefetch::<V>(from.wrapping_sub(1), ahead, 1);
                     }
                     if steps.end == len || stream || !self.starts_anywhere {
                         break;

@@ -25,10 +25,14 @@ impl Axes {
         let ((across, down), machine) = (shape.tile(self.width), &target.machine);
         let stages = stores == Stores::Staged;
         let has_lines = machine.isa == Isa::Avx512;
+        // Short destination rows cost more than their tiles say: `reorder bf16 21x8x4x7x18x14 abcdef bcfdea`.
+        let short_rows: f32 = if self.lead == Lead::Source { 1.2 } else { 1.0 };
         let full_tiles = match shape {
             Shape::Converting(kind, ..) => {
                 let estimate = self.converting_estimate(kind, [across, down], machine.isa);
-                return estimate * target.store_penalty(stores == Stores::Streamed);
+                return estimate
+                    * short_rows.powi(2)
+                    * target.store_penalty(stores == Stores::Streamed);
             }
             // More than 16 rows do not stay in registers.
             Shape::Lines(17..) if stages => 4.0,
@@ -78,9 +82,6 @@ impl Axes {
             Shape::Vectors => LANE / self.width,
             _ => across,
         };
-        // Short destination rows cost more than their tiles say: `reorder bf16 21x8x4x7x18x14 abcdef bcfdea`.
-        let short_rows = if self.lead == Lead::Source { 1.2 } else { 1.0 };
-
         full_tiles
             * waste(length(&self.x), columns)
             * waste(length(&self.y), down)

@@ -31,6 +31,9 @@ const STAGED_WIDE: Blocking = blocking([512, 512, 8 << 10], Order::Source);
 /// Stays in the second-level cache: `reorder f32 1x72x40x40 abcd acdb`.
 const CACHED: Blocking = blocking([2048, 2048, 128 << 10], Order::Destination);
 
+/// Few destination rows, whose lines stay cached until the next row of tiles has written their rest.
+const CACHED_WIDENING: Blocking = blocking([256, 1024, 32 << 10], Order::Destination);
+
 /// Where threads need more blocks than that gives, or both sides of the next are prefetched.
 const SMALL: Blocking = blocking([512, 512, 16 << 10], Order::Destination);
 
@@ -46,16 +49,18 @@ impl Tiling {
         let has_gaps =
             (2 * LINE..32 * LINE).contains(&self.row_bytes(DST)) && self.seam_columns() == 0;
         let waits = !target.is_mostly_cached() || target.in_memory && has_gaps && self.width >= 4;
+        let is_followed = self.is_followed(target);
+        let waits = waits && !(is_followed && self.source_bits[1] > 8 * self.width);
         let has_blocks =
             target.threads == 1 || piece.bytes() / target.threads >= 8 * CACHED.bytes[2];
         let widens = matches!(self.shape, Shape::Converting(Kind::Unpack, ..));
-        let is_followed = self.is_followed(target);
         let block = match stores {
             Stores::Streamed if widens => STREAMED_WIDENING,
             Stores::Streamed if is_followed && !self.is_scalar() => {
                 let rows = STREAMED.bytes[1].min(target.machine.followed_pages * self.width);
                 blocking([2048, rows, 16 << 10], Order::Source)
             }
+            Stores::Cached if widens && !waits && self.store_bytes().is_none() => CACHED_WIDENING,
             Stores::Cached if has_blocks && !waits => CACHED,
             Stores::Cached => SMALL,
             Stores::Streamed if self.is_scalar() => STREAMED_RUNS,
@@ -90,7 +95,8 @@ impl Tiling {
             && (self.streams_anywhere() || self.is_scalar() || !target.is_mostly_cached());
         // The lines at both ends of a short row are read first anyway, unless the next row follows.
         let is_long = self.seam_columns() > 0 || self.row_bytes(DST) >= 32 * LINE;
-        let stages = is_long && !target.is_mostly_cached();
+        // Where elements narrow, reading the destination first adds little.
+        let stages = is_long && !target.is_mostly_cached() && self.source_bits[1] <= 8 * self.width;
         if streams && (target.in_memory || streams_early) {
             Stores::Streamed
         } else if target.in_memory && stages && self.can_stage() {
@@ -145,7 +151,8 @@ impl Tiling {
 
     /// The separate stretches of source that a block reads: rows that adjoin count as one.
     fn source_streams(&self, block: Blocking, stores: Stores) -> usize {
-        let [x, mut streams] = self.blocks(block, Order::Destination, stores).longest();
+        let [x, y, _] = self.blocks(block, Order::Destination, stores).extents;
+        let [x, mut streams] = [x, y].map(|extent| extent.lengths().next().unwrap_or(1));
         let mut bytes = (x * self.source_bits[1] / 8) as isize;
         if self.y.len() > 1 && streams == length(&self.y) {
             while let Some(next) = (self.y.iter()).find(|each| each.src == bytes && each.count > 1)
