@@ -29,8 +29,9 @@ pub enum Isa {
 /// Of those that one CPU can have, the slowest first.
 const ALL: [Isa; 4] = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon];
 
+/// The unit tests run no vector code, so they need not compile it twice over.
 #[cfg(target_arch = "x86_64")]
-pub(crate) const BUILDS_AVX512: bool = !cfg!(feature = "without-avx512");
+pub(crate) const BUILDS_AVX512: bool = !cfg!(any(test, feature = "without-avx512"));
 
 impl Isa {
     /// The fastest that this CPU has.

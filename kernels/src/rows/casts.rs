@@ -122,8 +122,7 @@ impl<const FROM: Type, const TO: Type> Casts<FROM, TO> {
     /// Makes each NaN quiet, where neither arithmetic nor a cast has.
     #[inline(always)]
     pub unsafe fn quiet<V: Words, const N: usize>(self, mut floats: [V; N]) -> [V; N] {
-        let may_signal = const { matches!(FROM, BF16 | ANY) && matches!(TO, F32 | ANY) };
-        if may_signal && self.bits[1] == 32 {
+        if const { matches!(FROM, BF16 | ANY) && matches!(TO, F32 | ANY) } && self.bits[1] == 32 {
             unrolled!(N <= 4, |i| floats[i] =
                 if_nan(floats[i], floats[i].or(V::splat(QUIET)), floats[i]));
         }
@@ -280,8 +279,7 @@ unsafe fn round_float<V: Words>(floats: V, format: &SmallFloat) -> (V, V) {
 #[inline(always)]
 unsafe fn round_four<V: Words, const T: Type>(floats: [V; 4], checks_nan: bool) -> [V; 4] {
     let mut words = floats;
-    let is_special = const { !matches!(T, F32 | F16 | U16 | U8 | U4) };
-    if is_special && checks_nan && V::has_nan(floats) {
+    if const { !matches!(T, F32 | F16 | U16 | U8 | U4) } && checks_nan && V::has_nan(floats) {
         rarely();
         unrolled!(4, |i| words[i] = round::<V, T>(floats[i], true));
     } else {
@@ -293,7 +291,7 @@ unsafe fn round_four<V: Words, const T: Type>(floats: [V; 4], checks_nan: bool) 
 /// Packs rounded words within lanes: two vectors of a 16-bit type, or four of a smaller one.
 #[inline(always)]
 unsafe fn pack_lanes<V: Words, const T: Type>([a, b, c, d]: [V; 4]) -> V {
-    match bits(T) {
+    match const { bits(T) } {
         16 => a.pack::<4>(b, T == S16),
         _ => (a.pack::<4>(b, true)).pack::<2>(c.pack::<4>(d, true), T == S8),
     }
@@ -309,12 +307,12 @@ unsafe fn join_nibbles<V: Words>(low: V, high: V) -> V {
 /// As many of the rounded vectors as fill one, in order. Nibbles fill only its lower half.
 #[inline(always)]
 unsafe fn pack<V: Words, const T: Type>(words: [V; 4]) -> V {
-    match (T, bits(T)) {
-        (F16, _) => words[0].pack_f16(words[1]),
-        (BF16, _) => words[0].upper_halves(words[1]),
-        (_, 32) => words[0],
-        (_, 16) => pack_lanes::<V, T>(words).sort_packed::<2, false>(),
-        (_, 8) => pack_lanes::<V, T>(words).sort_packed::<4, false>(),
+    match T {
+        F16 => words[0].pack_f16(words[1]),
+        BF16 => words[0].upper_halves(words[1]),
+        F32 | S32 => words[0],
+        S16 | U16 => pack_lanes::<V, T>(words).sort_packed::<2, false>(),
+        S8 | U8 | E5M2 | E4M3 => pack_lanes::<V, T>(words).sort_packed::<4, false>(),
         _ => {
             let bytes = pack_lanes::<V, T>(words).sort_packed::<4, false>();
             join_nibbles(bytes, bytes)
@@ -336,7 +334,7 @@ unsafe fn narrow_four<V: Words, const T: Type>(
     static HALVES: [[u8; 16]; 4] = [[0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15]; 4];
     static BYTES: [[u8; 16]; 4] = [[0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15]; 4];
     let picks = V::load(if bits(T) == 16 { &HALVES } else { &BYTES }.as_ptr().cast());
-    if T == S8 {
+    if const { T == S8 } {
         // Packing saturates. Only what gave no integer at all needs more, and that shows as the least.
         let halves = inlined!(|[a, b, c, d]: [V; 4]| [a.pack::<4>(b, true), c.pack::<4>(d, true)]);
         let mut words = floats;
@@ -355,14 +353,22 @@ unsafe fn narrow_four<V: Words, const T: Type>(
         }; 4];
     }
     let mut packed @ [_, _, c, d] = round_four::<V, T>(floats, checks_nan);
-    let one = inlined!(|words @ [a, b, ..]: [V; 4]| match T {
-        _ if in_order || bits(T) == 4 => pack::<V, T>(words),
-        BF16 => V::splat(0xffff_0000).select(b, a.shift_right(16)),
-        F16 => a.pack_f16(b).sort_packed::<2, true>().shuffle_lanes(picks),
-        _ => pack_lanes::<V, T>(words).shuffle_lanes(picks),
-    });
-    if bits(T) < 32 {
-        [packed[0], packed[1]] = [one(packed), one([c, d, c, d])];
+    let one = inlined!(
+        |words @ [a, b, ..]: [V; 4]| if in_order || const { bits(T) == 4 } {
+            pack::<V, T>(words)
+        } else {
+            match T {
+                BF16 => V::splat(0xffff_0000).select(b, a.shift_right(16)),
+                F16 => a.pack_f16(b).sort_packed::<2, true>().shuffle_lanes(picks),
+                _ => pack_lanes::<V, T>(words).shuffle_lanes(picks),
+            }
+        }
+    );
+    if const { bits(T) < 32 } {
+        packed[0] = one(packed);
+    }
+    if const { bits(T) == 16 } {
+        packed[1] = one([c, d, c, d]);
     }
     packed
 }

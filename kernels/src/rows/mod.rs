@@ -306,7 +306,8 @@ pub fn has_vector_code(cast: &Cast, access: Access, isa: Isa) -> bool {
             from.bits() > 4 && matches!((to.bits(), bundle.count), (16, 2) | (8, 3 | 4))
         }
         Access::Pixels(stride) => {
-            stride.unsigned_abs() <= 32 / from.bits() && pixel_code(cast, isa).is_some()
+            (1..=32 / from.bits()).contains(&stride.unsigned_abs())
+                && pixel_code(cast, isa).is_some()
         }
         Access::Scalar(_) | Access::Zeros(_) => false,
     };

@@ -78,11 +78,10 @@ impl Term {
 
         let mut row = offsets(&along[first..end], |each| [stride(each)]).into_flattened();
         let (period, group_size) = (row.len(), group.max(1));
-        if group > 0 {
-            let used = (period + longest / group + 1).min(length(along) / group);
-            while row.len() < used {
-                row.extend_from_within(..row.len().min(used - row.len()));
-            }
+        let groups_in = |elements: usize| elements.checked_div(group).unwrap_or(0);
+        let used = (period + groups_in(longest) + 1).min(groups_in(length(along)));
+        while row.len() < used {
+            row.extend_from_within(..row.len().min(used - row.len()));
         }
         let (mut moving, mut len) = (Vec::new(), row.len());
         for each in across {

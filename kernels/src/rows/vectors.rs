@@ -53,8 +53,9 @@ pub unsafe fn convert<V: Words, const FROM: Type, const TO: Type, const MODE: u8
 ) {
     // SAFETY: the module's conditions.
     unsafe {
-        let has_bytes = const { FROM != ANY && Casts::<FROM, TO>::FIXED.bits[0] > 4 };
-        if has_bytes && suits_cached_rows::<V>(rows) {
+        if const { FROM != ANY && Casts::<FROM, TO>::FIXED.bits[0] > 4 }
+            && suits_cached_rows::<V>(rows)
+        {
             return kernel!(V, {
                 let casts = Casts::<FROM, TO>::FIXED;
                 let nth = inlined!(

@@ -395,6 +395,7 @@ fn structures_that_random_conversions_seldom_reach() {
         "f32 s8 2x9x40x41 abcd aBcd16b scale=channel shift=1",
         "f32 bf16 25x32x3x3 acdb AcdB32a2b",
         "u8 f32 2x12x40x41 abcd aBcd16b scale=channel shift=channel",
+        "u8 f32 50x40 strides:3x0 ab scale=50x1",
         "s16 f32 2x9001 ba ab scale=1 flip=b",
         "u8 f32 1x3x50x333 acdb acdb scale=channel shift=channel",
         "f32 f16 300x300 AB100a100b AB3a3b scale=2x2 flip=a",

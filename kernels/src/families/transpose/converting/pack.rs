@@ -133,7 +133,7 @@ unsafe fn zip_lane<V: Words, const FROM: Type, const TO: Type, const MODE: u8, c
     // SAFETY: the caller has the instruction set, and a tile's worth in each row.
     unsafe {
         let mut words = [V::splat(0); 4];
-        unrolled!(4, |four| if four < per_word {
+        unrolled!(32 / Casts::<FROM, TO>::FIXED.bits[1], |four| {
             let (row, element) = (
                 |i: usize| (4 * four + i) / run,
                 |i: usize| i % run * V::WORDS,

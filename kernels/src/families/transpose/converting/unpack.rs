@@ -1,6 +1,7 @@
 //! The tile that zips words of the source. A vector then has one word of each of its rows, and each
 //! element in that word gives one vector of floats, which belong side by side in the destination.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::factors::{ALONG_X, ALONG_Y, PLAIN, Values, for_each_row_of_tiles};
@@ -69,59 +70,77 @@ unsafe fn row_of_tiles<V: Words, const FROM: Type, const TO: Type, const MODE: u
             let (sources, values) = (in_place(&sources), values.at(start, [x, y]));
             let source =
                 inlined!(|y: usize| sources[y].wrapping_offset(byte_offset(x as isize, from_bits)));
-            let (mut words, mut along_y) = ([[V::splat(0); 8]; 4], [[V::splat(0); 8]; 2]);
-            unrolled!(8, |vector| if vector * V::WORDS < down {
-                let zipped = zip_words(inlined!(|y| source(vector * V::WORDS + y)));
-                unrolled!(4, |word| words[word][vector] = zipped[word]);
-                unrolled!(2, |which| if MODE == ALONG_Y {
-                    along_y[which][vector] = values.load(which, vector * V::WORDS);
-                });
-            });
-            let write = inlined!(|word: usize, row: usize, to: *mut u8, stream: bool| {
-                let line = line::<V, FROM, TO, MODE>(words[word], row, values, along_y);
+            let (mut words, mut along_y) = ([[MaybeUninit::uninit(); 8]; 4], [[V::splat(0); 8]; 2]);
+            unrolled!(
+                8 * LINE / Casts::<FROM, TO>::FIXED.bits[1] / V::WORDS,
+                |vector| {
+                    let zipped = zip_words(inlined!(|y| source(vector * V::WORDS + y)));
+                    unrolled!(4, |word| words[word][vector].write(zipped[word]));
+                    unrolled!(2, |which| if MODE == ALONG_Y {
+                        along_y[which][vector] = values.load(which, vector * V::WORDS);
+                    });
+                }
+            );
+            let write = inlined!(|word: usize, nth: usize, to: *mut u8, stream: bool| {
+                let line = line::<V, FROM, TO, MODE>(
+                    &words[word % 4],
+                    [word * per_word + nth, nth],
+                    values,
+                    &along_y,
+                );
                 if !stream {
                     prepare_store(to, LINE);
                 }
                 put_all(line, V::PER_LINE, to, stream);
             });
-            let all = inlined!(|stream: bool| unrolled!(4, |word| {
-                let first = word * per_word;
-                let to = place.destinations::<TABLED>(per_word, inlined!(|nth| first + nth));
-                unrolled!(8, |nth| if nth < per_word {
-                    write(word, first + nth, to[nth], stream);
-                });
-            }));
+            let all = inlined!(|stream: bool| for word in 0..4 {
+                let to =
+                    place.destinations::<TABLED>(per_word, inlined!(|nth| word * per_word + nth));
+                unrolled!(32 / Casts::<FROM, TO>::FIXED.bits[0], |nth| write(
+                    word, nth, to[nth], stream
+                ));
+            });
             match (rows.len() == 4 * per_word, stream) {
                 (true, true) => all(true),
                 (true, false) => all(false),
-                _ => unrolled!(4, |word| {
-                    for row in rows.start.max(word * per_word)..rows.end.min((word + 1) * per_word)
-                    {
-                        write(word, row, place.destination(row), stream);
+                _ => {
+                    for row in rows {
+                        write(
+                            row / per_word,
+                            row % per_word,
+                            place.destination(row),
+                            stream,
+                        );
                     }
-                }),
+                }
             }
         });
         for_each_column::<V>((nest, start), tiles, 4 * per_word, tile);
     }
 }
 
-/// The line of a tile's row, from the words that hold its elements.
+/// The line of a tile's row, from the words whose `nth` elements it has.
 #[inline(always)]
 unsafe fn line<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
-    words: Row<V>,
-    row: usize,
+    words: &Row<MaybeUninit<V>>,
+    [row, nth]: [usize; 2],
     values: Values<MODE>,
-    along_y: [Row<V>; 2],
+    along_y: &[Row<V>; 2],
 ) -> [V; 4] {
     let casts = Casts::<FROM, TO>::FIXED;
-    let (bit, per_vector) = ((row * casts.bits[0] % 32) as u32, 32 / casts.bits[1]);
-    // SAFETY: the caller has the instruction set, and the values of this row.
+    let (bit, per_vector) = ((nth * casts.bits[0]) as u32, 32 / casts.bits[1]);
+    // SAFETY: the caller has the instruction set, and the words and values of this row.
     unsafe {
         let mut line = [V::splat(0); 4];
         unrolled!(V::PER_LINE <= 4, |part| {
             let vector = |i: usize| part * per_vector + i % per_vector;
-            let floats = casts.extract([words[vector(0)], words[vector(1)]], bit);
+            let floats = casts.extract(
+                [
+                    words[vector(0)].assume_init(),
+                    words[vector(1)].assume_init(),
+                ],
+                bit,
+            );
             let factor = inlined!(|which: usize, i| match MODE {
                 ALONG_X => values.repeat(which, row),
                 _ => along_y[which][vector(i)],
