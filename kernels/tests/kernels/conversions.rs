@@ -238,11 +238,32 @@ pub fn job(most: usize) -> impl Strategy<Value = Job> {
 }
 
 /// Any types and options, between these layouts.
-pub fn job_between((from, to): (Descriptor, Descriptor)) -> impl Strategy<Value = Job> {
+pub fn job_between(layouts: (Descriptor, Descriptor)) -> impl Strategy<Value = Job> {
+    job_of(types(), layouts)
+}
+
+/// The same for types that have converting tiles.
+pub fn tiled_job_between(layouts: (Descriptor, Descriptor)) -> impl Strategy<Value = Job> {
+    let narrowing = [(F32, Bf16), (F32, F16), (F32, S8), (F32, U8), (Bf16, S8)];
+    let widening = [
+        (Bf16, F32),
+        (F16, F32),
+        (U8, F32),
+        (S8, Bf16),
+        (U4, F16),
+        (S4, F32),
+    ];
+    job_of(select([&narrowing[..], &widening].concat()), layouts)
+}
+
+fn job_of(
+    types: impl Strategy<Value = (DType, DType)>,
+    (from, to): (Descriptor, Descriptor),
+) -> impl Strategy<Value = Job> {
     let dims = to.dims().to_vec();
     let flips = prop_oneof![Just(0), 0..1_u32 << dims.len()];
     let options = (shape(dims.clone()), shape(dims), flips, any::<bool>());
-    (types(), options).prop_map(move |(types, (scale, shift, flips, computes))| {
+    (types, options).prop_map(move |(types, (scale, shift, flips, computes))| {
         let typed = |layout: &Descriptor, dtype| {
             let own = layout.with_dtype(dtype);
             own.or_else(|_| layout.row_major().with_dtype(dtype))

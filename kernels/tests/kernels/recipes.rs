@@ -298,7 +298,8 @@ fn moves_by_random_recipes_agree_at_every_offset_and_reach_every_path() {
 fn conversions_by_random_recipes_agree_at_every_offset_and_reach_every_path() {
     let jobs = prop_oneof![
         conversions::job(6_000),
-        layouts().prop_flat_map(conversions::job_between)
+        layouts().prop_flat_map(conversions::job_between),
+        layouts().prop_flat_map(conversions::tiled_job_between)
     ];
     search(jobs, prepare_conversion, |isa| {
         let mut wanted = vec![
