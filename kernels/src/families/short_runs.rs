@@ -85,7 +85,9 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     let inner = if swaps { second.count } else { first.count } as f32;
     let moves = match piece.width {
         width @ ..=MOVE if width.is_power_of_two() => 1.0,
-        width if width.is_multiple_of(MOVE) => 1.0 + 0.05 * (width / MOVE) as f32,
+        width if width.is_multiple_of(MOVE) && !target.in_memory => {
+            1.0 + 0.05 * (width / MOVE) as f32
+        }
         width => 1.45 + 0.05 * width.div_ceil(MOVE).saturating_sub(2) as f32,
     };
     // Each pass then writes only a part of every line: `reorder f32 1x64x32x32 aBcd8b aBcd16b`.

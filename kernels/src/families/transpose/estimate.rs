@@ -38,6 +38,14 @@ impl Axes {
             Shape::Lines(17..) if stages => 4.0,
             Shape::Lines(17..) => 2.6,
             Shape::Lines(rows) if rows * self.width < LINE => 1.5,
+            // Half of its loads span two lines: `reorder f32 128x47 ab ba` with AVX2.
+            Shape::Lines(_)
+                if !has_lines
+                    && stores == Stores::Cached
+                    && self.y[0].src % (LINE / 2) as isize != 0 =>
+            {
+                2.4
+            }
             Shape::Lines(_) => 2.0,
             Shape::Packed => return 2.0 * MOST_WORDS as f32 / length(&self.x) as f32,
             Shape::Halves(_) if self.width >= 4 => 1.95,
@@ -45,6 +53,7 @@ impl Axes {
             Shape::Masked => 2.9 * self.y[0].count as f32 / self.y[0].valid as f32,
             // Without masks, part of a vector is stored piecemeal: `reorder s8 34x15x4x75 abcd adbc`.
             Shape::Gather if !has_lines && self.row_bytes(DST) < LINE => 7.0,
+            Shape::Gather if !has_lines && stores == Stores::Cached => 3.0,
             Shape::Gather => 2.8,
             Shape::Vectors => {
                 let full = if length(&self.x) < across { 2.9 } else { 1.9 };

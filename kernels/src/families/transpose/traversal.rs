@@ -31,8 +31,9 @@ const STAGED_WIDE: Blocking = blocking([512, 512, 8 << 10], Order::Source);
 /// Stays in the second-level cache: `reorder f32 1x72x40x40 abcd acdb`.
 const CACHED: Blocking = blocking([2048, 2048, 128 << 10], Order::Destination);
 
-/// Few destination rows, whose lines stay cached until the next row of tiles has written their rest.
-const CACHED_WIDENING: Blocking = blocking([256, 1024, 32 << 10], Order::Destination);
+/// Few destination rows, whose lines stay cached until the next row of tiles has written their rest:
+/// `reorder f32 2353x512 ab ba`.
+const CACHED_UNALIGNED: Blocking = blocking([256, 1024, 32 << 10], Order::Destination);
 
 /// Where threads need more blocks than that gives, or both sides of the next are prefetched.
 const SMALL: Blocking = blocking([512, 512, 16 << 10], Order::Destination);
@@ -54,13 +55,15 @@ impl Tiling {
         let has_blocks =
             target.threads == 1 || piece.bytes() / target.threads >= 8 * CACHED.bytes[2];
         let widens = matches!(self.shape, Shape::Converting(Kind::Unpack, ..));
+        let outgrows_cache = target.in_memory && self.cast.is_none() && !self.is_scalar();
+        let revisits_lines = self.store_bytes().is_none() && (widens || outgrows_cache);
         let block = match stores {
             Stores::Streamed if widens => STREAMED_WIDENING,
             Stores::Streamed if is_followed && !self.is_scalar() => {
                 let rows = STREAMED.bytes[1].min(target.machine.followed_pages * self.width);
                 blocking([2048, rows, 16 << 10], Order::Source)
             }
-            Stores::Cached if widens && !waits && self.store_bytes().is_none() => CACHED_WIDENING,
+            Stores::Cached if revisits_lines && !waits => CACHED_UNALIGNED,
             Stores::Cached if has_blocks && !waits => CACHED,
             Stores::Cached => SMALL,
             Stores::Streamed if self.is_scalar() => STREAMED_RUNS,
@@ -72,6 +75,8 @@ impl Tiling {
         let needs_help = match stores {
             Stores::Cached => waits,
             _ if piece.paged_from[SRC] > 0 => true,
+            // Asking for short rows one by one takes longer than they do.
+            _ if self.y.len() > 1 && self.row_bytes(SRC) < LINE => false,
             _ if target.is_mostly_cached() => false,
             _ if is_followed => self.source_streams(block, stores) > target.machine.followed_pages,
             _ => self.source_streams(block, stores) > FOLLOWED_ROWS,
