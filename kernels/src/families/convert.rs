@@ -213,7 +213,8 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     } else {
         part
     };
-    let elements = Extent::new(length(&along), part, LINE).with_last_of(2 * LINE);
+    // Every part holds a step of any row kernel, so that all of them move their cuts alike.
+    let elements = Extent::new(length(&along), part, 2 * LINE);
     let per_step = length(&others[..tabled]) * elements.longest();
     let is_paged = piece.is_paged(&others[tabled]);
     let steps = match is_paged {

@@ -333,6 +333,20 @@ fn conversions_by_random_recipes_agree_at_every_offset_and_reach_every_path() {
     });
 }
 
+/// Each part of a streamed row moves its ends to lines, however short a recipe makes it.
+#[test]
+fn the_shortest_parts_of_a_streamed_row_leave_no_gap() {
+    let options = Options::default().with_cache_bytes(0);
+    let (plan, expected) = prepare_conversion(&Job::parse("u4 u8 4000 a a"), &options);
+    let detour = Detour {
+        runners_up: vec![],
+        threads: 1,
+        block: Some([64; 3]),
+        stores: Some("streamed"),
+    };
+    expected.check(&detour.follow(plan), [Edge::Front(16); 2]);
+}
+
 fn prepare_conversion(job: &Job, options: &Options) -> (Plan, Expected) {
     let (src, dirty) = (
         conversions::source(&job.from),
