@@ -35,7 +35,8 @@ pub fn own_code<V: Words>(cast: &Cast, mode: u8) -> Option<Code> {
     }
     if mode <= UNIFORM {
         own_loops!(cast, convert[UNIFORM]:
-            F32 F32, F32 S8, F32 U8, BF16 S8, F16 S8, F32 E4M3, BF16 E4M3, E4M3 F32, E4M3 BF16, S32 S8, S16 F32, S8 F32, S8 F16, S8 BF16, U8 F32, U8 F16, U8 BF16
+            F32 F32, F32 S8, F32 U8, BF16 S8, F16 S8, S32 S8, F32 E4M3, BF16 E4M3, E4M3 F32,
+            E4M3 BF16, S16 F32, S8 F32, S8 F16, S8 BF16, U8 F32, U8 F16, U8 BF16
         );
     }
     if mode == SPREAD {

@@ -4,6 +4,8 @@
 //! A block is a few of the piece's loops. A [`RowKernel`] converts it between one buffer and a scratch
 //! block, where it lies in that buffer's order. Any plain move takes it between there and the other.
 
+mod blocks;
+
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,12 +13,12 @@ use std::sync::Arc;
 use crate::kernel::{Buffers, Kernel, Scratch};
 use crate::machine::LINE;
 use crate::pieces::{
-    Block, Cast, DST, Extent, Loop, Offsets, Piece, SRC, Walk, byte_offset, length, offsets,
-    source_extremes, stepped,
+    Block, DST, Loop, Offsets, Piece, SRC, Walk, byte_offset, length, offsets, stepped,
 };
 use crate::planner::{Built, Candidate, Family, Recipe, Step, Stores, Target};
-use crate::rows::{self, MOST_WORDS, RowKernel, RowLoops, Rows};
+use crate::rows::{self, RowKernel, RowLoops, Rows};
 use crate::simd::prefetch_near;
+use blocks::{Blocks, Steps};
 
 pub static FAMILY: Family = Family {
     name: "staged-convert",
@@ -27,14 +29,6 @@ pub static FAMILY: Family = Family {
 /// The conversion comes first and reads the source, or last and writes the destination.
 const TILES: [&str; 2] = ["first", "last"];
 
-/// What a block takes in scratch: little, so that reads and writes of memory overlap; or, if its
-/// rows need that, more.
-const BLOCK_BYTES: [usize; 2] = [8 << 10, 32 << 10];
-
-/// The elements in a row that is worth its start: in the source, and in the destination, where
-/// its ends cannot be streamed.
-const ROW: [usize; 2] = [128, 512];
-
 /// What a line costs on its way into the scratch block or out of it, as neither overlaps other work.
 const SCRATCH: f32 = 2.0;
 
@@ -43,194 +37,6 @@ const TWO_PASSES: [f32; 2] = [1.2, 1.25];
 
 /// What setting up a block costs.
 const BLOCK: f32 = 120.0;
-
-/// A piece as blocks. The conversion touches the buffer on one `side`.
-struct Blocks<'a> {
-    cast: &'a Cast,
-    side: usize,
-    /// The bytes of an element in scratch.
-    size: usize,
-    start: Offsets,
-    /// In that side's order, each with its steps in a block. The first `in_row` make a row.
-    inner: Vec<(Loop, Extent)>,
-    in_row: usize,
-    /// The inner loops of which a block has only some steps: one for each side at most.
-    cuts: Vec<usize>,
-    outer: Vec<Loop>,
-}
-
-/// The steps that a block has of the loops that are cut.
-type Steps = [usize; 2];
-
-impl<'a> Blocks<'a> {
-    fn new(piece: &'a Piece, side: usize) -> Option<Self> {
-        let cast = piece.cast.as_deref()?;
-        let moved = [cast.to, cast.from][side];
-        if !piece.moves() || piece.shares_bytes() || moved.bits() == 4 {
-            return None;
-        }
-        let (mut start, size, mut loops) = (piece.start, moved.size(), piece.loops.clone());
-        let mut outer =
-            Vec::from_iter(loops.extract_if(.., |each| piece.is_paged(each) && !each.is_padded()));
-        // The conversion reads forwards, and leaves flips to the move.
-        for each in loops
-            .iter_mut()
-            .filter(|each| side == SRC && each.src < 0 && !each.is_padded())
-        {
-            (start, *each) = (stepped(start, each.by(), each.count - 1), each.reversed());
-        }
-        let whole = |each: Loop| Extent::new(each.count, each.count, 1);
-        let first = |each: Loop| {
-            (
-                each,
-                if each.is_padded() {
-                    whole(each)
-                } else {
-                    Extent::new(each.count, 1, 1)
-                },
-            )
-        };
-        let mut inner = Vec::from_iter(loops.into_iter().map(first));
-        // The move gets rows of a line or two, and the conversion all the rest.
-        for grown in [1 - side, side] {
-            // A source has no steps for padding.
-            let taken = |(each, steps): &(Loop, Extent), side| {
-                steps.longest().min([each.valid, each.count][side])
-            };
-            let distance = |each: &Loop| each.by()[grown].unsigned_abs().wrapping_sub(1);
-            inner.sort_by_key(|(each, _)| ([each.valid, each.count][grown] == 1, distance(each)));
-            let mut row = 1_usize;
-            for index in 0..inner.len() {
-                let (each, now) = (inner[index].0, inner[index].1.longest());
-                let per_step = size
-                    * inner
-                        .iter()
-                        .map(|each| taken(each, side))
-                        .product::<usize>()
-                    / now;
-                let (line, [usual, most]) = (
-                    LINE / size,
-                    BLOCK_BYTES.map(|bytes| bytes / per_step.max(1)),
-                );
-                let wanted = match grown == side {
-                    true if each.count <= most && row < ROW[side] => each.count,
-                    true => usual.max(ROW[side].div_ceil(row).min(most)),
-                    false if row >= line => break,
-                    false if row.saturating_mul(each.count) <= 3 * line => each.count,
-                    false => (2 * line).div_ceil(row),
-                };
-                if now < each.count {
-                    let unit = (if grown == side { 2 * MOST_WORDS } else { line }).div_ceil(row);
-                    inner[index].1 =
-                        Extent::new(each.count, wanted.max(now), unit.next_power_of_two());
-                }
-                if inner[index].1.longest() < each.count {
-                    break;
-                }
-                row *= taken(&inner[index], grown);
-            }
-        }
-        outer.extend(
-            inner
-                .extract_if(.., |(_, steps)| steps.longest() == 1)
-                .map(|(each, _)| each),
-        );
-        let is_cut = |&index: &usize| inner[index].1.longest() < inner[index].0.count;
-        let cuts = Vec::from_iter((0..inner.len()).filter(is_cut));
-        let (mut in_row, mut row) = (0, 1);
-        while let Some((each, _)) = inner.get(in_row)
-            && each.by()[side] == row as isize
-            && cuts.first().is_none_or(|&cut| in_row <= cut)
-            && (each.values == [0; 2] || rows::suits_groups(row))
-        {
-            (in_row, row) = (in_row + 1, row * [each.valid, each.count][side]);
-        }
-        // Only along a row do the scale and the shift keep padding zero.
-        let pads_rows = side == DST && inner[in_row..].iter().any(|(each, _)| each.is_padded());
-        let is_paged = inner.iter().any(|(each, _)| piece.is_paged(each));
-        let blocks = Self {
-            cast,
-            side,
-            size,
-            start,
-            inner,
-            in_row,
-            cuts,
-            outer,
-        };
-        let bytes = length(&blocks.converted(blocks.longest())) * size;
-        (in_row > 0 && !pads_rows && !is_paged && bytes + 2 * LINE <= Scratch::BYTES)
-            .then_some(blocks)
-    }
-
-    fn extents(&self) -> [Extent; 2] {
-        let extent = |nth: usize| self.cuts.get(nth).map(|&cut| self.inner[cut].1);
-        [0, 1].map(|nth| extent(nth).unwrap_or(Extent::new(1, 1, 1)))
-    }
-
-    fn longest(&self) -> Steps {
-        self.extents().map(|extent| extent.longest())
-    }
-
-    /// The loops of a block with these steps, each with its stride in scratch.
-    fn block(&self, steps: Steps) -> impl Iterator<Item = (Loop, isize)> {
-        let mut scratch = 1;
-        (self.inner.iter().enumerate()).map(move |(index, &(mut each, _))| {
-            if let Some(nth) = self.cuts.iter().position(|&cut| cut == index) {
-                (each.count, each.valid) = (steps[nth], steps[nth]);
-            }
-            let next = scratch * [each.valid, each.count][self.side] as isize;
-            (each, std::mem::replace(&mut scratch, next))
-        })
-    }
-
-    /// Those of its conversion, between a buffer and scratch.
-    fn converted(&self, steps: Steps) -> Vec<Loop> {
-        let converted = |(each, scratch): (Loop, isize)| match self.side {
-            SRC => Loop {
-                count: each.valid,
-                dst: scratch,
-                ..each
-            },
-            _ => Loop {
-                src: scratch,
-                ..each
-            },
-        };
-        self.block(steps).map(converted).collect()
-    }
-
-    /// Its plain move. In its buffer that starts at the lowest byte, which lies this many bytes from the
-    /// block's first element.
-    fn mover(&self, steps: Steps, target: &Target) -> Option<(Step, isize)> {
-        let (size, mut lowest_written) = (self.size as isize, 0);
-        let in_bytes = |(each, scratch): (Loop, isize)| {
-            let [src, dst] = [[scratch, each.dst], [each.src, scratch]][self.side];
-            let moved = Loop {
-                valid: each.valid,
-                ..Loop::new(each.count, src.wrapping_mul(size), dst * size)
-            };
-            lowest_written += moved.dst.min(0) * (each.count - 1) as isize;
-            if dst < 0 { moved.reversed() } else { moved }
-        };
-        let loops = Vec::from_iter(self.block(steps).map(in_bytes));
-        let [lowest, highest] = source_extremes(&loops);
-        let piece = Piece {
-            start: [-lowest, 0, 0, 0],
-            width: self.size,
-            loops,
-            src_bytes: (highest - lowest + size) as usize + [LINE, 0][self.side],
-            ..Piece::default()
-        };
-        let target = Target {
-            threads: 1,
-            in_memory: target.in_memory && self.side == SRC,
-            ..*target
-        };
-        let mover = Step::best(&piece.simplified(), super::of, &target)?;
-        Some((mover, [lowest_written, lowest][self.side]))
-    }
-}
 
 fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
     let candidate = |side: usize| {
@@ -249,15 +55,11 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
             + BLOCK / lines;
         let (mover, _) =
             (others + moved_share < to_beat).then(|| blocks.mover(steps, target))??;
+        // Rows may start anywhere, so their ends weigh more than those of runs.
+        let weight = if target.is_mostly_cached() { 16 } else { 4 };
         let stream = match side {
             SRC => mover.recipe.stores != Stores::Cached,
-            // Rows may start anywhere, so their ends weigh more than those of runs.
-            _ => {
-                piece.can_stream()
-                    && target.streams_runs_of(
-                        cast.to.bytes_for(row) / if target.is_mostly_cached() { 16 } else { 4 },
-                    )
-            }
+            _ => piece.can_stream() && target.streams_runs_of(cast.to.bytes_for(row) / weight),
         };
         let penalty = TWO_PASSES[side] * target.store_penalty(stream);
         let recipe = Recipe::new(FAMILY.name, (TILES[side], 0), Stores::streamed_if(stream));
