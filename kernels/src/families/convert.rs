@@ -99,7 +99,7 @@ impl View {
                 .all(|&side| last.is_continued_by(next, side))
             && length(&along) < LONG_ROW
             && !next.is_padded()
-            && (next.values == [0; 2]
+            && (!next.changes_values()
                 || tile != "pixels"
                     && (target.in_memory
                         || rows::suits_groups(length(&along))
@@ -118,7 +118,7 @@ impl View {
             ("vectors", _) if [src, dst] == [1, 1] => {
                 (Access::Contiguous, rows::isa_for_rows_of(len, machine.isa))
             }
-            ("pixels", _) if src != 1 && dst == 1 && along[0].values == [0; 2] => {
+            ("pixels", _) if src != 1 && dst == 1 && !along[0].changes_values() => {
                 (Access::Pixels(src), machine.permute_isa())
             }
             _ => return None,

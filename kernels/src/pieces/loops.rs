@@ -70,6 +70,11 @@ impl Loop {
         }
     }
 
+    /// Whether a step leads to another scale or shift.
+    pub fn changes_values(&self) -> bool {
+        self.values != [0; 2]
+    }
+
     pub fn is_padded(&self) -> bool {
         self.valid < self.count
     }

@@ -215,7 +215,7 @@ impl RowKernel {
         let changes = loops
             .along
             .iter()
-            .rposition(|each| each.values != [0; 2] || each.is_padded());
+            .rposition(|each| each.changes_values() || each.is_padded());
         let period = length(&loops.along[..changes.map_or(0, |last| last + 1)]);
         let terms = [0, 1].map(|term| {
             let is_spread = loops.along[0].values[1 - term] != 0 && cast.values[term].len() <= 1;

@@ -72,7 +72,7 @@ impl<'a> Blocks<'a> {
         while let Some((each, _)) = inner.get(in_row)
             && each.by()[side] == row as isize
             && cuts.first().is_none_or(|&cut| in_row <= cut)
-            && (each.values == [0; 2] || rows::suits_groups(row))
+            && (!each.changes_values() || rows::suits_groups(row))
         {
             (in_row, row) = (in_row + 1, row * [each.valid, each.count][side]);
         }

@@ -89,7 +89,8 @@ pub const MOST_WORDS: usize = 9;
 /// The tiles of [`Pixels`] keep their own picks here, and take a lane for a row.
 #[derive(Clone, Copy, Debug)]
 pub struct Packing {
-    /// Less than a line, so that a pick of the line's last byte gives zero.
+    /// Less than a line, so that a pick of the line's last byte gives zero. Converting tiles pick
+    /// nothing, and keep the bytes of a destination row of the tile here.
     pub row_bytes: usize,
     /// See [`Pixels::excess`].
     pub excess: usize,
@@ -103,7 +104,7 @@ pub struct Tiling {
     pub axes: Axes,
     pub shape: Shape,
     pub packing: Packing,
-    /// Those from one index of x to the next in the source, and those that an index has there.
+    /// The bits from one index of x to the next in the source, and those that an index has there.
     pub source_bits: [usize; 2],
 }
 

@@ -22,18 +22,14 @@ pub const ALONG_Y: u8 = 1;
 /// They change along x alone.
 pub const ALONG_X: u8 = 2;
 
-fn varies(each: &Loop) -> bool {
-    each.values != [0; 2]
-}
-
 impl Axes {
     /// `None` if they change along both axes within a tile.
     pub fn mode(&self, across: usize) -> Option<u8> {
         let cast = self.cast.as_ref()?;
         let (last, inner) = self.x.split_last().unwrap_or((&Loop::ONCE, &[]));
-        let is_along_y = !inner.iter().chain([&self.run]).any(varies)
-            && (!varies(last) || length(inner).is_multiple_of(across));
-        let is_along_x = !(self.y.iter()).any(|each| varies(each) || each.is_padded());
+        let is_along_y = !inner.iter().chain([&self.run]).any(Loop::changes_values)
+            && (!last.changes_values() || length(inner).is_multiple_of(across));
+        let is_along_x = !(self.y.iter()).any(|each| each.changes_values() || each.is_padded());
         if !cast.has_arithmetic && cast.from.is_float() && cast.to.is_float() {
             return Some(PLAIN);
         }
@@ -45,7 +41,7 @@ impl Axes {
     /// Whether a tile may run on into the next index of x.
     pub fn converts_seams(&self) -> bool {
         let has_bytes = self.cast.as_ref().is_some_and(|cast| cast.from.bits() > 4);
-        has_bytes && !self.x.iter().chain([&self.run]).any(varies)
+        has_bytes && !self.x.iter().chain([&self.run]).any(Loop::changes_values)
     }
 }
 
@@ -97,7 +93,7 @@ impl Factors {
         let groups = axes
             .x
             .split_last()
-            .filter(|(last, _)| mode == ALONG_Y && varies(last));
+            .filter(|(last, _)| mode == ALONG_Y && last.changes_values());
         Some(Self {
             terms,
             has_shift: cast.has_shift(),
