@@ -352,11 +352,12 @@ fn a_slowdown_on_the_rayon_path_alone_is_caught() {
 
 #[test]
 fn a_fine_threshold_does_not_rest_on_one_copy_of_a_library() {
-    // Only the copy that is loaded first is slow.
+    // Only the copy that is loaded first is slower than base's 50 µs. The four together must take
+    // less, or total time would rightly find head slower.
     let first = "'-DON_LOAD=is_first = !system(\"mkdir loaded 2>/dev/null\")'";
     let sandbox = Sandbox::new();
     sandbox.write("first.h", "static int is_first;");
-    let head = format!("-include first.h {first} '-DMICROSECONDS=is_first ? 500 : 20'");
+    let head = format!("-include first.h {first} '-DMICROSECONDS=is_first ? 100 : 10'");
     sandbox.shell(&[cc_gated("a.so", ""), cc_gated("b.so", &head)].join(";"));
     let gate = "gate --case 'copy u8 4x8 ab' --base a.so --head b.so --time 0.2 --report-only";
     for (threshold, is_slower) in [(50, true), (2, false)] {
