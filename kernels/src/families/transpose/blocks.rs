@@ -103,12 +103,12 @@ impl Grid {
 
 impl Kernel for Grid {
     unsafe fn run(&self, walk: &Walk, buffers: Buffers, blocks: Range<usize>) {
-        if let Some(staging) = &self.staging {
+        let shift = self.shift(buffers.at(walk.start()));
+        let stream = self.stores == Stores::Streamed && shift.is_aligned;
+        if let Some(staging) = self.staging.as_ref().filter(|_| !stream) {
             // SAFETY: the staging is the one built for this grid.
             return unsafe { staging.run(self, walk, buffers, blocks) };
         }
-        let shift = self.shift(buffers.at(walk.start()));
-        let stream = self.stores == Stores::Streamed && shift.is_aligned;
         let lines = [
             self.prefetch,
             if stream { 0 } else { self.destination_prefetch },

@@ -29,7 +29,8 @@ pub struct Grid {
     pub tiles: Tiles,
     pub shifts: Shifts,
     pub stores: Stores,
-    /// Tiles write to scratch, from where rows are streamed.
+    /// Tiles write to scratch, from where rows are streamed. With streamed stores, they do so only
+    /// for a buffer that the grid cannot be fitted to.
     pub staging: Option<Staging>,
     /// The lines of the next block's source that each tile asks for.
     pub prefetch: usize,
@@ -161,15 +162,22 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target, lead: Lead) -> Opt
     if !suits_stores || blocking.bytes.iter().any(|&bytes| bytes > LARGEST_BLOCK) {
         return None;
     }
-    let blocks = tiling.blocks(blocking, recipe.order?, recipe.stores);
+    let stages = match recipe.stores {
+        Stores::Streamed => !tiling.streams_anywhere() && !tiling.is_scalar() && tiling.can_stage(),
+        stores => stores == Stores::Staged,
+    };
+    let blocks = tiling.blocks(blocking, recipe.order?, stages);
     let factors = Factors::new(&mut tiling, &blocks).map(Arc::new);
     let tiles_of =
         |tiling: &Tiling| Tiles::new(tiling, &blocks, factors.clone(), piece.src_bytes, machine);
     let (tiles, mut staging) = (tiles_of(&tiling), None);
-    if recipe.stores == Stores::Staged {
+    if stages {
         // A scratch block changes the strides, so the tile is looked for again.
         let into_scratch = |axes: &Axes| Some(tiles_of(&with_tile(axes)?));
-        staging = Some(Staging::new(axes, &tiling, &blocks, into_scratch)?);
+        staging = Staging::new(axes, &tiling, &blocks, into_scratch);
+    }
+    if recipe.stores == Stores::Staged && staging.is_none() {
+        return None;
     }
     let [x_block, y_block] = blocks.longest();
     let reads_zeros = tiles.nest.is_padded && factors.is_some();
@@ -272,8 +280,7 @@ impl Tiles {
 }
 
 impl Tiling {
-    pub fn blocks(&self, blocking: Blocking, order: Order, stores: Stores) -> Blocks {
-        let stages = stores == Stores::Staged;
+    pub fn blocks(&self, blocking: Blocking, order: Order, stages: bool) -> Blocks {
         let ((across, down), x_len, y_len) = (self.tile(), length(&self.x), length(&self.y));
         let [_, y_block, elements] = blocking.bytes.map(|bytes| bytes / self.width);
         let x_block = 8 * blocking.bytes[0] / self.source_bits[1];

@@ -114,10 +114,16 @@ impl Tiling {
         (24 << 10) / self.tile().0 - 2 * LINE
     }
 
+    /// Of a destination row and those that follow it without a gap.
+    pub fn joined_row_bytes(&self) -> usize {
+        let lens = [length(&self.x), length(&self.y)];
+        RowShape::new(self, true).size(self, lens).0
+    }
+
     /// Whether the destination has stretches long enough to stream.
     pub fn can_stage(&self) -> bool {
-        let (bytes, _) = RowShape::new(self, true).size(self, [length(&self.x), length(&self.y)]);
-        self.is_dense(DST) && !self.has_gaps && !self.is_paged[DST] && bytes >= 4 * LINE
+        let is_plain = self.is_dense(DST) && !self.has_gaps && !self.is_paged[DST];
+        is_plain && self.joined_row_bytes() >= 4 * LINE
     }
 }
 

@@ -8,13 +8,22 @@ use crate::machine::{FOLLOWED_ROWS, LINE, PAGE, WAYS};
 use crate::pieces::{DST, Piece, SRC, length};
 use crate::planner::{Blocking, Order, Recipe, Stores, Target};
 
-/// From this many bytes on, a cached transpose whose destination rows conflict is streamed:
-/// `reorder f32 512x512x3x3 abcd cdba` gains by it, and `256x256x3x3` loses.
-const STREAM_CONFLICTS_FROM: usize = 4 << 20;
+/// A transpose whose destination rows evict each other is streamed as if it were this many times as
+/// large: `reorder s8 64x8192 ba ab`.
+const CONFLICT_WEIGHT: usize = 16;
+
+/// More of a block's destination rows than this in one cache set take three times as long, if tiles
+/// follow the source: `reorder f32 256x4288 ab ba`.
+const CROWDED_ROWS: usize = 12;
 
 /// A few source rows, each for a quarter of a page. Less loses in `reorder f32 1024x256x3x3 abcd cdba`,
 /// and more in `reorder f32 16x128x80x80 abcd acdb`.
 const STREAMED: Blocking = blocking([1024, 128, 8 << 10], Order::Source);
+
+/// Where the shared cache is near, a block has as many elements of each source row as let it stay in
+/// the second-level cache, and this many bytes of each destination row: `reorder f32 8x2048x20x31 abcd acdb`.
+/// The second is for rows that start in few memory channels: `reorder f32 1856x4096 ba ab`.
+const STREAMED_NEAR: [[usize; 2]; 2] = [[2048, 128], [512, 256]];
 
 /// Fewer destination rows, as each source byte makes several: `convert u4 f16 8192x11008 ab ba`.
 const STREAMED_WIDENING: Blocking = blocking([512, 256, 16 << 10], Order::Source);
@@ -24,6 +33,9 @@ const STREAMED_RUNS: Blocking = blocking([1024, 4096, 16 << 10], Order::Source);
 
 /// Long destination rows, since each overlaps the next by a line: `reorder f32 3001x3001 ab ba`.
 const STAGED: Blocking = blocking([256, 1024, 8 << 10], Order::Source);
+
+/// Runs are flushed in rows as long as the scratch block allows: `reorder f32 512x154x61 abc bac`.
+const STAGED_RUNS: Blocking = blocking([2048, 16 << 10, 128 << 10], Order::Destination);
 
 /// Takes short source rows whole: `reorder f32 16x96x80x80 acdb abcd`.
 const STAGED_WIDE: Blocking = blocking([512, 512, 8 << 10], Order::Source);
@@ -44,30 +56,36 @@ const fn blocking(bytes: [usize; 3], order: Order) -> Blocking {
 
 impl Tiling {
     pub fn recipe(&self, piece: &Piece, target: &Target) -> Recipe {
-        let stores = self.stores(piece, target);
+        let stores = self.stores(target);
         // Short destination rows that lie apart wait for memory sooner: `reorder f32 1x80x123x153 abcd`
         // into a slice of channels.
         let has_gaps =
             (2 * LINE..32 * LINE).contains(&self.row_bytes(DST)) && self.seam_columns() == 0;
         let waits = !target.is_mostly_cached() || target.in_memory && has_gaps && self.width >= 4;
-        let is_followed = self.is_followed(target);
+        let (is_followed, is_near) = (self.is_followed(target), !target.machine.slow_l3_stores);
         let waits = waits && !(is_followed && self.source_bits[1] > 8 * self.width);
         let has_blocks =
             target.threads == 1 || piece.bytes() / target.threads >= 8 * CACHED.bytes[2];
         let widens = matches!(self.shape, Shape::Converting(Kind::Unpack, ..));
         let outgrows_cache = target.in_memory && self.cast.is_none() && !self.is_scalar();
-        let revisits_lines = self.store_bytes().is_none() && (widens || outgrows_cache);
+        let revisits_lines = self.store_bytes().is_none() && (widens && !is_near || outgrows_cache);
         let block = match stores {
             Stores::Streamed if widens => STREAMED_WIDENING,
-            Stores::Streamed if is_followed && !self.is_scalar() => {
+            Stores::Streamed if self.is_scalar() => STREAMED_RUNS,
+            Stores::Streamed if is_near => {
+                let [elements, bytes] = STREAMED_NEAR[usize::from(!self.spreads())];
+                let row = elements * self.source_bits[1].div_ceil(8).min(4);
+                blocking([row, bytes, 32 << 10], Order::Destination)
+            }
+            Stores::Streamed if is_followed => {
                 let rows = STREAMED.bytes[1].min(target.machine.followed_pages * self.width);
                 blocking([2048, rows, 16 << 10], Order::Source)
             }
             Stores::Cached if revisits_lines && !waits => CACHED_UNALIGNED,
             Stores::Cached if has_blocks && !waits => CACHED,
             Stores::Cached => SMALL,
-            Stores::Streamed if self.is_scalar() => STREAMED_RUNS,
             Stores::Streamed => STREAMED,
+            Stores::Staged if is_near && self.is_scalar() && self.width >= LINE => STAGED_RUNS,
             Stores::Staged if self.row_bytes(SRC) <= STAGED_WIDE.bytes[0] => STAGED_WIDE,
             Stores::Staged => STAGED,
         };
@@ -78,6 +96,8 @@ impl Tiling {
             // Asking for short rows one by one takes longer than they do.
             _ if self.y.len() > 1 && self.row_bytes(SRC) < LINE => false,
             _ if target.is_mostly_cached() => false,
+            // The hardware's prefetcher is slow to start on a few lines: `reorder f32 8x2048x4x80 abcd acbd`.
+            _ if is_near && self.is_scalar() && !self.x.is_empty() => true,
             _ if is_followed => self.source_streams(block, stores) > target.machine.followed_pages,
             _ => self.source_streams(block, stores) > FOLLOWED_ROWS,
         };
@@ -89,17 +109,22 @@ impl Tiling {
         }
     }
 
-    fn stores(&self, piece: &Piece, target: &Target) -> Stores {
-        let conflicts = piece.bytes() > STREAM_CONFLICTS_FROM && self.destination_conflicts();
-        let streams_early = conflicts && !target.read_next && target.machine.slow_l3_stores;
+    fn stores(&self, target: &Target) -> Stores {
+        let streams_early = !target.read_next
+            && !target.machine.slow_l3_stores
+            && target.bytes / target.threads > target.machine.streams_from_bytes / CONFLICT_WEIGHT
+            && self.destination_conflicts();
         let is_one_channel =
             (self.x.first()).is_some_and(|first| target.machine.is_one_channel(first.dst));
-        // Ordinary stores do nearly as well within the last-level cache, and wherever a buffer starts.
+        let is_alike_anywhere = self.streams_anywhere() || self.is_scalar();
+        // A buffer that starts within a line is otherwise staged, and within a slow last-level cache
+        // ordinary stores do nearly as well.
+        let stages_instead = self.can_stage() && !target.machine.slow_l3_stores && target.in_memory;
         let streams = self.can_stream()
             && (!is_one_channel || self.is_scalar())
-            && (self.streams_anywhere() || self.is_scalar() || !target.is_mostly_cached());
+            && (is_alike_anywhere || stages_instead || !target.is_mostly_cached());
         // The lines at both ends of a short row are read first anyway, unless the next row follows.
-        let is_long = self.seam_columns() > 0 || self.row_bytes(DST) >= 32 * LINE;
+        let is_long = self.seam_columns() > 0 || self.joined_row_bytes() >= 32 * LINE;
         // Where elements narrow, reading the destination first adds little.
         let stages = is_long && !target.is_mostly_cached() && self.source_bits[1] <= 8 * self.width;
         if streams && (target.in_memory || streams_early) {
@@ -111,19 +136,21 @@ impl Tiling {
         }
     }
 
-    /// Tiles follow the source's rows only if each store is a whole line, which needs no second visit.
     fn order(&self, stores: Stores, target: &Target) -> Order {
-        // Lines that are streamed to many rows must spread over the memory's channels.
-        let spreads = (self.x.iter()).any(|each| each.dst % (8 * LINE) as isize != 0);
+        let is_near = !target.machine.slow_l3_stores;
         let follows_source = match stores {
             Stores::Cached if self.is_scalar() => self.width >= LINE && !target.in_memory,
+            Stores::Cached if set_conflicts(&self.x, LINE, DST) > CROWDED_ROWS => false,
             Stores::Cached if self.shape == Shape::Vectors => self.source_conflicts(),
-            Stores::Cached => {
-                let is_one_step =
-                    target.machine.isa == Isa::Avx512 && !self.destination_conflicts();
-                self.store_bytes() == Some(LINE) && (is_one_step || self.follows_source())
+            // Whole lines need no second visit.
+            Stores::Cached if self.store_bytes() == Some(LINE) => {
+                target.machine.isa == Isa::Avx512 || self.follows_source()
             }
-            Stores::Streamed => spreads && !self.is_scalar(),
+            Stores::Cached => {
+                is_near && matches!(self.shape, Shape::Halves(_)) && self.row_bytes(DST) > 4 * LINE
+            }
+            Stores::Streamed if is_near => self.row_bytes(DST) <= 2 * LINE,
+            Stores::Streamed => self.spreads() && !self.is_scalar(),
             Stores::Staged => false,
         };
         if follows_source {
@@ -131,6 +158,11 @@ impl Tiling {
         } else {
             Order::Destination
         }
+    }
+
+    /// Whether lines that are streamed to many rows spread over the memory's channels.
+    fn spreads(&self) -> bool {
+        (self.x.iter()).any(|each| each.dst % (8 * LINE) as isize != 0)
     }
 
     /// Whether each source row lies in a page of its own, and the hardware follows many such.
@@ -156,7 +188,7 @@ impl Tiling {
 
     /// The separate stretches of source that a block reads: rows that adjoin count as one.
     fn source_streams(&self, block: Blocking, stores: Stores) -> usize {
-        let [x, y, _] = self.blocks(block, Order::Destination, stores).extents;
+        let [x, y, _] = self.blocks(block, Order::Destination, stores == Stores::Staged).extents;
         let [x, mut streams] = [x, y].map(|extent| extent.lengths().next().unwrap_or(1));
         let mut bytes = (x * self.source_bits[1] / 8) as isize;
         if self.y.len() > 1 && streams == length(&self.y) {
