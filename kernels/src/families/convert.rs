@@ -119,7 +119,13 @@ impl View {
                 (Access::Contiguous, rows::isa_for_rows_of(len, machine.isa))
             }
             ("pixels", _) if src != 1 && dst == 1 && !along[0].changes_values() => {
-                (Access::Pixels(src), machine.permute_isa())
+                let is_channel = |each: &Loop| {
+                    each.src.abs() == 1 && each.count <= src.unsigned_abs() && !each.is_padded()
+                };
+                let channels = others.iter().position(is_channel).filter(|_| zeros == 0);
+                let channels = channels.map_or(Loop::ONCE, |index| others.remove(index));
+                let isa = rows::isa_for_rows_of(len / 2, machine.permute_isa());
+                (Access::Pixels(src, channels), isa)
             }
             _ => return None,
         };
@@ -188,7 +194,11 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
 fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let tile = TILES.into_iter().find(|&tile| recipe.tile == (tile, 0))?;
     let (view, blocking) = (View::new(piece, tile, target)?, recipe.block?);
-    let (stream, bundled) = (recipe.stores == Stores::Streamed, view.bundled());
+    let stream = recipe.stores == Stores::Streamed;
+    let (bundled, channels) = match view.access {
+        Access::Pixels(_, channels) => (1, channels.count),
+        _ => (view.bundled(), 1),
+    };
     if recipe.stores == Stores::Staged || stream && (!piece.can_stream() || view.zeros > 0) {
         return None;
     }
@@ -208,7 +218,7 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         .bytes
         .map(|elements| elements.min(64 << 10) / bundled);
     let rereads = others[0].src.abs() < along[0].src.abs() || others[0].dst < along[0].dst;
-    let part = if rereads && others[0].count > 1 {
+    let part = if rereads && others[0].count > 1 || channels > 1 {
         reread
     } else {
         part
@@ -220,7 +230,7 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let steps = match is_paged {
         true if per_step >= LONG_ENTRY => 1,
         true => MOST_ROWS / length(&others[..tabled]),
-        false => all / per_step,
+        false => all / per_step / channels,
     };
     let steps = Extent::new(others[tabled].count, steps, 1);
     let ranked = [

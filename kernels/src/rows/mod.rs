@@ -167,7 +167,8 @@ pub enum Access {
     /// alternate in the destination.
     Interleaved(Loop),
     /// This far apart in the source, which is a word at most, and side by side in the destination.
-    Pixels(isize),
+    /// The steps of this loop are further rows, whose elements lie in the same pixels.
+    Pixels(isize, Loop),
     /// These strides apart in the source and the destination, and taken one at a time.
     Scalar([isize; 2]),
     /// They are 4-bit padding, this far apart.
@@ -208,7 +209,7 @@ impl RowKernel {
     /// its rows, so their offsets and strides in `loops` change.
     pub fn new(cast: &Cast, mut access: Access, isa: Isa, mut loops: RowLoops) -> Option<Self> {
         let mut across = Vec::from_iter(loops.across.iter_mut().map(|each| &mut **each));
-        if let Access::Interleaved(bundle) = &mut access {
+        if let Access::Interleaved(bundle) | Access::Pixels(_, bundle) = &mut access {
             across.push(bundle);
         }
         // Values for each element repeat with the last loop that changes them.
@@ -235,7 +236,7 @@ impl RowKernel {
             Access::Scalar(_) => scalar::code(isa),
             Access::Zeros(_) => scalar::clear_nibbles,
             _ if !has_vectors => return None,
-            Access::Pixels(_) => pixel_code(cast, isa).filter(|_| mode <= UNIFORM)?,
+            Access::Pixels(..) => pixel_code(cast, isa).filter(|_| mode <= UNIFORM)?,
             Access::Interleaved(bundle) => {
                 use interleave::code;
                 with_vector!(isa, code(cast, bundle.count, mode), portable: return None)
@@ -251,9 +252,9 @@ impl RowKernel {
             terms,
             wrap: Wrap::new(period, loops.longest),
             picks: match access {
-                Access::Pixels(stride) => pixels::picks(
+                Access::Pixels(stride, _) => pixels::picks(
                     isa.words(),
-                    stride.unsigned_abs() * cast.from.size(),
+                    stride * cast.from.size() as isize,
                     cast.from.size(),
                 ),
                 _ => [0; LINE],
@@ -305,7 +306,7 @@ pub fn has_vector_code(cast: &Cast, access: Access, isa: Isa) -> bool {
         Access::Interleaved(bundle) => {
             from.bits() > 4 && matches!((to.bits(), bundle.count), (16, 2) | (8, 3 | 4))
         }
-        Access::Pixels(stride) => {
+        Access::Pixels(stride, _) => {
             (1..=32 / from.bits()).contains(&stride.unsigned_abs())
                 && pixel_code(cast, isa).is_some()
         }
@@ -325,7 +326,7 @@ fn contiguous_access(cast: &Cast, machine: &Machine, len: usize) -> (Access, Isa
 /// Whether stretches of this length that each have a scale are better as one row. Looking scales up
 /// costs more than starting a longer row does.
 pub fn suits_groups(len: usize) -> bool {
-    len < 100
+    len < 48
 }
 
 /// Half a line suits a row that is shorter than a vector of AVX-512.
@@ -349,13 +350,9 @@ pub fn estimate(cast: &Cast, access: Access, isa: Isa, len: usize) -> f32 {
     let (per_row, elements) = match access {
         Access::Scalar([1, 1]) => (30.0 + 0.5 * len as f32, len),
         Access::Scalar(_) => (30.0 + 2.0 * len as f32, len),
-        // Turning vectors round takes a detour.
-        Access::Pixels(..0) => (
-            12.0 + 7.0 * groups as f32 + 2.5 * single * singles as f32,
-            len,
-        ),
-        Access::Pixels(_) => (
-            6.0 + 5.0 * groups as f32 + 1.25 * single * singles as f32,
+        Access::Pixels(..) if len < 2 * words => (6.0 + 12.0 * singles as f32, len),
+        Access::Pixels(_, Loop { count, .. }) => (
+            (4.0 + 12.0 / count as f32) + 2.5 * len.div_ceil(2 * words) as f32,
             len,
         ),
         Access::Interleaved(Loop { count, .. }) => {

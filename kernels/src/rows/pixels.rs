@@ -1,15 +1,16 @@
-//! Rows whose elements lie up to a word apart in the source, forwards or backwards: one channel of
-//! some pixels. One shuffle gives each element its own word.
+//! Rows whose elements lie up to a word apart in the source, forwards or backwards: the channels of
+//! some pixels. One shuffle gives each element of a channel its own word.
 
 use std::mem::MaybeUninit;
 
 use super::casts::{BF16, Casts, F16, F32, S16, Type, U8};
-use super::steps::Steps;
+use super::steps::{Steps, prefetch};
 use super::terms::{Cursor, RowTerms, UNIFORM};
-use super::vectors::{cached_rows, each_vector, suits_cached_rows};
-use super::{Code, RowKernel, Rows, own_loops};
+use super::vectors::{aligning_head, each_vector};
+use super::{Access, Code, RowKernel, Rows, own_loops};
+use crate::kernel::put_all;
 use crate::machine::{LANE, LINE};
-use crate::pieces::Cast;
+use crate::pieces::{Cast, Loop, Offsets, stepped};
 use crate::simd::{Words, inlined, kernel, rarely, unrolled};
 
 /// For a scale and a shift that stay the same along a row.
@@ -24,11 +25,15 @@ fn lead(words: usize, pitch: usize) -> usize {
     if words == 8 { LANE - 4 * pitch } else { 0 }
 }
 
-/// Takes elements of `size` bytes that lie `pitch` apart to words of zeros, the lowest first.
-pub fn picks(words: usize, pitch: usize, size: usize) -> [u8; LINE] {
+/// Takes elements of `size` bytes that lie `pitch` apart to words of zeros. Two lanes of a row that
+/// runs backwards are loaded in each other's place.
+pub fn picks(words: usize, pitch: isize, size: usize) -> [u8; LINE] {
+    let step = pitch.unsigned_abs();
     std::array::from_fn(|byte| {
-        let in_lanes = if words == 8 { byte / LANE * LANE } else { 0 };
-        let pick = (lead(words, pitch) + byte / 4 * pitch + byte % 4).wrapping_sub(in_lanes);
+        let word = byte / 4 % words;
+        let element = if pitch < 0 { words - 1 - word } else { word };
+        let in_lanes = if words == 8 { element / 4 * LANE } else { 0 };
+        let pick = lead(words, step) + element * step + byte % 4 - in_lanes;
         if byte % 4 < size { pick as u8 } else { 0x80 }
     })
 }
@@ -42,81 +47,153 @@ struct Source<'a, V, const FROM: Type, const TO: Type> {
     rows: &'a Rows<'a>,
     pitch: isize,
     picks: V,
-    /// Loads from the first `room` addresses after this one stay inside the source.
+    /// The source's first address, and its bytes.
     start: usize,
-    room: usize,
+    len: usize,
 }
 
 impl<'a, V: Words, const FROM: Type, const TO: Type> Source<'a, V, FROM, TO> {
+    const SIZE: isize = Casts::<FROM, TO>::FIXED.bits[0] as isize / 8;
+
     #[inline(always)]
     unsafe fn new(kernel: &RowKernel, rows: &'a Rows<'a>) -> Self {
         Self {
             rows,
-            pitch: rows.stride * (Casts::<FROM, TO>::FIXED.bits[0] / 8) as isize,
+            pitch: rows.stride * Self::SIZE,
             // SAFETY: the module's conditions.
             picks: unsafe { V::load(kernel.picks.as_ptr()) },
             start: rows.buffers.src.addr(),
-            room: rows.buffers.src_bytes.saturating_sub(REACH),
+            len: rows.buffers.src_bytes,
         }
     }
 
-    /// `N` vectors from this element on.
+    /// The pixels for `N` vectors, from this one on.
     #[inline(always)]
-    unsafe fn load<const N: usize>(self, first: *const u8) -> [V; N] {
-        static REVERSED: [u32; 16] = [15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0];
-        let (Self { pitch, picks, .. }, step) = (self, self.pitch.unsigned_abs());
+    unsafe fn pixels<const N: usize>(self, first: *const u8) -> [V; N] {
+        let (pitch, step) = (self.pitch, self.pitch.unsigned_abs());
         let lowest = pitch.min(0) * (N * V::WORDS - 1) as isize - lead(V::WORDS, step) as isize;
-        let (mut from, mut aside) = (
-            first.wrapping_offset(lowest),
-            MaybeUninit::<[u8; REACH]>::uninit(),
-        );
+        let (reach, by) = ((N - 1) * V::WORDS * step + V::BYTES, V::WORDS as isize * pitch);
+        let (mut from, mut aside) = (first.wrapping_offset(lowest), MaybeUninit::<[u8; REACH]>::uninit());
         // SAFETY: the module's conditions, and a load that could leave the source goes by way of a copy.
         unsafe {
-            if from.addr().wrapping_sub(self.start) >= self.room {
+            if from.addr().wrapping_sub(self.start) >= self.len.saturating_sub(reach - 1) {
                 rarely();
                 from = self.rows.inside(from, &mut aside);
             }
-            let mut words = [picks; N];
+            let (mut pixels, first) = ([self.picks; N], from.offset(-by.min(0) * (N - 1) as isize));
             unrolled!(N <= 4, |i| {
-                let vector = from.add(i * V::WORDS * step);
-                words[i] = V::splat(0).pick(inlined!(|lane: usize| vector.add(lane * LANE)), picks);
+                let from = first.offset(i as isize * by);
+                pixels[i] = match V::LANES == 2 && pitch < 0 {
+                    true => V::load_lanes(inlined!(|lane| from.add(LANE - lane * LANE))),
+                    false => V::load(from),
+                };
             });
-            if pitch < 0 {
-                let (forwards, picks) = (words, V::load(REVERSED[16 - V::WORDS..].as_ptr().cast()));
-                unrolled!(N <= 4, |i| words[i] =
-                    forwards[N - 1 - i].permute_words(picks));
-            }
-            Casts::<FROM, TO>::FIXED.widen(words)
+            pixels
         }
+    }
+
+    /// The floats of the channel that `picks` name.
+    #[inline(always)]
+    unsafe fn channel<const N: usize>(mut pixels: [V; N], picks: V) -> [V; N] {
+        // SAFETY: the module's conditions, and the lanes are those of a vector.
+        unsafe {
+            unrolled!(N <= 4, |i| {
+                let lanes = (&raw const pixels[i]).cast::<u8>();
+                pixels[i] = V::splat(0).pick(inlined!(|lane| lanes.add(lane * LANE)), picks);
+            });
+            Casts::<FROM, TO>::FIXED.widen(pixels)
+        }
+    }
+
+    /// `N` vectors of the channel that this element starts.
+    #[inline(always)]
+    unsafe fn load<const N: usize>(self, first: *const u8) -> [V; N] {
+        // SAFETY: the module's conditions.
+        unsafe { Self::channel(self.pixels(first), self.picks) }
     }
 }
 
 unsafe fn convert<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel, rows: &Rows) {
+    let Access::Pixels(_, channels) = kernel.access else {
+        return;
+    };
     // SAFETY: the module's conditions, and this code is chosen only for a CPU that picks bytes.
     unsafe {
-        kernel!(V, picks, {
-            let (casts, cursor) = (Casts::<FROM, TO>::FIXED, Cursor::<UNIFORM>::new(kernel, 0));
-            let source = Source::<V, FROM, TO>::new(kernel, rows);
-            if suits_cached_rows::<V>(rows) {
-                let (one, four) = (
-                    inlined!(|at| source.load(at)),
-                    inlined!(|at| source.load(at)),
-                );
-                return cached_rows::<V, FROM, TO, UNIFORM>(kernel, rows, source.pitch, one, four);
-            }
-            let steps = Steps {
-                bits: casts.bits,
-                stride: rows.stride,
-                unit: 4 * V::WORDS,
-                starts_anywhere: true,
-                has_cached_loop: false,
-                ends: short_rows::<V, FROM, TO>,
+        if rows.len >= 2 * V::WORDS && !rows.stream {
+            return kernel!(V, picks, all_channels::<V, FROM, TO>(kernel, rows, channels));
+        }
+        for channel in 0..channels.count {
+            let rows = Rows {
+                start: stepped(rows.start, channels.by(), channel),
+                ..*rows
             };
-            let step = inlined!(|from, terms: &mut RowTerms<V, UNIFORM>| {
-                casts.pack(terms.apply(casts, source.load(from), 0), true)
-            });
-            steps.run(kernel, rows, inlined!(|at, _| cursor.row(at)), step);
+            kernel!(V, picks, one_channel::<V, FROM, TO>(kernel, &rows));
+        }
+    }
+}
+
+/// Takes ordinary stores. The channels share their loads, most of which span two lines.
+#[inline(always)]
+unsafe fn all_channels<V: Words, const FROM: Type, const TO: Type>(
+    kernel: &RowKernel,
+    rows: &Rows,
+    channels: Loop,
+) {
+    let (casts, cursor) = (Casts::<FROM, TO>::FIXED, Cursor::<UNIFORM>::new(kernel, 0));
+    let (size, to, unit) = (Source::<V, FROM, TO>::SIZE, casts.bits[1] / 8, 2 * V::WORDS);
+    let lowest = channels.src.min(0) * (channels.count - 1) as isize;
+    // SAFETY: the module's conditions, and each step lies within its row.
+    unsafe {
+        let (source, last) = (Source::<V, FROM, TO>::new(kernel, rows), rows.len - unit);
+        let (mut picks, ahead) = ([source.picks; 4], rows.ahead);
+        unrolled!(4, |channel| if channel < channels.count {
+            let bytes = (channel as isize * channels.src - lowest) * size;
+            picks[channel] = source.picks.add_integers(V::splat(0x0101_0101 * bytes as u32));
         });
+        rows.for_each(inlined!(|at: Offsets| {
+            let ((src, dst), mut terms) = (rows.bytes_at(at, casts.bits), [cursor.row::<V>(at); 4]);
+            unrolled!(4, |channel| if channel < channels.count {
+                terms[channel] = cursor.row(stepped(at, channels.by(), channel));
+            });
+            // The second step starts on a vector's boundary.
+            let (mut index, mut next) = (0, (aligning_head(dst, rows.len, to) + unit - 1) % unit + 1);
+            loop {
+                let from = src.wrapping_offset(lowest * size + index as isize * source.pitch);
+                let (pixels, mut plane) = (source.pixels::<2>(from), dst.add(index * to));
+                prefetch::<V>(from, ahead, 2 * V::BYTES);
+                unrolled!(4, |channel| if channel == 0 || channel < channels.count {
+                    let floats = Source::<V, FROM, TO>::channel(pixels, picks[channel]);
+                    let [a, b] = terms[channel].apply(casts, floats, 0);
+                    put_all(casts.pack([a, b, a, b], true), to / 2, plane, false);
+                    plane = plane.wrapping_offset(channels.dst * to as isize);
+                });
+                if index == last {
+                    break;
+                }
+                (index, next) = (next.min(last), next + unit);
+            }
+        }));
+    }
+}
+
+#[inline(always)]
+unsafe fn one_channel<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel, rows: &Rows) {
+    let (casts, cursor) = (Casts::<FROM, TO>::FIXED, Cursor::<UNIFORM>::new(kernel, 0));
+    let steps = Steps {
+        bits: casts.bits,
+        stride: rows.stride,
+        unit: 4 * V::WORDS,
+        starts_anywhere: true,
+        has_cached_loop: false,
+        ends: short_rows::<V, FROM, TO>,
+    };
+    // SAFETY: the module's conditions.
+    unsafe {
+        let source = Source::<V, FROM, TO>::new(kernel, rows);
+        let step = inlined!(|from, terms: &mut RowTerms<V, UNIFORM>| {
+            casts.pack(terms.apply(casts, source.load(from), 0), true)
+        });
+        steps.run(kernel, rows, inlined!(|at, _| cursor.row(at)), step);
     }
 }
 

@@ -6,7 +6,8 @@
 
 use super::casts::{Casts, Type, U4, U8};
 use super::{MOST_WORDS, RowKernel};
-use crate::pieces::{Cast, Loop, Offsets, PADDING, SCALE, Values, length, offsets, stepped};
+use crate::machine::LINE;
+use crate::pieces::{Cast, Loop, Offsets, PADDING, SCALE, Values, gcd, length, offsets, stepped};
 use crate::simd::{Words, inlined, opaque, rarely, unrolled};
 
 /// No scale or shift.
@@ -39,6 +40,8 @@ const SPARE: usize = 5 * MOST_WORDS;
 pub struct Term {
     /// [`SPARE`] more can be loaded from any of those that are used.
     pub values: Values,
+    /// The first of them that is used. It starts a line, so that loads of them seldom span two.
+    first: usize,
     /// The elements that share a value; 0 for a whole row.
     pub group: usize,
     /// The elements after which a row's values repeat.
@@ -77,11 +80,14 @@ impl Term {
         };
 
         let mut row = offsets(&along[first..end], |each| [stride(each)]).into_flattened();
-        let (period, group_size) = (row.len(), group.max(1));
+        let (period, group_size) = (in_whole_vectors(row.len()), group.max(1));
         let groups_in = |elements: usize| elements.checked_div(group).unwrap_or(0);
         let used = (period + groups_in(longest) + 1).min(groups_in(length(along)));
         while row.len() < used {
             row.extend_from_within(..row.len().min(used - row.len()));
+        }
+        if group == 1 && row.len() > MOST_WORDS {
+            row.resize(row.len().next_multiple_of(MOST_WORDS), PADDING);
         }
         let (mut moving, mut len) = (Vec::new(), row.len());
         for each in across {
@@ -96,13 +102,14 @@ impl Term {
         // Adding 0.0 would change -0.0.
         let neutral = [1.0, -0.0][which];
         let rows = if is_absent { [0] } else { [origin] };
-        let values = match values {
-            Values::F32(all) => Values::F32(gather(all, neutral as f32, rows, &row, &moving)),
-            Values::F64(all) => Values::F64(gather(all, neutral, rows, &row, &moving)),
+        let (values, first) = match values {
+            Values::F32(all) => gather(Values::F32, all, neutral as f32, rows, &row, &moving),
+            Values::F64(all) => gather(Values::F64, all, neutral, rows, &row, &moving),
         };
         let counted = (0..).flat_map(|value| std::iter::repeat_n(value, group_size));
         Self {
             values,
+            first,
             group,
             period: period * group,
             rate: (1_u64 << POINT).div_ceil(group_size as u64) * u64::from(group > 0),
@@ -119,12 +126,12 @@ impl Term {
     #[inline(always)]
     pub fn locate(&self, index: usize) -> (usize, usize) {
         if index == 0 || self.is_uniform() {
-            return (0, 0);
+            return (self.first, 0);
         }
         let index = index % self.period;
         match self.group {
-            1 => (index, 0),
-            group => (index / group, index % group),
+            1 => (self.first + index, 0),
+            group => (self.first + index / group, index % group),
         }
     }
 
@@ -172,6 +179,7 @@ pub struct Wrap {
 impl Wrap {
     /// For indices up to `longest`.
     pub fn new(period: usize, longest: usize) -> Self {
+        let period = in_whole_vectors(period);
         let rate = (1_u64 << POINT).div_ceil(period as u64) * u64::from(period < longest);
         Self { period, rate }
     }
@@ -182,15 +190,26 @@ impl Wrap {
     }
 }
 
-/// The values at each offset of `row`, from each step of `across` on.
+/// A short period, repeated until vectors of it start where the first did.
+fn in_whole_vectors(period: usize) -> usize {
+    match period {
+        2..MOST_WORDS => period * MOST_WORDS / gcd(period, MOST_WORDS),
+        _ => period,
+    }
+}
+
+/// The values at each offset of `row`, from each step of `across` on; and the index of the first.
 fn gather<T: Copy + Default>(
+    wrap: fn(Vec<T>) -> Values,
     values: &[T],
     neutral: T,
     start: [isize; 1],
     row: &[isize],
     across: &[Loop],
-) -> Vec<T> {
-    let mut gathered = Vec::with_capacity(row.len() * length(across) + SPARE);
+) -> (Values, usize) {
+    let mut gathered = Vec::<T>::with_capacity(MOST_WORDS + row.len() * length(across) + SPARE);
+    let unused = gathered.as_ptr().addr().wrapping_neg() % LINE / size_of::<T>();
+    gathered.resize(unused, T::default());
     let values = if values.is_empty() {
         &[neutral]
     } else {
@@ -204,7 +223,7 @@ fn gather<T: Copy + Default>(
         }));
     }
     gathered.resize(gathered.len() + SPARE, T::default());
-    gathered
+    (wrap(gathered), unused)
 }
 
 /// Multiplies floats by term 0, and adds term 1.

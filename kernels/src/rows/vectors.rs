@@ -55,28 +55,10 @@ pub unsafe fn convert<V: Words, const FROM: Type, const TO: Type, const MODE: u8
     // SAFETY: the module's conditions.
     unsafe {
         if const { FROM != ANY && Casts::<FROM, TO>::FIXED.bits[0] > 4 }
-            && suits_cached_rows::<V>(rows)
+            && rows.len >= V::WORDS
+            && (!rows.stream || rows.len < 4 * V::WORDS)
         {
-            return kernel!(V, {
-                let casts = Casts::<FROM, TO>::FIXED;
-                let nth = inlined!(
-                    |from: *const u8, i: usize| from.add(i * V::WORDS * casts.bits[0] / 8)
-                );
-                let four = inlined!(|from| casts.load([
-                    nth(from, 0),
-                    nth(from, 1),
-                    nth(from, 2),
-                    nth(from, 3)
-                ]));
-                let pitch = casts.bits[0] as isize / 8;
-                cached_rows::<V, FROM, TO, MODE>(
-                    kernel,
-                    rows,
-                    pitch,
-                    inlined!(|from| casts.load([from])),
-                    four,
-                );
-            });
+            return kernel!(V, cached_rows::<V, FROM, TO, MODE>(kernel, rows));
         }
         kernel!(V, {
             let casts = Casts::<FROM, TO>::of(kernel.from, kernel.to);
@@ -108,21 +90,17 @@ pub unsafe fn convert<V: Words, const FROM: Type, const TO: Type, const MODE: u8
     }
 }
 
-/// Rows of a vector at least, and too short to stream if they were to.
+/// The elements of `size` bytes before a row's first whole line, if it is long enough to skip them.
 #[inline(always)]
-pub fn suits_cached_rows<V: Words>(rows: &Rows) -> bool {
-    rows.len >= V::WORDS && (!rows.stream || rows.len < 4 * V::WORDS)
+pub fn aligning_head(start: *const u8, len: usize, size: usize) -> usize {
+    usize::from(len * size >= ALIGNED_FROM_BYTES) * (start.addr().wrapping_neg() % LINE / size)
 }
 
-/// Takes ordinary stores, and lets the vectors at a row's ends overlap those beside them. Elements lie
-/// `pitch` bytes apart in the source, from where `one` and `four` load so many vectors.
+/// Takes ordinary stores, and lets the vectors at a row's ends overlap those beside them.
 #[inline(always)]
-pub unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
+unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
     kernel: &RowKernel,
     rows: &Rows,
-    pitch: isize,
-    one: impl Fn(*const u8) -> [V; 1],
-    four: impl Fn(*const u8) -> [V; 4],
 ) {
     let (casts, cursor) = (
         Casts::<FROM, TO>::FIXED,
@@ -134,8 +112,8 @@ pub unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE
     // SAFETY: the module's conditions, and each vector lies within its row.
     rows.for_each(inlined!(|at: Offsets| unsafe {
         let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
-        let source = inlined!(|index: usize| opaque(src.wrapping_offset(index as isize * pitch)));
-        let load = inlined!(|index: usize| terms.apply(casts, one(source(index)), index)[0]);
+        let source = inlined!(|index: usize| opaque(src.add(index * from)));
+        let load = inlined!(|index: usize| terms.apply(casts, casts.load([source(index)]), index)[0]);
         let store = inlined!(|narrowed: &[V], nth: usize, index: usize| {
             let bytes = narrowed.as_ptr().cast::<u8>().add(nth * V::WORDS * to);
             dst.add(index * to)
@@ -144,20 +122,21 @@ pub unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE
         let mut index = 0;
         if aligns {
             // Accesses that span two lines cost most on the side that has more of them.
-            let start = if from > to { src } else { dst };
-            index = start.addr().wrapping_neg() % LINE / wide;
+            index = aligning_head(if from > to { src } else { dst }, len, wide);
             for index in (0..index).step_by(V::WORDS) {
                 store(&[casts.narrow(load(index))], 0, index);
             }
         }
         while index + group <= len {
-            prefetch::<V>(source(index), ahead, group * pitch.unsigned_abs());
-            let floats = terms.apply(casts, four(source(index)), index);
+            prefetch::<V>(source(index), ahead, group * from);
+            let first = source(index);
+            let nth = inlined!(|i: usize| first.add(i * V::WORDS * from));
+            let floats = terms.apply(casts, casts.load([nth(0), nth(1), nth(2), nth(3)]), index);
             put_all(casts.pack(floats, true), to, dst.add(index * to), false);
             index += group;
         }
         if index < len {
-            prefetch::<V>(source(index), ahead, group * pitch.unsigned_abs());
+            prefetch::<V>(source(index), ahead, group * from);
         }
         if to < 4 && index + 2 * V::WORDS < len {
             let nth = inlined!(|i: usize| if i < 2 {

@@ -13,6 +13,9 @@ use crate::rows::{self, MOST_WORDS};
 /// rows need that, more.
 const BLOCK_BYTES: [usize; 2] = [8 << 10, 32 << 10];
 
+/// The same in a near cache, where larger blocks only save setting them up.
+const CACHED_BLOCK_BYTES: [usize; 2] = [24 << 10, 32 << 10];
+
 /// The elements in a row that is worth its start: in the source, and in the destination, where
 /// its ends cannot be streamed.
 const ROW: [usize; 2] = [128, 512];
@@ -36,7 +39,7 @@ pub struct Blocks<'a> {
 pub type Steps = [usize; 2];
 
 impl<'a> Blocks<'a> {
-    pub fn new(piece: &'a Piece, side: usize) -> Option<Self> {
+    pub fn new(piece: &'a Piece, side: usize, target: &Target) -> Option<Self> {
         let cast = piece.cast.as_deref()?;
         let moved = [cast.to, cast.from][side];
         if !piece.moves() || piece.shares_bytes() || moved.bits() == 4 {
@@ -59,8 +62,10 @@ impl<'a> Blocks<'a> {
                 .iter()
                 .map(|each| (*each, Extent::new(each.count, least(each), 1))),
         );
-        grow(&mut inner, 1 - side, side, size);
-        grow(&mut inner, side, side, size);
+        let is_cached = !target.in_memory && !target.machine.slow_l3_stores;
+        let block_bytes = if is_cached { CACHED_BLOCK_BYTES } else { BLOCK_BYTES };
+        grow(&mut inner, 1 - side, side, size, block_bytes);
+        grow(&mut inner, side, side, size, block_bytes);
         outer.extend(
             inner
                 .extract_if(.., |(_, steps)| steps.longest() == 1)
@@ -170,7 +175,7 @@ fn taken((each, steps): &(Loop, Extent), side: usize) -> usize {
 
 /// Lengthens a block's rows on the side that is `grown`, and sorts its loops as that side has them. The
 /// move gets rows of a line or two. The conversion, which touches `side`, gets all the rest.
-fn grow(loops: &mut [(Loop, Extent)], grown: usize, side: usize, size: usize) {
+fn grow(loops: &mut [(Loop, Extent)], grown: usize, side: usize, size: usize, block_bytes: [usize; 2]) {
     loops.sort_by_key(|(each, _)| {
         let stays = [each.valid, each.count][grown] == 1;
         (stays, each.by()[grown].unsigned_abs().wrapping_sub(1))
@@ -179,7 +184,7 @@ fn grow(loops: &mut [(Loop, Extent)], grown: usize, side: usize, size: usize) {
     for index in 0..loops.len() {
         let (count, now) = (loops[index].0.count, loops[index].1.longest());
         let elements: usize = loops.iter().map(|each| taken(each, side)).product();
-        let [usual, most] = BLOCK_BYTES.map(|bytes| bytes / (size * elements / now).max(1));
+        let [usual, most] = block_bytes.map(|bytes| bytes / (size * elements / now).max(1));
         let (wanted, unit) = match grown == side {
             true if count <= most && row < ROW[side] => (count, 2 * MOST_WORDS),
             true => (usual.max(ROW[side].div_ceil(row).min(most)), 2 * MOST_WORDS),

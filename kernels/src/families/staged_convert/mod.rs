@@ -40,7 +40,7 @@ const BLOCK: f32 = 120.0;
 
 fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
     let candidate = |side: usize| {
-        let blocks = Blocks::new(piece, side)?;
+        let blocks = Blocks::new(piece, side, target)?;
         let (cast, steps) = (blocks.cast, blocks.longest());
         let places: usize = blocks.block(steps).map(|(each, _)| each.count).product();
         let converted = blocks.converted(steps);
@@ -49,7 +49,9 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
             cast.to.bytes_for(places) as f32 / LINE as f32,
         );
         let moved_share = (8 * blocks.size) as f32 / cast.to.bits() as f32;
-        let converting = rows::estimate_contiguous(cast, &target.machine, row);
+        // Long rows gain more over tiles where caches are near: `convert s8 f32 2x17x28x28 acdb abcd`.
+        let converting = rows::estimate_contiguous(cast, &target.machine, row)
+            * if target.machine.slow_l3_stores { 1.0 } else { 0.55 };
         let others = converting * length(&converted) as f32 / places as f32
             + SCRATCH * (1.0 + moved_share)
             + BLOCK / lines;
@@ -102,7 +104,7 @@ struct Shape {
 
 fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let side = TILES.iter().position(|&tile| recipe.tile == (tile, 0))?;
-    let (mut blocks, stream) = (Blocks::new(piece, side)?, recipe.stores == Stores::Streamed);
+    let (mut blocks, stream) = (Blocks::new(piece, side, target)?, recipe.stores == Stores::Streamed);
     if recipe.stores == Stores::Staged || stream && !piece.can_stream() {
         return None;
     }

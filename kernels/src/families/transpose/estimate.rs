@@ -9,6 +9,10 @@ use crate::pieces::{
 };
 use crate::planner::{Candidate, Stores, Target};
 
+/// More of a block's destination rows than this in one cache set take three times as long, if tiles
+/// follow the source: `reorder f32 256x4288 ab ba`.
+pub const CROWDED_ROWS: usize = 12;
+
 pub fn candidates(piece: &Piece, target: &Target, lead: Lead) -> Vec<Candidate> {
     let mut all = Vec::new();
     for axes in Axes::all(piece, lead) {
@@ -31,6 +35,7 @@ impl Axes {
             Shape::Converting(kind, ..) => {
                 let estimate = self.converting_estimate(kind, [across, down], machine.isa);
                 return estimate
+                    * self.converting_penalty(kind, down, stores, target)
                     * short_rows.powi(2)
                     * target.store_penalty(stores == Stores::Streamed);
             }

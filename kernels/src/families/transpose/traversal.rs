@@ -1,7 +1,7 @@
 //! The stores, blocks, order and prefetch that suit a tile.
 
 use super::converting::Kind;
-use super::estimate::set_conflicts;
+use super::estimate::{CROWDED_ROWS, set_conflicts};
 use super::shape::{Shape, Tiling};
 use crate::Isa;
 use crate::machine::{FOLLOWED_ROWS, LINE, PAGE, WAYS};
@@ -11,10 +11,6 @@ use crate::planner::{Blocking, Order, Recipe, Stores, Target};
 /// A transpose whose destination rows evict each other is streamed as if it were this many times as
 /// large: `reorder s8 64x8192 ba ab`.
 const CONFLICT_WEIGHT: usize = 16;
-
-/// More of a block's destination rows than this in one cache set take three times as long, if tiles
-/// follow the source: `reorder f32 256x4288 ab ba`.
-const CROWDED_ROWS: usize = 12;
 
 /// A few source rows, each for a quarter of a page. Less loses in `reorder f32 1024x256x3x3 abcd cdba`,
 /// and more in `reorder f32 16x128x80x80 abcd acdb`.
@@ -27,6 +23,10 @@ const STREAMED_NEAR: [[usize; 2]; 2] = [[2048, 128], [512, 256]];
 
 /// Fewer destination rows, as each source byte makes several: `convert u4 f16 8192x11008 ab ba`.
 const STREAMED_WIDENING: Blocking = blocking([512, 256, 16 << 10], Order::Source);
+
+/// The same for a near cache, in elements of a source row and bytes of a destination row. Few and
+/// long destination rows take two thirds of the time: `convert u8 f32 16x768x9x35 abcd acdb scale=1`.
+const WIDENED_NEAR: [usize; 2] = [32, 2048];
 
 /// Runs stream parts of lines at the ends of a block's rows, so those are long.
 const STREAMED_RUNS: Blocking = blocking([1024, 4096, 16 << 10], Order::Source);
@@ -70,6 +70,10 @@ impl Tiling {
         let outgrows_cache = target.in_memory && self.cast.is_none() && !self.is_scalar();
         let revisits_lines = self.store_bytes().is_none() && (widens && !is_near || outgrows_cache);
         let block = match stores {
+            Stores::Streamed if widens && is_near => {
+                let row = WIDENED_NEAR[0] * self.source_bits[1] / 8;
+                blocking([row, WIDENED_NEAR[1], 4 << 10], Order::Source)
+            }
             Stores::Streamed if widens => STREAMED_WIDENING,
             Stores::Streamed if self.is_scalar() => STREAMED_RUNS,
             Stores::Streamed if is_near => {
@@ -93,6 +97,7 @@ impl Tiling {
         let needs_help = match stores {
             Stores::Cached => waits,
             _ if piece.paged_from[SRC] > 0 => true,
+            Stores::Streamed if widens && is_near => false,
             // Asking for short rows one by one takes longer than they do.
             _ if self.y.len() > 1 && self.row_bytes(SRC) < LINE => false,
             _ if target.is_mostly_cached() => false,
