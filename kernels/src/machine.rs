@@ -31,14 +31,15 @@ pub struct Machine {
     pub isa: Isa,
     /// AVX-512 can permute bytes across a whole vector.
     pub has_vbmi: bool,
-    /// From this many bytes on, libc's `rep movsb` copies faster than a loop.
+    /// In a job that writes this many bytes, libc's `rep movsb` copies a page faster than a loop.
     pub libc_from_bytes: usize,
     /// The last-level caches of the CPUs that a job may run on.
     pub caches: Caches,
     /// A thread that reads and writes more than this is faster if it streams.
     pub streams_from_bytes: usize,
-    /// A core stores to the last-level cache more slowly than it streams to memory.
-    pub slow_l3_stores: bool,
+    /// The last-level cache answers soon, so that stores which span two lines cost little and
+    /// prefetching within it does not pay. Otherwise a core streams to memory faster than it stores there.
+    pub has_near_cache: bool,
     /// The rows that its prefetcher follows, if each has a page of its own.
     pub followed_pages: usize,
     /// Single lines that are streamed a multiple of this apart all go to one memory channel.
@@ -53,20 +54,20 @@ impl Machine {
             let is_amd = cfg!(target_arch = "x86_64") && !is_intel;
             let cache = cache_bytes(3).or(cache_bytes(2)).unwrap_or(16 << 20);
             // Intel's desktop CPUs with AVX-512 have less, so this is a server's, spread over a mesh.
-            let slow_l3_stores = is_intel && isa == Isa::Avx512 && cache > 24 << 20;
+            let is_mesh = is_intel && isa == Isa::Avx512 && cache > 24 << 20;
             Machine {
                 isa,
                 has_vbmi,
                 libc_from_bytes: if is_intel { 4 << 10 } else { 24 << 10 },
                 caches: Caches::of_process().unwrap_or(Caches::shared(cache)),
                 streams_from_bytes: match cache_bytes(2) {
-                    Some(l2_bytes) if slow_l3_stores => l2_bytes / 2 * 3,
+                    Some(l2_bytes) if is_mesh => l2_bytes / 2 * 3,
                     // From Zen 4 on, one core streams as fast as several.
                     _ if is_amd && has_vbmi => cache / 5 * 2,
                     _ => usize::MAX,
                 },
-                slow_l3_stores,
-                followed_pages: if slow_l3_stores { 64 } else { FOLLOWED_ROWS },
+                has_near_cache: !is_mesh,
+                followed_pages: if is_mesh { 64 } else { FOLLOWED_ROWS },
                 // On Zen 3, such lines take three times as long as runs of eight.
                 channel_stride: (is_amd && !has_vbmi).then_some(1 << 10),
             }

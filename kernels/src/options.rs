@@ -125,7 +125,6 @@ impl Options {
         machine.caches = self.caches.unwrap_or(machine.caches);
         if let Some(bytes) = self.cache_bytes {
             (machine.caches, machine.streams_from_bytes) = (Caches::shared(bytes), usize::MAX);
-            machine.slow_l3_stores = false;
         }
         Ok(Target::new(machine, bytes, self.read_next, || {
             self.most_threads()

@@ -105,8 +105,10 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     };
     let penalty = if target.in_memory && could_stream {
         3.0
-    } else {
+    } else if !target.machine.has_near_cache || target.in_memory {
         1.0
+    } else {
+        0.65
     };
     vec![(recipe, penalty * per_run * LINE as f32 / piece.width as f32)]
 }

@@ -48,7 +48,7 @@ impl Target {
     /// Whether the job stays in the last-level cache if it does not stream. Ordinary stores then
     /// beat any detour that streaming would take, and need no help from prefetching.
     pub fn is_mostly_cached(&self) -> bool {
-        let sixteenths = if self.machine.slow_l3_stores { 4 } else { 9 };
+        let sixteenths = if self.machine.has_near_cache { 9 } else { 4 };
         !self.in_memory || self.bytes <= self.cache_bytes() / 16 * sixteenths
     }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::casts::{ANY, BF16, Casts, F32, S8, Type, U8};
 use super::terms::{Cursor, EITHER, PLAIN, SPREAD, UNIFORM};
+use super::writer::RowWriter;
 use super::{Access, Code, RowKernel, Rows};
 use crate::kernel::put;
 use crate::machine::{LANE, LINE};
@@ -55,72 +56,92 @@ unsafe fn interleave<
             unrolled!(ROWS <= 4, |row| if row > 0 && row < bundle.valid {
                 by_row[row] = stepped([0; 4], bundle.by(), row);
             });
-            let each_row = inlined!(|is_simple: bool| rows.for_each(inlined!(|at: Offsets| {
-                let ((src, dst), mut terms) =
-                    (rows.bytes_at(at, casts.bits), [cursor.row::<V>(at); ROWS]);
-                unrolled!(ROWS <= 4, |row| terms[row] =
-                    cursor.row(stepped(at, by_row[row], 1)));
-                let pixels = inlined!(|from: [*const u8; ROWS], index: usize| {
-                    let (loaded, mut floats) = (casts.load::<V, ROWS>(from), [V::splat(0); 4]);
-                    unrolled!(ROWS <= 4, |row| [floats[row]] =
-                        terms[row].apply(casts, [loaded[row]], index));
-                    if ROWS == 2 {
-                        [floats[2], floats[3]] = [floats[0], floats[1]];
-                    }
-                    let words = casts.pack(floats, false)[0].and(real);
-                    match ROWS {
-                        3 => (words.shuffle_lanes(V::load(TRIPLES.as_ptr().cast())))
-                            .without_fourth_words(),
-                        _ => words,
-                    }
-                });
-                let from = inlined!(|index: usize| {
-                    let mut from = [opaque(src.add(index * size)); ROWS];
-                    unrolled!(ROWS <= 4, |row| from[row] =
-                        from[row].offset(by_row[row][SRC] * size as isize));
-                    from
-                });
-                if is_simple {
-                    for index in (0..len).step_by(V::WORDS) {
-                        let index = index.min(len - V::WORDS);
-                        pixels(from(index), index).store(dst.add(index * pixel));
-                    }
-                    return;
-                }
-                let stream = ROWS != 3 && rows.stream && dst.addr().is_multiple_of(4);
-                let head = usize::from(stream) * (dst.addr().wrapping_neg() % LINE / 4);
-                let Range {
-                    start: mut index,
-                    end: len,
-                } = rows.span(head);
-                loop {
-                    while index >= head && index * pixel + LINE <= len * pixel {
-                        if ahead != 0 {
-                            unrolled!(ROWS <= 4, |row| V::prefetch(
-                                from(index)[row].wrapping_offset(ahead)
-                            ));
+            // Rows of whole vectors share lines with those beside them, and so are joined.
+            let is_whole = ROWS != 3
+                && rows.stream
+                && len.is_multiple_of(V::WORDS)
+                && rows.is_cut == [false; 2];
+            let mut writer = RowWriter::new();
+            let mut each_row =
+                inlined!(|is_simple: bool| rows.for_each(inlined!(|at: Offsets| {
+                    let ((src, dst), mut terms) =
+                        (rows.bytes_at(at, casts.bits), [cursor.row::<V>(at); ROWS]);
+                    unrolled!(ROWS <= 4, |row| terms[row] =
+                        cursor.row(stepped(at, by_row[row], 1)));
+                    let pixels = inlined!(|from: [*const u8; ROWS], index: usize| {
+                        let (loaded, mut floats) = (casts.load::<V, ROWS>(from), [V::splat(0); 4]);
+                        unrolled!(ROWS <= 4, |row| [floats[row]] =
+                            terms[row].apply(casts, [loaded[row]], index));
+                        if ROWS == 2 {
+                            [floats[2], floats[3]] = [floats[0], floats[1]];
                         }
-                        unrolled!(V::PER_LINE <= 4, |_part| {
-                            put(pixels(from(index), index), dst.add(index * pixel), stream);
-                            index += V::WORDS;
-                        });
+                        let words = casts.pack(floats, false)[0].and(real);
+                        match ROWS {
+                            3 => (words.shuffle_lanes(V::load(TRIPLES.as_ptr().cast())))
+                                .without_fourth_words(),
+                            _ => words,
+                        }
+                    });
+                    let from = inlined!(|index: usize| {
+                        let mut from = [opaque(src.add(index * size)); ROWS];
+                        unrolled!(ROWS <= 4, |row| from[row] =
+                            from[row].offset(by_row[row][SRC] * size as isize));
+                        from
+                    });
+                    if is_simple {
+                        for index in (0..len).step_by(V::WORDS) {
+                            let index = index.min(len - V::WORDS);
+                            pixels(from(index), index).store(dst.add(index * pixel));
+                        }
+                        return;
                     }
-                    if index == len {
-                        break;
+                    let prefetch = inlined!(|index: usize| if ahead != 0 {
+                        unrolled!(ROWS <= 4, |row| V::prefetch(
+                            from(index)[row].wrapping_offset(ahead)
+                        ));
+                    });
+                    if is_whole
+                        && dst.addr().is_multiple_of(LANE)
+                        && !dst.addr().is_multiple_of(LINE)
+                    {
+                        writer.start(dst, len * pixel, true);
+                        for index in (0..len).step_by(V::WORDS) {
+                            prefetch(index);
+                            writer.put([pixels(from(index), index); 4], 1, dst.add(index * pixel));
+                        }
+                        return;
                     }
-                    let end = if index < head { head.min(len) } else { len };
-                    let (mut from, count) = (from(index), V::WORDS.min(end - index));
-                    let mut aside = [MaybeUninit::<[u8; LINE]>::uninit(); ROWS];
-                    unrolled!(ROWS <= 4, |row| from[row] =
-                        rows.inside(from[row], &mut aside[row]));
-                    pixels(from, index).store_first(dst.add(index * pixel), count * pixel);
-                    index += count;
-                }
-            })));
+                    let stream = ROWS != 3 && rows.stream && dst.addr().is_multiple_of(4);
+                    let head = usize::from(stream) * (dst.addr().wrapping_neg() % LINE / 4);
+                    let Range {
+                        start: mut index,
+                        end: len,
+                    } = rows.span(head);
+                    loop {
+                        while index >= head && index * pixel + LINE <= len * pixel {
+                            prefetch(index);
+                            unrolled!(V::PER_LINE <= 4, |_part| {
+                                put(pixels(from(index), index), dst.add(index * pixel), stream);
+                                index += V::WORDS;
+                            });
+                        }
+                        if index == len {
+                            break;
+                        }
+                        let end = if index < head { head.min(len) } else { len };
+                        let (mut from, count) = (from(index), V::WORDS.min(end - index));
+                        let mut aside = [MaybeUninit::<[u8; LINE]>::uninit(); ROWS];
+                        unrolled!(ROWS <= 4, |row| from[row] =
+                            rows.inside(from[row], &mut aside[row]));
+                        pixels(from, index).store_first(dst.add(index * pixel), count * pixel);
+                        index += count;
+                    }
+                })));
             if const { FROM != ANY && ROWS != 3 } && !rows.stream && ahead == 0 && len >= V::WORDS {
                 kernel!(V, each_row(true));
             } else {
                 each_row(false);
+                writer.finish();
             }
         });
     }

@@ -326,7 +326,7 @@ fn contiguous_access(cast: &Cast, machine: &Machine, len: usize) -> (Access, Isa
 /// Whether stretches of this length that each have a scale are better as one row. Looking scales up
 /// costs more than starting a longer row does.
 pub fn suits_groups(len: usize) -> bool {
-    len < 48
+    len < 100
 }
 
 /// Half a line suits a row that is shorter than a vector of AVX-512.

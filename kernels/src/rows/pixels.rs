@@ -2,9 +2,10 @@
 //! some pixels. One shuffle gives each element of a channel its own word.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use super::casts::{BF16, Casts, F16, F32, S16, Type, U8};
-use super::steps::{Steps, prefetch};
+use super::steps::{SHORT_ROW_BYTES, Steps, prefetch};
 use super::terms::{Cursor, RowTerms, UNIFORM};
 use super::vectors::{aligning_head, each_vector};
 use super::{Access, Code, RowKernel, Rows, own_loops};
@@ -72,8 +73,14 @@ impl<'a, V: Words, const FROM: Type, const TO: Type> Source<'a, V, FROM, TO> {
     unsafe fn pixels<const N: usize>(self, first: *const u8) -> [V; N] {
         let (pitch, step) = (self.pitch, self.pitch.unsigned_abs());
         let lowest = pitch.min(0) * (N * V::WORDS - 1) as isize - lead(V::WORDS, step) as isize;
-        let (reach, by) = ((N - 1) * V::WORDS * step + V::BYTES, V::WORDS as isize * pitch);
-        let (mut from, mut aside) = (first.wrapping_offset(lowest), MaybeUninit::<[u8; REACH]>::uninit());
+        let (reach, by) = (
+            (N - 1) * V::WORDS * step + V::BYTES,
+            V::WORDS as isize * pitch,
+        );
+        let (mut from, mut aside) = (
+            first.wrapping_offset(lowest),
+            MaybeUninit::<[u8; REACH]>::uninit(),
+        );
         // SAFETY: the module's conditions, and a load that could leave the source goes by way of a copy.
         unsafe {
             if from.addr().wrapping_sub(self.start) >= self.len.saturating_sub(reach - 1) {
@@ -119,8 +126,24 @@ unsafe fn convert<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel
     };
     // SAFETY: the module's conditions, and this code is chosen only for a CPU that picks bytes.
     unsafe {
-        if rows.len >= 2 * V::WORDS && !rows.stream {
-            return kernel!(V, picks, all_channels::<V, FROM, TO>(kernel, rows, channels));
+        let size = Casts::<FROM, TO>::FIXED.bits[1] / 8;
+        let are_aligned_alike = (channels.dst * size as isize) % LINE as isize == 0
+            && rows.buffers.dst.addr().is_multiple_of(size);
+        // One channel at a time, whole rows that share lines are joined.
+        let joins = rows.is_cut == [false; 2] && !rows.buffers.dst.addr().is_multiple_of(LINE);
+        if rows.stream && are_aligned_alike && !joins && rows.len * size > SHORT_ROW_BYTES {
+            return kernel!(
+                V,
+                picks,
+                all_channels::<V, FROM, TO>(kernel, rows, channels, true)
+            );
+        }
+        if !rows.stream && rows.len >= 2 * V::WORDS {
+            return kernel!(
+                V,
+                picks,
+                all_channels::<V, FROM, TO>(kernel, rows, channels, false)
+            );
         }
         for channel in 0..channels.count {
             let rows = Rows {
@@ -132,12 +155,13 @@ unsafe fn convert<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel
     }
 }
 
-/// Takes ordinary stores. The channels share their loads, most of which span two lines.
+/// The channels share their loads, most of which span two lines.
 #[inline(always)]
 unsafe fn all_channels<V: Words, const FROM: Type, const TO: Type>(
     kernel: &RowKernel,
     rows: &Rows,
     channels: Loop,
+    stream: bool,
 ) {
     let (casts, cursor) = (Casts::<FROM, TO>::FIXED, Cursor::<UNIFORM>::new(kernel, 0));
     let (size, to, unit) = (Source::<V, FROM, TO>::SIZE, casts.bits[1] / 8, 2 * V::WORDS);
@@ -148,25 +172,48 @@ unsafe fn all_channels<V: Words, const FROM: Type, const TO: Type>(
         let (mut picks, ahead) = ([source.picks; 4], rows.ahead);
         unrolled!(4, |channel| if channel < channels.count {
             let bytes = (channel as isize * channels.src - lowest) * size;
-            picks[channel] = source.picks.add_integers(V::splat(0x0101_0101 * bytes as u32));
+            picks[channel] = source
+                .picks
+                .add_integers(V::splat(0x0101_0101 * bytes as u32));
         });
         rows.for_each(inlined!(|at: Offsets| {
             let ((src, dst), mut terms) = (rows.bytes_at(at, casts.bits), [cursor.row::<V>(at); 4]);
             unrolled!(4, |channel| if channel < channels.count {
                 terms[channel] = cursor.row(stepped(at, channels.by(), channel));
             });
-            // The second step starts on a vector's boundary.
-            let (mut index, mut next) = (0, (aligning_head(dst, rows.len, to) + unit - 1) % unit + 1);
-            loop {
+            let step = inlined!(|index: usize| {
                 let from = src.wrapping_offset(lowest * size + index as isize * source.pitch);
                 let (pixels, mut plane) = (source.pixels::<2>(from), dst.add(index * to));
                 prefetch::<V>(from, ahead, 2 * V::BYTES);
                 unrolled!(4, |channel| if channel == 0 || channel < channels.count {
                     let floats = Source::<V, FROM, TO>::channel(pixels, picks[channel]);
                     let [a, b] = terms[channel].apply(casts, floats, 0);
-                    put_all(casts.pack([a, b, a, b], true), to / 2, plane, false);
+                    put_all(casts.pack([a, b, a, b], true), to / 2, plane, stream);
                     plane = plane.wrapping_offset(channels.dst * to as isize);
                 });
+            });
+            let head = aligning_head(dst, rows.len, to);
+            if stream {
+                let Range { start, end } = rows.span(head);
+                let lines_end = end - (end - head) % (LINE / 2);
+                for index in (head..lines_end).step_by(unit) {
+                    step(index);
+                }
+                for ends in [start..head, lines_end..end]
+                    .into_iter()
+                    .filter(|ends| !ends.is_empty())
+                {
+                    for channel in 0..channels.count {
+                        let at = stepped(at, channels.by(), channel);
+                        short_rows::<V, FROM, TO>(kernel, &rows.part(at, ends.clone()));
+                    }
+                }
+                return;
+            }
+            // The second step starts on a vector's boundary.
+            let (mut index, mut next) = (0, (head + unit - 1) % unit + 1);
+            loop {
+                step(index);
                 if index == last {
                     break;
                 }

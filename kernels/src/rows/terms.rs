@@ -33,6 +33,9 @@ pub fn mode(cast: &Cast, [scale, shift]: &[Term; 2]) -> u8 {
 /// The bits after the point in [`Term::rate`]. It is exact while an index times a group has no more.
 pub const POINT: u32 = 40;
 
+/// With groups this long, one vector of values serves four vectors of elements.
+const SHORTEST_SHARED_GROUP: usize = 5;
+
 /// A tile's vectors may reach this far past the end of a row.
 const SPARE: usize = 5 * MOST_WORDS;
 
@@ -48,7 +51,7 @@ pub struct Term {
     period: usize,
     /// Values per element, as a fixed-point number, which spares a division.
     pub rate: u64,
-    /// For each element of a group and of a vector after it, the values that lie before its own.
+    /// For each element of a group and of four vectors after it, the values that lie before its own.
     steps: Vec<u32>,
 }
 
@@ -113,7 +116,7 @@ impl Term {
             group,
             period: period * group,
             rate: (1_u64 << POINT).div_ceil(group_size as u64) * u64::from(group > 0),
-            steps: Vec::from_iter(counted.take(if group > 0 { group + MOST_WORDS } else { 0 })),
+            steps: Vec::from_iter(counted.take(if group > 0 { group + 4 * MOST_WORDS } else { 0 })),
         }
     }
 
@@ -145,20 +148,16 @@ impl Term {
         }
     }
 
-    /// For a vector that starts this many elements past the start of a group: the values that it has
-    /// passed, and which of those that follow each of its elements takes.
+    /// For vectors that start this many elements past the start of a group: the values that they
+    /// have passed, and which of those that follow each of their elements takes.
     #[inline(always)]
-    pub unsafe fn picks<V: Words>(&self, element: usize) -> (usize, V) {
+    fn picks(&self, element: usize) -> (usize, *const u32) {
         let passed = self.passed(element);
-        // SAFETY: the module's conditions, and there are steps for a vector from any place in a group.
-        (passed, unsafe {
-            V::load(
-                self.steps
-                    .as_ptr()
-                    .add(element - passed * self.group)
-                    .cast(),
-            )
-        })
+        let picks = self
+            .steps
+            .as_ptr()
+            .wrapping_add(element - passed * self.group);
+        (passed, picks)
     }
 
     /// The values that are passed in this many elements from the start of a group.
@@ -342,12 +341,16 @@ impl<V: Words, const MODE: u8> RowTerms<'_, V, MODE> {
                 } else if term.group == 1 {
                     unrolled!(N <= 4, |i| factors[i] =
                         V::load(values.add(element(i)).cast()));
-                } else if term.passed(element(0)) == term.passed(element(N) - 1) {
-                    factors = [V::splat((*values.add(term.passed(element(0)))).to_bits()); N];
+                } else if term.group >= SHORTEST_SHARED_GROUP {
+                    let (passed, picks) = term.picks(element(0));
+                    let values = V::load(values.add(passed).cast());
+                    unrolled!(N <= 4, |i| factors[i] =
+                        values.permute_words(V::load(picks.add(i * V::WORDS).cast())));
                 } else {
                     unrolled!(N <= 4, |i| {
                         let (passed, picks) = term.picks(element(i));
-                        factors[i] = V::load(values.add(passed).cast()).permute_words(picks);
+                        factors[i] =
+                            V::load(values.add(passed).cast()).permute_words(V::load(picks.cast()));
                     });
                 }
                 unrolled!(N <= 4, |i| {

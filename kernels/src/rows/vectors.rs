@@ -113,7 +113,8 @@ unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE: u8
     rows.for_each(inlined!(|at: Offsets| unsafe {
         let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
         let source = inlined!(|index: usize| opaque(src.add(index * from)));
-        let load = inlined!(|index: usize| terms.apply(casts, casts.load([source(index)]), index)[0]);
+        let load =
+            inlined!(|index: usize| terms.apply(casts, casts.load([source(index)]), index)[0]);
         let store = inlined!(|narrowed: &[V], nth: usize, index: usize| {
             let bytes = narrowed.as_ptr().cast::<u8>().add(nth * V::WORDS * to);
             dst.add(index * to)

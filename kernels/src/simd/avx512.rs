@@ -212,4 +212,16 @@ impl Shuffle for Avx512 {
             self.0, wanted, picks.0, window,
         ))
     }
+
+    #[inline(always)]
+    unsafe fn pick_two(self, window: impl Fn(usize, usize) -> *const u8, picks: [Self; 2]) -> Self {
+        let picks = _mm512_min_epu8(
+            picks[0].0,
+            _mm512_or_si512(picks[1].0, _mm512_set1_epi8(64)),
+        );
+        let (first, second) = (Self::load(window(0, 0)).0, Self::load(window(1, 0)).0);
+        let picked =
+            _mm512_maskz_permutex2var_epi8(!_mm512_movepi8_mask(picks), first, picks, second);
+        Self(_mm512_or_si512(self.0, picked))
+    }
 }

@@ -116,6 +116,16 @@ pub trait Shuffle: Vector {
     /// Pick `i` takes a window's byte `i`, and `0x80` none. Each lane has its own window of 16 bytes,
     /// but with AVX-512 all share the first, of 64 bytes.
     unsafe fn pick(self, window: impl Fn(usize) -> *const u8, picks: Self) -> Self;
+
+    /// Two [`pick`](Self::pick)s, which name different bytes. `window` is told for which it is asked.
+    #[inline(always)]
+    unsafe fn pick_two(self, window: impl Fn(usize, usize) -> *const u8, picks: [Self; 2]) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.pick(inlined!(|lane| window(0, lane)), picks[0])
+                .pick(inlined!(|lane| window(1, lane)), picks[1])
+        }
+    }
 }
 
 /// Asks for a line in the first-level cache. Any address will do.

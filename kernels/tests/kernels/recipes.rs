@@ -29,7 +29,7 @@ fn machine() -> impl Strategy<Value = Machine> {
             Machine {
                 isa,
                 has_vbmi: flags[0],
-                slow_l3_stores: flags[1],
+                has_near_cache: flags[1],
                 caches: layoutbench_kernels::Caches::shared(cache_bytes),
                 streams_from_bytes,
                 libc_from_bytes,

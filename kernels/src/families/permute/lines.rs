@@ -178,22 +178,28 @@ unsafe fn permute_with<V: Shuffle, const TERMS: usize, const LINES: usize, const
                     }),
                 );
             }
-            let ahead = plan.ahead;
-            for (&lines, &terms) in lines.iter().zip(terms) {
-                plan.repeat.for_each(
-                    src,
-                    dst,
-                    start..end,
-                    inlined!(|src, dst| {
-                        build_lines::<V, TERMS, LINES, LOADS>(
-                            &terms,
-                            lines,
-                            (src, dst),
-                            ahead,
-                            stream,
-                        );
-                    }),
-                );
+            let each_line = inlined!(
+                |ahead: isize| for (&lines, &terms) in lines.iter().zip(terms) {
+                    plan.repeat.for_each(
+                        src,
+                        dst,
+                        start..end,
+                        inlined!(|src, dst| {
+                            build_lines::<V, TERMS, LINES, LOADS>(
+                                &terms,
+                                lines,
+                                (src, dst),
+                                ahead,
+                                stream,
+                            );
+                        }),
+                    );
+                }
+            );
+            if plan.ahead == 0 {
+                each_line(0)
+            } else {
+                each_line(plan.ahead)
             }
         });
     }
@@ -212,23 +218,34 @@ unsafe fn build_lines<V: Shuffle, const TERMS: usize, const LINES: usize, const 
         let mut built = [[V::splat(0); 4]; LINES];
         unrolled!(LINES, |line| {
             let loaded = &terms[if LOADS == SHARED { 0 } else { line }];
-            for term in loaded.iter().filter(|_| TERMS > 1 && line == 0) {
+            for term in loaded
+                .iter()
+                .filter(|_| TERMS > 1 && line == 0 && ahead != 0)
+            {
                 prefetch_near(src.wrapping_add(term.windows[0]).wrapping_offset(ahead));
             }
             unrolled!(V::PER_LINE <= 4, |part| {
-                for (term, loaded) in terms[line].iter().zip(loaded) {
-                    let picks = V::load(term.picks.as_ptr().add(part * V::BYTES));
-                    let window = inlined!(|lane: usize| src.add(
-                        loaded.windows[part * V::LANES + if LOADS == BROADCAST { 0 } else { lane }]
-                    ));
-                    built[line][part] = built[line][part].pick(window, picks);
+                let picks = inlined!(|term: usize| V::load(
+                    terms[line][term].picks.as_ptr().add(part * V::BYTES)
+                ));
+                let window = inlined!(|term: usize, lane: usize| src.add(
+                    loaded[term].windows
+                        [part * V::LANES + if LOADS == BROADCAST { 0 } else { lane }]
+                ));
+                let built = &mut built[line][part];
+                for first in (0..TERMS - 1).step_by(2) {
+                    let windows = inlined!(|nth, lane| window(first + nth, lane));
+                    *built = built.pick_two(windows, [picks(first), picks(first + 1)]);
+                }
+                if TERMS % 2 == 1 {
+                    *built = built.pick(inlined!(|lane| window(TERMS - 1, lane)), picks(TERMS - 1));
                 }
             });
         });
         let to = lines.map(|line| dst.offset(line));
         let write = inlined!(|stream: bool| {
             unrolled!(LINES, |line| {
-                if !stream {
+                if !stream && ahead != 0 {
                     prepare_store(to[line], LINE);
                 }
                 unrolled!(V::PER_LINE <= 4, |part| {

@@ -35,7 +35,8 @@ pub struct Permute {
     terms: Vec<Term>,
     window_bytes: usize,
     code: Lines,
-    /// How far ahead the source is asked for. A load that spans two lines is slow to fetch them itself.
+    /// How far ahead the source is asked for. A load that spans two lines is slow to fetch them itself
+    /// from far away. With 0, nothing is prefetched.
     ahead: isize,
     /// See [`to_line`].
     to_line: Option<(u32, usize)>,
@@ -100,6 +101,8 @@ fn window_candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candid
             >= 2 * pattern.line_count() * LINE
         && piece.width >= LANE;
     let factor = repeats.ceil() / repeats * reread * conflicts * if is_sparse { 1.3 } else { 1.0 };
+    let is_cheap = isa == Isa::Avx512 && terms <= 4 && target.machine.has_near_cache;
+    let factor = if is_cheap { 0.65 * factor } else { factor };
     let candidate = |&(tile, base): &(&'static str, f32)| {
         let mut recipe = Recipe::new(FAMILY.name, (tile, terms), Stores::streamed_if(stream));
         recipe.order = stream.then_some([Order::Source, Order::Destination][usize::from(in_runs)]);
@@ -183,13 +186,13 @@ fn kernel(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<(Permute, P
     let kernel = Permute {
         code: with_vector!(isa, lines_for(per_line, at_once, shares_windows, broadcasts), portable: return None),
         repeat: pattern.repeat(),
-        ahead: pattern.source_ahead(),
+        ahead: pattern.source_ahead() * isize::from(!target.machine.has_near_cache),
         window_bytes: windows.bytes,
         lines,
         terms,
         stream,
         in_runs,
-        to_line: to_line(&pattern),
+        to_line: to_line(&pattern).filter(|_| stream || !target.machine.has_near_cache),
     };
     Some((kernel, pattern, passes))
 }

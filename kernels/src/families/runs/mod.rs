@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use crate::Isa;
 use crate::kernel::{Buffers, Kernel, ZEROS, prepare_ends, put};
-use crate::machine::{LANE, LINE};
+use crate::machine::{LANE, LINE, PAGE};
 use crate::pieces::{Block, DST, Extent, Loop, Piece, SRC, Walk, stepped};
 use crate::planner::{Built, Candidate, Family, Recipe, Stores, Target};
 use crate::simd::{Vector, copy_lane, copy_short, inlined, kernel, opaque, unrolled, with_vector};
@@ -61,7 +61,8 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     let stream = target.streams_runs_of(piece.width) || target.in_memory && are_joined;
     let by_libc = !stream
         && !piece.clears_gaps
-        && cut_length(piece, target) >= target.machine.libc_from_bytes;
+        && cut_length(piece, target) >= PAGE
+        && target.bytes / 2 >= target.machine.libc_from_bytes;
     let estimate = 1.0 + 8.0 * LINE as f32 / piece.width as f32;
     let candidate = |(tile, stores, suits)| {
         let penalty = if suits { 1.0 } else { 1.1 };

@@ -62,8 +62,12 @@ impl<'a> Blocks<'a> {
                 .iter()
                 .map(|each| (*each, Extent::new(each.count, least(each), 1))),
         );
-        let is_cached = !target.in_memory && !target.machine.slow_l3_stores;
-        let block_bytes = if is_cached { CACHED_BLOCK_BYTES } else { BLOCK_BYTES };
+        let is_cached = !target.in_memory && target.machine.has_near_cache;
+        let block_bytes = if is_cached {
+            CACHED_BLOCK_BYTES
+        } else {
+            BLOCK_BYTES
+        };
         grow(&mut inner, 1 - side, side, size, block_bytes);
         grow(&mut inner, side, side, size, block_bytes);
         outer.extend(
@@ -175,7 +179,13 @@ fn taken((each, steps): &(Loop, Extent), side: usize) -> usize {
 
 /// Lengthens a block's rows on the side that is `grown`, and sorts its loops as that side has them. The
 /// move gets rows of a line or two. The conversion, which touches `side`, gets all the rest.
-fn grow(loops: &mut [(Loop, Extent)], grown: usize, side: usize, size: usize, block_bytes: [usize; 2]) {
+fn grow(
+    loops: &mut [(Loop, Extent)],
+    grown: usize,
+    side: usize,
+    size: usize,
+    block_bytes: [usize; 2],
+) {
     loops.sort_by_key(|(each, _)| {
         let stays = [each.valid, each.count][grown] == 1;
         (stays, each.by()[grown].unsigned_abs().wrapping_sub(1))
@@ -186,8 +196,8 @@ fn grow(loops: &mut [(Loop, Extent)], grown: usize, side: usize, size: usize, bl
         let elements: usize = loops.iter().map(|each| taken(each, side)).product();
         let [usual, most] = block_bytes.map(|bytes| bytes / (size * elements / now).max(1));
         let (wanted, unit) = match grown == side {
-            true if count <= most && row < ROW[side] => (count, 2 * MOST_WORDS),
-            true => (usual.max(ROW[side].div_ceil(row).min(most)), 2 * MOST_WORDS),
+            true if count <= most && row < ROW[side] => (count, 4 * MOST_WORDS),
+            true => (usual.max(ROW[side].div_ceil(row).min(most)), 4 * MOST_WORDS),
             false if row >= line => return,
             false if row.saturating_mul(count) <= 3 * line => (count, line),
             false => ((2 * line).div_ceil(row), line),

@@ -51,7 +51,11 @@ fn candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candidate> {
         let moved_share = (8 * blocks.size) as f32 / cast.to.bits() as f32;
         // Long rows gain more over tiles where caches are near: `convert s8 f32 2x17x28x28 acdb abcd`.
         let converting = rows::estimate_contiguous(cast, &target.machine, row)
-            * if target.machine.slow_l3_stores { 1.0 } else { 0.55 };
+            * if target.machine.has_near_cache && !target.in_memory {
+                0.55
+            } else {
+                1.0
+            };
         let others = converting * length(&converted) as f32 / places as f32
             + SCRATCH * (1.0 + moved_share)
             + BLOCK / lines;
@@ -104,7 +108,10 @@ struct Shape {
 
 fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
     let side = TILES.iter().position(|&tile| recipe.tile == (tile, 0))?;
-    let (mut blocks, stream) = (Blocks::new(piece, side, target)?, recipe.stores == Stores::Streamed);
+    let (mut blocks, stream) = (
+        Blocks::new(piece, side, target)?,
+        recipe.stores == Stores::Streamed,
+    );
     if recipe.stores == Stores::Staged || stream && !piece.can_stream() {
         return None;
     }

@@ -31,6 +31,11 @@ impl Axes {
         let has_lines = machine.isa == Isa::Avx512;
         // Short destination rows cost more than their tiles say: `reorder bf16 21x8x4x7x18x14 abcdef bcfdea`.
         let short_rows: f32 = if self.lead == Lead::Source { 1.2 } else { 1.0 };
+        let weight = if machine.has_near_cache {
+            self.weight_in_near_cache(shape)
+        } else {
+            1.0
+        };
         let full_tiles = match shape {
             Shape::Converting(kind, ..) => {
                 let estimate = self.converting_estimate(kind, [across, down], machine.isa);
@@ -52,7 +57,7 @@ impl Axes {
                 2.4
             }
             Shape::Lines(_) => 2.0,
-            Shape::Packed => return 2.0 * MOST_WORDS as f32 / length(&self.x) as f32,
+            Shape::Packed => return 2.0 * weight * MOST_WORDS as f32 / length(&self.x) as f32,
             Shape::Halves(_) if self.width >= 4 => 1.95,
             Shape::Halves(_) => 1.8,
             Shape::Masked => 2.9 * self.y[0].count as f32 / self.y[0].valid as f32,
@@ -97,11 +102,26 @@ impl Axes {
             _ => across,
         };
         full_tiles
+            * weight
             * waste(length(&self.x), columns)
             * waste(length(&self.y), down)
             * self.penalty(shape, stores, target)
             * short_rows
             * target.store_penalty(stores == Stores::Streamed)
+    }
+
+    /// Where lines arrive sooner, narrow loads and stores cost less than those weights say, and
+    /// shuffles more. These were fitted to the candidates of 1,175 reorders.
+    fn weight_in_near_cache(&self, shape: Shape) -> f32 {
+        match shape {
+            Shape::Packed => 1.8,
+            Shape::Vectors if self.row_bytes(SRC) < LINE => 0.7,
+            Shape::Vectors => 1.15,
+            Shape::Scatter if !step_by_lines(&self.x) => 0.75,
+            Shape::Interleave(_) if self.width == 1 => 0.6,
+            Shape::Lines(_) if self.width >= 4 => 0.9,
+            _ => 1.0,
+        }
     }
 
     /// What padding, and the way that rows fall into the first-level cache, multiply a cost by.

@@ -34,6 +34,9 @@ pub struct Grid {
     pub staging: Option<Staging>,
     /// The lines of the next block's source that each tile asks for.
     pub prefetch: usize,
+    /// The same for tiles that write to scratch. As many are asked for while flushing, so that reads
+    /// never pause.
+    pub staged_prefetch: usize,
     /// Those of its destination, if it prefetches and stores into the caches.
     pub destination_prefetch: usize,
 }
@@ -163,7 +166,9 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target, lead: Lead) -> Opt
         return None;
     }
     let stages = match recipe.stores {
-        Stores::Streamed => !tiling.streams_anywhere() && !tiling.is_scalar() && tiling.can_stage(),
+        Stores::Streamed => {
+            !tiling.streams_anywhere(machine) && !tiling.is_scalar() && tiling.can_stage()
+        }
         stores => stores == Stores::Staged,
     };
     let blocks = tiling.blocks(blocking, recipe.order?, stages);
@@ -186,13 +191,16 @@ pub fn build(piece: &Piece, recipe: &Recipe, target: &Target, lead: Lead) -> Opt
     }
     let fits = |(is_paged, rows): (bool, usize)| !is_paged || rows + LINE <= MOST_PAGED_ROWS;
     let (source_lines, destination_prefetch) = tiling.lines_per_tile(&tiles, &blocks);
+    let flushes_from_memory = recipe.stores == Stores::Streamed && !target.is_mostly_cached();
     let grid = Grid {
         isa: machine.isa,
-        shifts: Shifts::new(&tiling, &tiles, machine),
+        shifts: Shifts::new(&tiling, &tiles, machine, recipe.stores),
         tiles,
         stores: recipe.stores,
         staging,
         prefetch: if recipe.prefetch? { source_lines } else { 0 },
+        staged_prefetch: usize::from(recipe.prefetch? || flushes_from_memory)
+            * source_lines.div_ceil(2),
         destination_prefetch,
     };
     (tiling

@@ -21,10 +21,15 @@ use super::tiles::{Place, RAGGED, TABLED};
 use crate::kernel::{Buffers, ZEROS, prepare_ends};
 use crate::machine::{LANE, LINE, Machine};
 use crate::pieces::{Block, DST, PADDING, length, moved_unless_padding};
+use crate::planner::Stores;
 
 /// A row of this many tiles is worth one more at its ends; if it is streamed, it takes the second
-/// number, as those two tiles read their lines from memory.
-const TILES_WORTH_ENDS: [usize; 2] = [3, 12];
+/// number, as those two tiles read their lines from memory. The second pair is for a near cache, where
+/// a store that spans two lines costs little.
+const TILES_WORTH_ENDS: [[usize; 2]; 2] = [[3, 12], [usize::MAX, 4]];
+
+/// There, a smaller plane loses by a seam: `reorder f32 64x64 ab ba`.
+const BYTES_WORTH_A_SEAM: usize = 24 << 10;
 
 /// A source row of this many tiles is worth one more, which aligns the loads of the others.
 const TILES_WORTH_ALIGNED_LOADS: usize = 6;
@@ -85,13 +90,14 @@ impl Tiling {
     }
 
     /// Whether tiles at the ends of rows pay.
-    fn has_ends(&self, stream: bool) -> bool {
-        self.is_tiled() && length(&self.y) >= TILES_WORTH_ENDS[usize::from(stream)] * self.tile().1
+    fn has_ends(&self, stream: bool, machine: &Machine) -> bool {
+        let least = TILES_WORTH_ENDS[usize::from(machine.has_near_cache)][usize::from(stream)];
+        self.is_tiled() && length(&self.y) / self.tile().1 >= least
     }
 
     /// Whether it streams whole lines to a buffer that starts within one.
-    pub fn streams_anywhere(&self) -> bool {
-        self.has_seam() || self.has_ends(true)
+    pub fn streams_anywhere(&self, machine: &Machine) -> bool {
+        self.has_seam() || self.has_ends(true, machine)
     }
 }
 
@@ -105,11 +111,13 @@ pub struct Shift {
 }
 
 impl Shifts {
-    pub fn new(tiling: &Tiling, tiles: &Tiles, machine: &Machine) -> Self {
+    pub fn new(tiling: &Tiling, tiles: &Tiles, machine: &Machine, stores: Stores) -> Self {
+        let splits_cheaply = stores == Stores::Cached && machine.has_near_cache;
         let ((across, down), width) = (tiling.tile(), tiling.width);
         let (x_len, y_len) = (tiles.x.len, tiles.y.len);
         let (columns, period) = (tiling.seam_columns(), tiling.seam_period());
-        let seam = tiling.has_seam().then(|| {
+        let is_worth_it = !splits_cheaply || x_len * y_len * width >= BYTES_WORTH_A_SEAM;
+        let seam = (tiling.has_seam() && is_worth_it).then(|| {
             let row = |y: usize| {
                 let to_column = tiles.nest.source_offset(period) * (y / y_len);
                 moved_unless_padding(tiles.y.offset(y % y_len), to_column as isize)
@@ -135,7 +143,7 @@ impl Shifts {
         Self {
             store_bytes: tiling.store_bytes(),
             seam,
-            has_ends: [false, true].map(|stream| tiling.has_ends(stream)),
+            has_ends: [false, true].map(|stream| tiling.has_ends(stream, machine)),
             load_bytes: aligns_loads.then_some(across * width),
         }
     }

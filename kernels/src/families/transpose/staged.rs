@@ -224,8 +224,7 @@ impl Staging {
         let filled = |y: &Range<usize>| y.start..self.tiles.y.len.min(y.end + self.overlap);
         walk.for_each(blocks, |block, mut next| {
             next.y = filled(&next.y);
-            // Half the lines are asked for while flushing, so that reads never pause.
-            let ahead = grid.prefetcher(buffers, &next, [grid.prefetch.div_ceil(2), 0]);
+            let ahead = grid.prefetcher(buffers, &next, [grid.staged_prefetch, 0]);
             let (y, origin) = (filled(&block.y), (block.at, buffers));
             let plane = Plane::of(&origin);
             for z in block.z.clone() {

@@ -16,10 +16,12 @@ const CONFLICT_WEIGHT: usize = 16;
 /// and more in `reorder f32 16x128x80x80 abcd acdb`.
 const STREAMED: Blocking = blocking([1024, 128, 8 << 10], Order::Source);
 
-/// Where the shared cache is near, a block has as many elements of each source row as let it stay in
-/// the second-level cache, and this many bytes of each destination row: `reorder f32 8x2048x20x31 abcd acdb`.
-/// The second is for rows that start in few memory channels: `reorder f32 1856x4096 ba ab`.
-const STREAMED_NEAR: [[usize; 2]; 2] = [[2048, 128], [512, 256]];
+/// The same for a near cache. The second is for destination rows that start in few memory channels:
+/// `reorder f32 1856x4096 ba ab`.
+const STREAMED_NEAR: [[usize; 2]; 2] = [[8192, 128], [2048, 256]];
+
+/// The source of such a block stays in a second-level cache beside that of the next.
+const MOST_STREAMED_BYTES: usize = 256 << 10;
 
 /// Fewer destination rows, as each source byte makes several: `convert u4 f16 8192x11008 ab ba`.
 const STREAMED_WIDENING: Blocking = blocking([512, 256, 16 << 10], Order::Source);
@@ -62,7 +64,7 @@ impl Tiling {
         let has_gaps =
             (2 * LINE..32 * LINE).contains(&self.row_bytes(DST)) && self.seam_columns() == 0;
         let waits = !target.is_mostly_cached() || target.in_memory && has_gaps && self.width >= 4;
-        let (is_followed, is_near) = (self.is_followed(target), !target.machine.slow_l3_stores);
+        let (is_followed, is_near) = (self.is_followed(target), target.machine.has_near_cache);
         let waits = waits && !(is_followed && self.source_bits[1] > 8 * self.width);
         let has_blocks =
             target.threads == 1 || piece.bytes() / target.threads >= 8 * CACHED.bytes[2];
@@ -77,8 +79,9 @@ impl Tiling {
             Stores::Streamed if widens => STREAMED_WIDENING,
             Stores::Streamed if self.is_scalar() => STREAMED_RUNS,
             Stores::Streamed if is_near => {
-                let [elements, bytes] = STREAMED_NEAR[usize::from(!self.spreads())];
-                let row = elements * self.source_bits[1].div_ceil(8).min(4);
+                let [longest, bytes] = STREAMED_NEAR[usize::from(!self.spreads())];
+                let row =
+                    longest.min(MOST_STREAMED_BYTES / length(&self.y).min(bytes / self.width));
                 blocking([row, bytes, 32 << 10], Order::Destination)
             }
             Stores::Streamed if is_followed => {
@@ -116,15 +119,15 @@ impl Tiling {
 
     fn stores(&self, target: &Target) -> Stores {
         let streams_early = !target.read_next
-            && !target.machine.slow_l3_stores
+            && target.machine.has_near_cache
             && target.bytes / target.threads > target.machine.streams_from_bytes / CONFLICT_WEIGHT
             && self.destination_conflicts();
         let is_one_channel =
             (self.x.first()).is_some_and(|first| target.machine.is_one_channel(first.dst));
-        let is_alike_anywhere = self.streams_anywhere() || self.is_scalar();
+        let is_alike_anywhere = self.streams_anywhere(&target.machine) || self.is_scalar();
         // A buffer that starts within a line is otherwise staged, and within a slow last-level cache
         // ordinary stores do nearly as well.
-        let stages_instead = self.can_stage() && !target.machine.slow_l3_stores && target.in_memory;
+        let stages_instead = self.can_stage() && target.machine.has_near_cache && target.in_memory;
         let streams = self.can_stream()
             && (!is_one_channel || self.is_scalar())
             && (is_alike_anywhere || stages_instead || !target.is_mostly_cached());
@@ -142,7 +145,7 @@ impl Tiling {
     }
 
     fn order(&self, stores: Stores, target: &Target) -> Order {
-        let is_near = !target.machine.slow_l3_stores;
+        let is_near = target.machine.has_near_cache;
         let follows_source = match stores {
             Stores::Cached if self.is_scalar() => self.width >= LINE && !target.in_memory,
             Stores::Cached if set_conflicts(&self.x, LINE, DST) > CROWDED_ROWS => false,
@@ -193,7 +196,9 @@ impl Tiling {
 
     /// The separate stretches of source that a block reads: rows that adjoin count as one.
     fn source_streams(&self, block: Blocking, stores: Stores) -> usize {
-        let [x, y, _] = self.blocks(block, Order::Destination, stores == Stores::Staged).extents;
+        let [x, y, _] = self
+            .blocks(block, Order::Destination, stores == Stores::Staged)
+            .extents;
         let [x, mut streams] = [x, y].map(|extent| extent.lengths().next().unwrap_or(1));
         let mut bytes = (x * self.source_bits[1] / 8) as isize;
         if self.y.len() > 1 && streams == length(&self.y) {

@@ -24,7 +24,9 @@ use super::tiles::Place;
 use crate::Isa;
 use crate::kernel::ZEROS;
 use crate::machine::{LANE, LINE, Machine};
-use crate::pieces::{Cast, DST, Loop, PADDING, Piece, SRC, byte_offset, length, rows_in_one_set, step_by_lines};
+use crate::pieces::{
+    Cast, DST, Loop, PADDING, Piece, SRC, byte_offset, length, rows_in_one_set, step_by_lines,
+};
 use crate::planner::{Stores, Target};
 use crate::simd::{Vector, opaque, rarely, with_vector};
 
@@ -159,16 +161,27 @@ impl Axes {
     }
 
     /// What the way that rows lie multiplies that by. Two passes take the wider side in long rows.
-    pub fn converting_penalty(&self, kind: Kind, down: usize, stores: Stores, target: &Target) -> f32 {
-        let [from, to] = (self.cast.as_ref()).map_or([1; 2], |cast| [cast.from, cast.to].map(DType::bits));
+    pub fn converting_penalty(
+        &self,
+        kind: Kind,
+        down: usize,
+        stores: Stores,
+        target: &Target,
+    ) -> f32 {
+        let [from, to] =
+            (self.cast.as_ref()).map_or([1; 2], |cast| [cast.from, cast.to].map(DType::bits));
         let pitch = (self.y[0].src / (to / 8).max(1) as isize).wrapping_mul(from as isize) / 8;
         match (kind, stores) {
-            _ if target.machine.slow_l3_stores => 1.0,
+            _ if !target.machine.has_near_cache => 1.0,
             // These tiles always follow the source: `convert bf16 f32 57x2048 ba ab`.
-            (Kind::Unpack, Stores::Cached) if set_conflicts(&self.x, LINE, DST) > CROWDED_ROWS => 3.0,
+            (Kind::Unpack, Stores::Cached) if set_conflicts(&self.x, LINE, DST) > CROWDED_ROWS => {
+                3.0
+            }
             (Kind::Unpack, Stores::Staged) => 1.4,
             // `convert f32 u8 1x67x32x32 abcd acdb`
-            (Kind::Pack, _) if rows_in_one_set(self.y[0].valid.min(down), pitch) > CROWDED_ROWS => 1.3,
+            (Kind::Pack, _) if rows_in_one_set(self.y[0].valid.min(down), pitch) > CROWDED_ROWS => {
+                1.3
+            }
             _ => 1.0,
         }
     }
