@@ -37,6 +37,7 @@ use crate::pieces::{Cast, DST, Loop, Offsets, SRC, byte_offset, length, stepped}
 use crate::simd::{Words, inlined, with_vector};
 use casts::ANY;
 use terms::{EITHER, Term, UNIFORM, Wrap};
+use vectors::{cached_code, own_code};
 
 /// The words of the widest vector. Only in a shorter row do loads reach past its end.
 pub const MOST_WORDS: usize = LINE / 4;
@@ -189,6 +190,8 @@ pub struct RowKernel {
     /// For [`Access::Pixels`].
     picks: [u8; LINE],
     code: Code,
+    /// Takes the rows that `code` leaves, if there are any such.
+    general_code: Code,
 }
 
 type Code = unsafe fn(&RowKernel, &Rows);
@@ -232,6 +235,7 @@ impl RowKernel {
             use groups::code;
             with_vector!(isa, code(cast, span), portable: None)
         });
+        let own = with_vector!(isa, own_code(cast, mode), portable: None);
         let code = match access {
             Access::Scalar(_) => scalar::code(isa),
             Access::Zeros(_) => scalar::clear_nibbles,
@@ -241,8 +245,22 @@ impl RowKernel {
                 use interleave::code;
                 with_vector!(isa, code(cast, bundle.count, mode), portable: return None)
             }
-            _ => grouped
-                .or_else(|| with_vector!(isa, contiguous_code(cast, mode), portable: None))?,
+            _ => (grouped.or(own))
+                .unwrap_or(with_vector!(isa, code_for_any_types(), portable: return None)),
+        };
+        // Steps of 32 elements leave too much of such rows to the code for any types.
+        let len = length(loops.along);
+        let has_ends = len < 2 * LINE && !len.is_multiple_of(LINE);
+        let cached = match (grouped, own) {
+            _ if access != Access::Contiguous => None,
+            (Some(_), _)
+                if !has_ends
+                    || len.is_multiple_of(32) && cast.to.bits() == 16 && cast.from.bits() == 4 =>
+            {
+                None
+            }
+            (None, Some(_)) => None,
+            _ => with_vector!(isa, cached_code(cast), portable: None),
         };
         Some(Self {
             from: cast.from,
@@ -260,7 +278,8 @@ impl RowKernel {
                 _ => [0; LINE],
             },
             access,
-            code,
+            code: cached.unwrap_or(code),
+            general_code: code,
         })
     }
 
@@ -283,8 +302,8 @@ impl fmt::Display for RowKernel {
     }
 }
 
-fn contiguous_code<V: Words>(cast: &Cast, mode: u8) -> Option<Code> {
-    vectors::own_code::<V>(cast, mode).or(Some(vectors::convert::<V, ANY, ANY, EITHER>))
+fn code_for_any_types<V: Words>() -> Code {
+    vectors::convert::<V, ANY, ANY, EITHER>
 }
 
 fn pixel_code(cast: &Cast, isa: Isa) -> Option<Code> {

@@ -183,13 +183,13 @@ unsafe fn all_channels<V: Words, const FROM: Type, const TO: Type>(
             });
             let step = inlined!(|index: usize| {
                 let from = src.wrapping_offset(lowest * size + index as isize * source.pitch);
-                let (pixels, mut plane) = (source.pixels::<2>(from), dst.add(index * to));
+                let (pixels, first) = (source.pixels::<2>(from), dst.add(index * to));
                 prefetch::<V>(from, ahead, 2 * V::BYTES);
                 unrolled!(4, |channel| if channel == 0 || channel < channels.count {
                     let floats = Source::<V, FROM, TO>::channel(pixels, picks[channel]);
                     let [a, b] = terms[channel].apply(casts, floats, 0);
+                    let plane = first.offset(channels.dst * (channel * to) as isize);
                     put_all(casts.pack([a, b, a, b], true), to / 2, plane, stream);
-                    plane = plane.wrapping_offset(channels.dst * to as isize);
                 });
             });
             let head = aligning_head(dst, rows.len, to);

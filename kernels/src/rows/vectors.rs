@@ -2,13 +2,13 @@
 
 use std::mem::MaybeUninit;
 
-use super::casts::{ANY, BF16, Casts, E4M3, F16, F32, F64, S8, S16, S32, Type, U4, U8};
+use super::casts::{ANY, BF16, Casts, E4M3, F16, F32, F64, S4, S8, S16, S32, Type, U4, U8};
 use super::steps::{Steps, prefetch};
 use super::terms::{Cursor, EITHER, PLAIN, RowTerms, SPREAD, UNIFORM, VARYING};
 use super::{Code, RowKernel, Rows};
 use crate::kernel::put_all;
 use crate::machine::LINE;
-use crate::pieces::{Cast, Offsets, SRC, stepped};
+use crate::pieces::{Cast, Offsets, SRC, byte_offset, stepped};
 use crate::simd::{Words, inlined, kernel, opaque, unrolled};
 
 /// In a shorter row, the vectors at its ends cost more than the accesses that span two lines.
@@ -48,6 +48,31 @@ pub fn own_code<V: Words>(cast: &Cast, mode: u8) -> Option<Code> {
     None
 }
 
+/// For rows that [suit](suits_cached_rows) it, of pairs that would otherwise take the code for any types.
+pub fn cached_code<V: Words>(cast: &Cast) -> Option<Code> {
+    own_loops!(cast, cached[]:
+        U8 F16, U8 BF16, S8 F16, S8 BF16, BF16 S8, F16 S8, S32 S8, F32 E4M3, E4M3 F32, E4M3 BF16,
+        U4 F32, U4 F16, U4 BF16, S4 F32, S4 F16, S4 BF16
+    );
+    None
+}
+
+unsafe fn cached<V: Words, const FROM: Type, const TO: Type>(kernel: &RowKernel, rows: &Rows) {
+    // SAFETY: the module's conditions.
+    unsafe {
+        match suits_cached_rows::<V>(rows) {
+            true => kernel!(V, cached_rows::<V, FROM, TO, VARYING>(kernel, rows)),
+            false => (kernel.general_code)(kernel, rows),
+        }
+    }
+}
+
+/// Rows of a vector at least, and too short to stream if they were to.
+#[inline(always)]
+fn suits_cached_rows<V: Words>(rows: &Rows) -> bool {
+    rows.len >= V::WORDS && (!rows.stream || rows.len < 4 * V::WORDS)
+}
+
 pub unsafe fn convert<V: Words, const FROM: Type, const TO: Type, const MODE: u8>(
     kernel: &RowKernel,
     rows: &Rows,
@@ -55,8 +80,7 @@ pub unsafe fn convert<V: Words, const FROM: Type, const TO: Type, const MODE: u8
     // SAFETY: the module's conditions.
     unsafe {
         if const { FROM != ANY && Casts::<FROM, TO>::FIXED.bits[0] > 4 }
-            && rows.len >= V::WORDS
-            && (!rows.stream || rows.len < 4 * V::WORDS)
+            && suits_cached_rows::<V>(rows)
         {
             return kernel!(V, cached_rows::<V, FROM, TO, MODE>(kernel, rows));
         }
@@ -112,9 +136,14 @@ unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE: u8
     // SAFETY: the module's conditions, and each vector lies within its row.
     rows.for_each(inlined!(|at: Offsets| unsafe {
         let ((src, dst), terms) = (rows.bytes_at(at, casts.bits), cursor.row::<V>(at));
-        let source = inlined!(|index: usize| opaque(src.add(index * from)));
-        let load =
-            inlined!(|index: usize| terms.apply(casts, casts.load([source(index)]), index)[0]);
+        let offset = inlined!(|index: usize| byte_offset(index as isize, casts.bits[0]));
+        let is_odd = inlined!(|index: usize| from == 0 && (at[SRC] + index as isize) % 2 != 0);
+        let source =
+            inlined!(|index: usize| opaque(src.offset(offset(index + usize::from(is_odd(0))))));
+        let load = inlined!(|index: usize| {
+            let floats = load_vectors(casts, source(index), is_odd(index));
+            terms.apply::<1, FROM, TO>(casts, floats, index)[0]
+        });
         let store = inlined!(|narrowed: &[V], nth: usize, index: usize| {
             let bytes = narrowed.as_ptr().cast::<u8>().add(nth * V::WORDS * to);
             dst.add(index * to)
@@ -129,15 +158,17 @@ unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE: u8
             }
         }
         while index + group <= len {
-            prefetch::<V>(source(index), ahead, group * from);
-            let first = source(index);
-            let nth = inlined!(|i: usize| first.add(i * V::WORDS * from));
-            let floats = terms.apply(casts, casts.load([nth(0), nth(1), nth(2), nth(3)]), index);
+            prefetch::<V>(source(index), ahead, offset(group) as usize);
+            let floats = terms.apply(
+                casts,
+                load_vectors(casts, source(index), is_odd(index)),
+                index,
+            );
             put_all(casts.pack(floats, true), to, dst.add(index * to), false);
             index += group;
         }
         if index < len {
-            prefetch::<V>(source(index), ahead, group * from);
+            prefetch::<V>(source(index), ahead, offset(group) as usize);
         }
         if to < 4 && index + 2 * V::WORDS < len {
             let nth = inlined!(|i: usize| if i < 2 {
@@ -156,6 +187,34 @@ unsafe fn cached_rows<V: Words, const FROM: Type, const TO: Type, const MODE: u8
             index += V::WORDS;
         }
     }));
+}
+
+/// Vectors that follow each other. If they start at the upper nibble of a byte, each is shifted first.
+#[inline(always)]
+unsafe fn load_vectors<V: Words, const FROM: Type, const TO: Type, const N: usize>(
+    casts: Casts<FROM, TO>,
+    first: *const u8,
+    is_odd: bool,
+) -> [V; N] {
+    let (bytes, mut from, mut shifted) = (V::WORDS * casts.bits[0] / 8, [first; N], [0_u64; N]);
+    // SAFETY: the module's conditions, and each byte that is read has a nibble of its vector.
+    unsafe {
+        let nibbles = inlined!(|from: *const u8| {
+            let mut word = [0; 8];
+            word.as_mut_ptr()
+                .copy_from_nonoverlapping(from, bytes.min(8));
+            u64::from_le_bytes(word)
+        });
+        unrolled!(N <= 4, |i| from[i] = first.add(i * bytes));
+        if !is_odd {
+            return casts.load(from);
+        }
+        unrolled!(N <= 4, |i| {
+            shifted[i] = nibbles(from[i]) >> 4 | nibbles(from[i].add(1)) << 4;
+            from[i] = (&raw const shifted[i]).cast();
+        });
+        casts.load(from)
+    }
 }
 
 /// Rows of any types and length, a vector at a time.

@@ -261,11 +261,13 @@ impl<V: Shuffle, const E: usize, const N: usize, const ROWS: u8> Tile<V> for Gat
                 if part > 0 && part * V::BYTES >= row_bytes {
                     break;
                 }
-                zipped.write(zip_rows::<V, E, N>(inlined!(|i| {
+                let zip = inlined!(|step: usize| zip_rows::<V, E, N>(inlined!(|i| {
                     V::load_lanes(inlined!(
-                        |lane| place.source::<ROWS>((part * V::LANES + lane) * N + i)
+                        |lane| place.source::<ROWS>((part * V::LANES + lane) * step + i)
                     ))
                 })));
+                // If only the first lane is stored, the others need no rows of their own.
+                zipped.write(if row_bytes <= LANE { zip(0) } else { zip(N) });
             }
             let across = nest.slides[0].tile;
             let store = inlined!(|how: Option<Rows>| {

@@ -20,7 +20,8 @@ const STREAMED: Blocking = blocking([1024, 128, 8 << 10], Order::Source);
 /// `reorder f32 1856x4096 ba ab`.
 const STREAMED_NEAR: [[usize; 2]; 2] = [[8192, 128], [2048, 256]];
 
-/// The source of such a block stays in a second-level cache beside that of the next.
+/// The source of such a block stays in a second-level cache beside that of the next. Each
+/// thread has 32 blocks at least.
 const MOST_STREAMED_BYTES: usize = 256 << 10;
 
 /// Fewer destination rows, as each source byte makes several: `convert u4 f16 8192x11008 ab ba`.
@@ -80,8 +81,8 @@ impl Tiling {
             Stores::Streamed if self.is_scalar() => STREAMED_RUNS,
             Stores::Streamed if is_near => {
                 let [longest, bytes] = STREAMED_NEAR[usize::from(!self.spreads())];
-                let row =
-                    longest.min(MOST_STREAMED_BYTES / length(&self.y).min(bytes / self.width));
+                let most = MOST_STREAMED_BYTES.min(piece.bytes() / target.threads / 32);
+                let row = longest.min(most / length(&self.y).min(bytes / self.width));
                 blocking([row, bytes, 32 << 10], Order::Destination)
             }
             Stores::Streamed if is_followed => {
