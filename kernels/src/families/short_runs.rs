@@ -105,10 +105,11 @@ fn candidates(piece: &Piece, target: &Target, _: f32) -> Vec<Candidate> {
     };
     let penalty = if target.in_memory && could_stream {
         3.0
-    } else if !target.machine.has_near_cache || target.in_memory {
-        1.0
-    } else {
+    } else if target.machine.has_near_cache && !target.in_memory && piece.width < 2 * LINE {
+        // Such a core takes more narrow moves at once: `reorder bf16 1x16x14x14 aBcd32b aBcd8b`.
         0.65
+    } else {
+        1.0
     };
     vec![(recipe, penalty * per_run * LINE as f32 / piece.width as f32)]
 }

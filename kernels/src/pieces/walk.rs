@@ -5,9 +5,6 @@ use std::ops::Range;
 
 use super::{Loop, Offsets, stepped};
 
-/// Each loop at least doubles a size that fits in a `usize`.
-const MAX_LOOPS: usize = usize::BITS as usize;
-
 /// An index range that a kernel covers itself, cut into blocks.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Extent {
@@ -156,33 +153,36 @@ impl Walk {
     /// Visits these blocks in turn, each with the one that follows it in the whole walk.
     #[inline(always)]
     pub fn for_each(&self, blocks: Range<usize>, mut visit: impl FnMut(Block, Block)) {
-        let mut indices = [0; MAX_LOOPS];
-        let mut at = self.start;
-        let mut rest = blocks.start;
-        for (level, index) in self.levels.iter().zip(&mut indices) {
+        let (mut at, mut rest) = (self.start, blocks.start);
+        for level in &self.levels {
             if rest == 0 {
                 break;
             }
-            (rest, *index) = (rest / level.count, rest % level.count);
-            at = stepped(at, level.step, *index);
+            (at, rest) = (
+                stepped(at, level.step, rest % level.count),
+                rest / level.count,
+            );
         }
-        // The fastest level is counted apart, so that it stays in a register.
-        let fastest = self.levels.first().map_or(0, |level| level.count - 1);
-        let mut left = fastest - indices[0];
+        // The fastest level is counted, and the others are found from its rounds.
+        let fastest = self.levels.first().map_or(1, |level| level.count);
+        let (mut rounds, mut index) = match blocks.start {
+            0 => (0, 0),
+            first => (first / fastest, first % fastest),
+        };
         for _ in blocks {
             let block = self.block(at);
-            if left > 0 {
-                left -= 1;
+            index += 1;
+            if index < fastest {
                 at = stepped(at, self.levels[0].carry, 1);
             } else {
-                left = fastest;
-                for (level, index) in self.levels.iter().zip(&mut indices).skip(1) {
-                    *index += 1;
-                    if *index < level.count {
+                (rounds, index) = (rounds + 1, 0);
+                let mut rest = rounds;
+                for level in self.levels.iter().skip(1) {
+                    if rest % level.count != 0 {
                         at = stepped(at, level.carry, 1);
                         break;
                     }
-                    *index = 0;
+                    rest /= level.count;
                 }
             }
             visit(block, self.block(at));

@@ -33,6 +33,12 @@ pub fn code<V: Words>(cast: &Cast, span: usize) -> Option<Code> {
     Some(convert::<V, ANY, ANY>)
 }
 
+/// Whether whole steps leave much of a row of this length to the code for any types.
+pub fn leaves_much_of(cast: &Cast, len: usize) -> bool {
+    let looks_up = [cast.from.bits(), cast.to.bits()] == [4, 16];
+    len < 4 * STEP && !len.is_multiple_of(if looks_up { STEP } else { 2 * STEP })
+}
+
 /// The scale and the shift at some place in a row.
 #[derive(Clone, Copy)]
 struct Groups {

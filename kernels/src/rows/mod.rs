@@ -37,7 +37,6 @@ use crate::pieces::{Cast, DST, Loop, Offsets, SRC, byte_offset, length, stepped}
 use crate::simd::{Words, inlined, with_vector};
 use casts::ANY;
 use terms::{EITHER, Term, UNIFORM, Wrap};
-use vectors::{cached_code, own_code};
 
 /// The words of the widest vector. Only in a shorter row do loads reach past its end.
 pub const MOST_WORDS: usize = LINE / 4;
@@ -227,40 +226,20 @@ impl RowKernel {
             Term::new(&cast.values[term], term, loops.start, along, &mut across)
         });
         let mode = terms::mode(cast, &terms);
-        let has_vectors = has_vector_code(cast, access, isa);
-        let span = Some(terms[0].group).filter(|&span| {
-            has_vectors && access == Access::Contiguous && [0, span].contains(&terms[1].group)
-        });
-        let grouped = span.and_then(|span| {
-            use groups::code;
-            with_vector!(isa, code(cast, span), portable: None)
-        });
-        let own = with_vector!(isa, own_code(cast, mode), portable: None);
-        let code = match access {
-            Access::Scalar(_) => scalar::code(isa),
-            Access::Zeros(_) => scalar::clear_nibbles,
-            _ if !has_vectors => return None,
-            Access::Pixels(..) => pixel_code(cast, isa).filter(|_| mode <= UNIFORM)?,
+        let span = Some(terms[0].group).filter(|&span| [0, span].contains(&terms[1].group));
+        let len = length(loops.along);
+        let [code, general_code] = match access {
+            Access::Scalar(_) => [scalar::code(isa); 2],
+            Access::Zeros(_) => [scalar::clear_nibbles as Code; 2],
+            _ if !has_vector_code(cast, access, isa) => return None,
+            Access::Pixels(..) => [pixel_code(cast, isa).filter(|_| mode <= UNIFORM)?; 2],
             Access::Interleaved(bundle) => {
                 use interleave::code;
-                with_vector!(isa, code(cast, bundle.count, mode), portable: return None)
+                [with_vector!(isa, code(cast, bundle.count, mode), portable: return None); 2]
             }
-            _ => (grouped.or(own))
-                .unwrap_or(with_vector!(isa, code_for_any_types(), portable: return None)),
-        };
-        // Steps of 32 elements leave too much of such rows to the code for any types.
-        let len = length(loops.along);
-        let has_ends = len < 2 * LINE && !len.is_multiple_of(LINE);
-        let cached = match (grouped, own) {
-            _ if access != Access::Contiguous => None,
-            (Some(_), _)
-                if !has_ends
-                    || len.is_multiple_of(32) && cast.to.bits() == 16 && cast.from.bits() == 4 =>
-            {
-                None
+            Access::Contiguous => {
+                with_vector!(isa, contiguous_codes(cast, mode, span, len), portable: return None)
             }
-            (None, Some(_)) => None,
-            _ => with_vector!(isa, cached_code(cast), portable: None),
         };
         Some(Self {
             from: cast.from,
@@ -278,8 +257,8 @@ impl RowKernel {
                 _ => [0; LINE],
             },
             access,
-            code: cached.unwrap_or(code),
-            general_code: code,
+            code,
+            general_code,
         })
     }
 
@@ -302,8 +281,17 @@ impl fmt::Display for RowKernel {
     }
 }
 
-fn code_for_any_types<V: Words>() -> Code {
-    vectors::convert::<V, ANY, ANY, EITHER>
+/// [`RowKernel::code`] and its general one, for rows of `len` elements that may be in groups of `span`.
+fn contiguous_codes<V: Words>(cast: &Cast, mode: u8, span: Option<usize>, len: usize) -> [Code; 2] {
+    let grouped = span.and_then(|span| groups::code::<V>(cast, span));
+    let own = vectors::own_code::<V>(cast, mode);
+    let general = (grouped.or(own)).unwrap_or(vectors::convert::<V, ANY, ANY, EITHER>);
+    let is_mostly_general = match grouped {
+        Some(_) => groups::leaves_much_of(cast, len),
+        None => own.is_none(),
+    };
+    let cached = vectors::cached_code::<V>(cast).filter(|_| is_mostly_general);
+    [cached.unwrap_or(general), general]
 }
 
 fn pixel_code(cast: &Cast, isa: Isa) -> Option<Code> {

@@ -347,6 +347,48 @@ fn the_shortest_parts_of_a_streamed_row_leave_no_gap() {
     expected.check(&detour.follow(plan), [Edge::Front(16); 2]);
 }
 
+/// Random jobs are too small for these: planes that are streamed together or apart, blocks of weights
+/// whose rows are joined or staged, and short rows that start within a byte.
+#[test]
+fn long_and_odd_rows_agree_wherever_the_destination_starts() {
+    let lines = [
+        "u8 f32 1x3x4x400 acdb abcd scale=1x3x1x1 shift=1x3x1x1 flip=b",
+        "u8 bf16 1x4x3x608 acdb abcd scale=1x4x1x1 shift=1x4x1x1 flip=d",
+        "u8 f16 1x2x3x611 acdb abcd scale=1x2x1x1",
+        "s16 f32 2x1600 ba ab scale=2x1",
+        "f32 bf16 32x128 ab BA16a64b2a",
+        "f32 s8 64x128 ab BA16a64b4a scale=64x1",
+        "f32 f32 32x32x3x3 abcd ABcd16b16a",
+        "s4 f32 5x7x75 abc bac scale=1x7x1 shift=1x7x1",
+        "u4 f16 6x35x5 abc abc scale=1x35x1",
+    ];
+    for (line, isa) in lines
+        .iter()
+        .flat_map(|line| Isa::available().into_iter().map(move |isa| (line, isa)))
+    {
+        for (cache_bytes, block) in [(32 << 20, None), (0, None), (0, Some([640; 3]))] {
+            let machine = Machine {
+                isa,
+                has_near_cache: true,
+                caches: layoutbench_kernels::Caches::shared(cache_bytes),
+                ..Machine::detect()
+            };
+            let options = Options::default().with_machine(machine).with_threads(1);
+            let (plan, expected) = prepare_conversion(&Job::parse(line), &options);
+            let detour = Detour {
+                runners_up: vec![],
+                threads: 1,
+                block,
+                stores: None,
+            };
+            let plan = detour.follow(plan);
+            for offset in [0, 1, 2, 4, 16, 20, 32, 48, 60] {
+                expected.check(&plan, [Edge::Back, Edge::Front(offset)]);
+            }
+        }
+    }
+}
+
 fn prepare_conversion(job: &Job, options: &Options) -> (Plan, Expected) {
     let (src, dirty) = (
         conversions::source(&job.from),

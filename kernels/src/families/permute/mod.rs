@@ -101,6 +101,7 @@ fn window_candidates(piece: &Piece, target: &Target, to_beat: f32) -> Vec<Candid
             >= 2 * pattern.line_count() * LINE
         && piece.width >= LANE;
     let factor = repeats.ceil() / repeats * reread * conflicts * if is_sparse { 1.3 } else { 1.0 };
+    // Such a core has more ports for shuffles: `reorder f32 1x4x481x28 acdb abcd`.
     let is_cheap = isa == Isa::Avx512 && terms <= 4 && target.machine.has_near_cache;
     let factor = if is_cheap { 0.65 * factor } else { factor };
     let candidate = |&(tile, base): &(&'static str, f32)| {

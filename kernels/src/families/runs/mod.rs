@@ -91,7 +91,13 @@ fn build(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<Built> {
         (("vectors", 0), Stores::Streamed) => (false, true),
         _ => return None,
     };
-    let (&each, outer) = piece.loops.split_first().unwrap_or((&Loop::ONCE, &[]));
+    let mut loops = piece.loops.clone();
+    let is_in_order = stream || piece.clears_gaps || piece.paged_from != [0; 2];
+    // A block of two or three runs is mostly set-up: `reorder bf16 2x75x38x15 abcd bacd`.
+    if matches!(loops[..], [first, next, ..] if first.count < 4 && next.count > 4) && !is_in_order {
+        loops.swap(0, 1);
+    }
+    let (&each, outer) = loops.split_first().unwrap_or((&Loop::ONCE, &[]));
     let runs = Extent::new(each.count, (BLOCK_BYTES / piece.width).min(MOST_RUNS), 1);
     let length = cut_length(piece, target).next_multiple_of(LINE);
     let bytes = Extent::new(piece.width, length, LINE);

@@ -32,7 +32,7 @@ impl Axes {
         // Short destination rows cost more than their tiles say: `reorder bf16 21x8x4x7x18x14 abcdef bcfdea`.
         let short_rows: f32 = if self.lead == Lead::Source { 1.2 } else { 1.0 };
         let weight = if machine.has_near_cache {
-            self.weight_in_near_cache(shape)
+            self.weight_in_near_cache(shape, stores, has_lines)
         } else {
             1.0
         };
@@ -112,14 +112,18 @@ impl Axes {
 
     /// Where lines arrive sooner, narrow loads and stores cost less than those weights say, and
     /// shuffles more. These were fitted to the candidates of 1,175 reorders.
-    fn weight_in_near_cache(&self, shape: Shape) -> f32 {
+    fn weight_in_near_cache(&self, shape: Shape, stores: Stores, has_lines: bool) -> f32 {
         match shape {
             Shape::Packed => 1.8,
-            Shape::Vectors if self.row_bytes(SRC) < LINE => 0.7,
+            Shape::Vectors if self.row_bytes(SRC) < LINE => 0.8,
             Shape::Vectors => 1.15,
-            Shape::Scatter if !step_by_lines(&self.x) => 0.75,
+            Shape::Halves(_) if self.row_bytes(SRC) < LINE => 1.3,
+            Shape::Gather if !has_lines && stores == Stores::Streamed => 0.7,
+            Shape::Scatter if has_lines && stores == Stores::Cached && !step_by_lines(&self.x) => {
+                0.75
+            }
             Shape::Interleave(_) if self.width == 1 => 0.6,
-            Shape::Lines(_) if self.width >= 4 => 0.9,
+            Shape::Lines(_) if self.width >= 4 => 0.85,
             _ => 1.0,
         }
     }

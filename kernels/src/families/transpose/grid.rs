@@ -74,6 +74,8 @@ pub struct Nest {
     pub packing: Packing,
     /// Some source rows are padding.
     pub is_padded: bool,
+    /// Ordinary stores of long elements are cut where lines end.
+    pub avoids_split_stores: bool,
     pub factors: Option<Arc<Factors>>,
 }
 
@@ -276,6 +278,7 @@ impl Tiles {
                 width,
                 packing,
                 is_padded,
+                avoids_split_stores: !machine.has_near_cache,
                 factors,
             },
             is_paged: tiling.is_paged,

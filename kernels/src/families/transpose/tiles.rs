@@ -397,7 +397,8 @@ impl<V: Vector, const SIZE: usize, const EXACT: bool> Tile<V> for Scalar<SIZE, E
             let stream = SIZE == LINE && writer.stream;
             let first = if stream { writer.repeated[1].get() } else { 0 };
             let alignment = row.addr() | width | y_step;
-            if SIZE == LINE && alignment.is_multiple_of(LANE) && !alignment.is_multiple_of(LINE) {
+            let is_off_lines = alignment.is_multiple_of(LANE) && !alignment.is_multiple_of(LINE);
+            if SIZE == LINE && is_off_lines && (stream || nest.avoids_split_stores) {
                 for y in first..nest.slides[1].tile {
                     copy_by_lanes::<V>(
                         place.source::<TABLED>(y),

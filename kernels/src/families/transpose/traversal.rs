@@ -60,61 +60,85 @@ const fn blocking(bytes: [usize; 3], order: Order) -> Blocking {
 impl Tiling {
     pub fn recipe(&self, piece: &Piece, target: &Target) -> Recipe {
         let stores = self.stores(target);
-        // Short destination rows that lie apart wait for memory sooner: `reorder f32 1x80x123x153 abcd`
-        // into a slice of channels.
-        let has_gaps =
-            (2 * LINE..32 * LINE).contains(&self.row_bytes(DST)) && self.seam_columns() == 0;
-        let waits = !target.is_mostly_cached() || target.in_memory && has_gaps && self.width >= 4;
-        let (is_followed, is_near) = (self.is_followed(target), target.machine.has_near_cache);
-        let waits = waits && !(is_followed && self.source_bits[1] > 8 * self.width);
-        let has_blocks =
-            target.threads == 1 || piece.bytes() / target.threads >= 8 * CACHED.bytes[2];
-        let widens = matches!(self.shape, Shape::Converting(Kind::Unpack, ..));
-        let outgrows_cache = target.in_memory && self.cast.is_none() && !self.is_scalar();
-        let revisits_lines = self.store_bytes().is_none() && (widens && !is_near || outgrows_cache);
         let block = match stores {
-            Stores::Streamed if widens && is_near => {
-                let row = WIDENED_NEAR[0] * self.source_bits[1] / 8;
-                blocking([row, WIDENED_NEAR[1], 4 << 10], Order::Source)
-            }
-            Stores::Streamed if widens => STREAMED_WIDENING,
-            Stores::Streamed if self.is_scalar() => STREAMED_RUNS,
-            Stores::Streamed if is_near => {
-                let [longest, bytes] = STREAMED_NEAR[usize::from(!self.spreads())];
-                let most = MOST_STREAMED_BYTES.min(piece.bytes() / target.threads / 32);
-                let row = longest.min(most / length(&self.y).min(bytes / self.width));
-                blocking([row, bytes, 32 << 10], Order::Destination)
-            }
-            Stores::Streamed if is_followed => {
-                let rows = STREAMED.bytes[1].min(target.machine.followed_pages * self.width);
-                blocking([2048, rows, 16 << 10], Order::Source)
-            }
-            Stores::Cached if revisits_lines && !waits => CACHED_UNALIGNED,
-            Stores::Cached if has_blocks && !waits => CACHED,
-            Stores::Cached => SMALL,
-            Stores::Streamed => STREAMED,
-            Stores::Staged if is_near && self.is_scalar() && self.width >= LINE => STAGED_RUNS,
+            Stores::Cached => self.cached_block(piece, target),
+            Stores::Streamed => self.streamed_block(target),
+            Stores::Staged if target.machine.has_near_cache && self.width >= LINE => STAGED_RUNS,
             Stores::Staged if self.row_bytes(SRC) <= STAGED_WIDE.bytes[0] => STAGED_WIDE,
             Stores::Staged => STAGED,
         };
-        let order = self.order(stores, target);
-        let needs_help = match stores {
-            Stores::Cached => waits,
+        Recipe {
+            block: Some(block),
+            order: Some(self.order(stores, target)),
+            prefetch: Some(target.in_memory && self.prefetches(piece, block, stores, target)),
+            ..Recipe::new(self.lead.family().name, self.shape.name(), stores)
+        }
+    }
+
+    fn cached_block(&self, piece: &Piece, target: &Target) -> Blocking {
+        let has_blocks =
+            target.threads == 1 || piece.bytes() / target.threads >= 8 * CACHED.bytes[2];
+        let outgrows_cache = target.in_memory && self.cast.is_none() && !self.is_scalar();
+        let revisits_lines = self.store_bytes().is_none()
+            && (self.widens() && !target.machine.has_near_cache || outgrows_cache);
+        match self.waits_for_memory(target) {
+            false if revisits_lines => CACHED_UNALIGNED,
+            false if has_blocks => CACHED,
+            _ => SMALL,
+        }
+    }
+
+    fn streamed_block(&self, target: &Target) -> Blocking {
+        match target.machine.has_near_cache {
+            _ if self.is_scalar() => STREAMED_RUNS,
+            true if self.widens() => {
+                let [elements, bytes] = WIDENED_NEAR;
+                blocking(
+                    [elements * self.source_bits[1] / 8, bytes, 4 << 10],
+                    Order::Source,
+                )
+            }
+            true => {
+                let [longest, bytes] = STREAMED_NEAR[usize::from(!self.spreads())];
+                let most = MOST_STREAMED_BYTES.min(target.bytes / target.threads / 64);
+                let row = longest.min(most / length(&self.y).min(bytes / self.width));
+                blocking([row, bytes, 32 << 10], Order::Destination)
+            }
+            false if self.widens() => STREAMED_WIDENING,
+            false if self.is_followed(target) => {
+                let rows = STREAMED.bytes[1].min(target.machine.followed_pages * self.width);
+                blocking([2048, rows, 16 << 10], Order::Source)
+            }
+            false => STREAMED,
+        }
+    }
+
+    /// Whether ordinary loads and stores do.
+    fn waits_for_memory(&self, target: &Target) -> bool {
+        // Short destination rows that lie apart do so sooner: `reorder f32 1x80x123x153 abcd` into a
+        // slice of channels.
+        let has_gaps =
+            (2 * LINE..32 * LINE).contains(&self.row_bytes(DST)) && self.seam_columns() == 0;
+        let waits = !target.is_mostly_cached() || target.in_memory && has_gaps && self.width >= 4;
+        waits && !(self.is_followed(target) && self.source_bits[1] > 8 * self.width)
+    }
+
+    /// In a job that runs out of main memory.
+    fn prefetches(&self, piece: &Piece, block: Blocking, stores: Stores, target: &Target) -> bool {
+        let is_near = target.machine.has_near_cache;
+        match stores {
+            Stores::Cached => self.waits_for_memory(target),
             _ if piece.paged_from[SRC] > 0 => true,
-            Stores::Streamed if widens && is_near => false,
             // Asking for short rows one by one takes longer than they do.
+            Stores::Streamed if self.widens() && is_near => false,
             _ if self.y.len() > 1 && self.row_bytes(SRC) < LINE => false,
             _ if target.is_mostly_cached() => false,
             // The hardware's prefetcher is slow to start on a few lines: `reorder f32 8x2048x4x80 abcd acbd`.
             _ if is_near && self.is_scalar() && !self.x.is_empty() => true,
-            _ if is_followed => self.source_streams(block, stores) > target.machine.followed_pages,
+            _ if self.is_followed(target) => {
+                self.source_streams(block, stores) > target.machine.followed_pages
+            }
             _ => self.source_streams(block, stores) > FOLLOWED_ROWS,
-        };
-        Recipe {
-            block: Some(block),
-            order: Some(order),
-            prefetch: Some(target.in_memory && needs_help),
-            ..Recipe::new(self.lead.family().name, self.shape.name(), stores)
         }
     }
 
@@ -189,6 +213,10 @@ impl Tiling {
 
     fn destination_conflicts(&self) -> bool {
         set_conflicts(&self.x, LINE / self.width, DST) > WAYS
+    }
+
+    fn widens(&self) -> bool {
+        matches!(self.shape, Shape::Converting(Kind::Unpack, ..))
     }
 
     pub fn is_scalar(&self) -> bool {
