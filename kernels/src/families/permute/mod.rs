@@ -184,10 +184,12 @@ fn kernel(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<(Permute, P
     let passes = lines.len().min(if shares_windows { 2 } else { usize::MAX });
     let in_runs = stream && recipe.order == Some(Order::Destination);
     let at_once = if in_runs { 1 } else { lines.len() };
+    // In a near cache, only rows that run backwards need it: `convert u8 u8 2160x3840x3 abc abc flip=b`.
+    let prefetches = !target.machine.has_near_cache || pattern.along().src < 0;
     let kernel = Permute {
         code: with_vector!(isa, lines_for(per_line, at_once, shares_windows, broadcasts), portable: return None),
         repeat: pattern.repeat(),
-        ahead: pattern.source_ahead() * isize::from(!target.machine.has_near_cache),
+        ahead: pattern.source_ahead() * isize::from(prefetches),
         window_bytes: windows.bytes,
         lines,
         terms,
