@@ -13,7 +13,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Isa;
-use crate::machine::{LANE, LINE, WAYS};
+use crate::machine::{LANE, LINE, PAGE, WAYS};
 use crate::pieces::{Loop, Pattern, Piece, Repeat, rows_in_one_set};
 use crate::planner::{Built, Candidate, Family, Order, Recipe, Stores, Target};
 use crate::simd::with_vector;
@@ -184,8 +184,14 @@ fn kernel(piece: &Piece, recipe: &Recipe, target: &Target) -> Option<(Permute, P
     let passes = lines.len().min(if shares_windows { 2 } else { usize::MAX });
     let in_runs = stream && recipe.order == Some(Order::Destination);
     let at_once = if in_runs { 1 } else { lines.len() };
-    // In a near cache, only rows that run backwards need it: `convert u8 u8 2160x3840x3 abc abc flip=b`.
-    let prefetches = !target.machine.has_near_cache || pattern.along().src < 0;
+    // In a near cache, the hardware follows all but rows that run backwards and patterns that lie
+    // far apart: `convert u8 u8 2160x3840x3 abc abc flip=b`, `reorder bf16 1408x5760 ab BA16a64b2a`.
+    let step = pattern
+        .along()
+        .src
+        .saturating_mul(pattern.repeat().steps as isize);
+    let prefetches =
+        !target.machine.has_near_cache || step < 0 || target.in_memory && step >= PAGE as isize / 4;
     let kernel = Permute {
         code: with_vector!(isa, lines_for(per_line, at_once, shares_windows, broadcasts), portable: return None),
         repeat: pattern.repeat(),

@@ -116,14 +116,14 @@ impl Axes {
         match shape {
             Shape::Packed => 1.8,
             Shape::Vectors if self.row_bytes(SRC) < LINE => 0.8,
-            Shape::Vectors => 1.15,
+            Shape::Vectors if has_lines || step_by_lines(&self.x) => 1.15,
             Shape::Halves(_) if self.row_bytes(SRC) < LINE => 1.3,
             Shape::Gather if !has_lines && stores == Stores::Streamed => 0.7,
             Shape::Scatter if has_lines && stores == Stores::Cached && !step_by_lines(&self.x) => {
                 0.75
             }
             Shape::Interleave(_) if self.width == 1 => 0.6,
-            Shape::Lines(_) if self.width >= 4 => 0.85,
+            Shape::Lines(_) if self.width >= 4 && (has_lines || step_by_lines(&self.x)) => 0.85,
             _ => 1.0,
         }
     }

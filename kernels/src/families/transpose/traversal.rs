@@ -37,6 +37,9 @@ const STREAMED_RUNS: Blocking = blocking([1024, 4096, 16 << 10], Order::Source);
 /// Long destination rows, since each overlaps the next by a line: `reorder f32 3001x3001 ab ba`.
 const STAGED: Blocking = blocking([256, 1024, 8 << 10], Order::Source);
 
+/// The same for a near cache: `reorder f32 225x296x145 abc acb`.
+const STAGED_NEAR: Blocking = blocking([512, 2048, 8 << 10], Order::Source);
+
 /// Runs are flushed in rows as long as the scratch block allows: `reorder f32 512x154x61 abc bac`.
 const STAGED_RUNS: Blocking = blocking([2048, 16 << 10, 128 << 10], Order::Destination);
 
@@ -65,6 +68,7 @@ impl Tiling {
             Stores::Streamed => self.streamed_block(target),
             Stores::Staged if target.machine.has_near_cache && self.width >= LINE => STAGED_RUNS,
             Stores::Staged if self.row_bytes(SRC) <= STAGED_WIDE.bytes[0] => STAGED_WIDE,
+            Stores::Staged if target.machine.has_near_cache => STAGED_NEAR,
             Stores::Staged => STAGED,
         };
         Recipe {
@@ -80,7 +84,10 @@ impl Tiling {
             target.threads == 1 || piece.bytes() / target.threads >= 8 * CACHED.bytes[2];
         let outgrows_cache = target.in_memory && self.cast.is_none() && !self.is_scalar();
         let revisits_lines = self.store_bytes().is_none()
-            && (self.widens() && !target.machine.has_near_cache || outgrows_cache);
+            && match target.machine.has_near_cache {
+                true => outgrows_cache && self.width < 4,
+                false => outgrows_cache || self.widens(),
+            };
         match self.waits_for_memory(target) {
             false if revisits_lines => CACHED_UNALIGNED,
             false if has_blocks => CACHED,
@@ -135,6 +142,10 @@ impl Tiling {
             _ if target.is_mostly_cached() => false,
             // The hardware's prefetcher is slow to start on a few lines: `reorder f32 8x2048x4x80 abcd acbd`.
             _ if is_near && self.is_scalar() && !self.x.is_empty() => true,
+            // Likewise on several rows of a page or two: `reorder s8 4096x4096 ab BA16a64b4a`.
+            _ if is_near && self.row_bytes(SRC) < 4 * PAGE => {
+                self.source_streams(block, stores) > 1
+            }
             _ if self.is_followed(target) => {
                 self.source_streams(block, stores) > target.machine.followed_pages
             }
@@ -171,16 +182,22 @@ impl Tiling {
 
     fn order(&self, stores: Stores, target: &Target) -> Order {
         let is_near = target.machine.has_near_cache;
+        let splits_long_rows =
+            is_near && self.store_bytes().is_none() && self.row_bytes(DST) > 4 * LINE;
         let follows_source = match stores {
             Stores::Cached if self.is_scalar() => self.width >= LINE && !target.in_memory,
             Stores::Cached if set_conflicts(&self.x, LINE, DST) > CROWDED_ROWS => false,
-            Stores::Cached if self.shape == Shape::Vectors => self.source_conflicts(),
+            Stores::Cached if self.shape == Shape::Vectors => {
+                self.source_conflicts() || splits_long_rows
+            }
             // Whole lines need no second visit.
             Stores::Cached if self.store_bytes() == Some(LINE) => {
                 target.machine.isa == Isa::Avx512 || self.follows_source()
             }
             Stores::Cached => {
-                is_near && matches!(self.shape, Shape::Halves(_)) && self.row_bytes(DST) > 4 * LINE
+                splits_long_rows
+                    && (matches!(self.shape, Shape::Halves(_))
+                        || target.in_memory && self.width >= 4)
             }
             Stores::Streamed if is_near => self.row_bytes(DST) <= 2 * LINE,
             Stores::Streamed => self.spreads() && !self.is_scalar(),
