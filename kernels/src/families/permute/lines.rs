@@ -49,6 +49,7 @@ pub fn lines_for<V: Shuffle>(
         (5, 5, true) => permute_with::<V, 5, 5, SHARED>,
         (1, 4 | 8 | 12 | 16, _) if V::PER_LINE == 1 => permute_with::<V, 1, 4, OWN>,
         (2, 4 | 8 | 12 | 16, _) if V::PER_LINE == 1 => permute_with::<V, 2, 4, OWN>,
+        (2, 3, _) if V::PER_LINE == 1 => permute_with::<V, 2, 3, OWN>,
         (1, 2, _) => permute_with::<V, 1, 2, OWN>,
         (2, 2, _) => permute_with::<V, 2, 2, OWN>,
         (1, ..) => permute_with::<V, 1, 1, OWN>,
@@ -218,10 +219,9 @@ unsafe fn build_lines<V: Shuffle, const TERMS: usize, const LINES: usize, const 
         let mut built = [[V::splat(0); 4]; LINES];
         unrolled!(LINES, |line| {
             let loaded = &terms[if LOADS == SHARED { 0 } else { line }];
-            for term in loaded
-                .iter()
-                .filter(|_| TERMS > 1 && line == 0 && ahead != 0)
-            {
+            // Three lines of pixels each have a part of the source to themselves.
+            let asks = line == 0 || LINES == 3 && LOADS == OWN;
+            for term in loaded.iter().filter(|_| TERMS > 1 && asks && ahead != 0) {
                 prefetch_near(src.wrapping_add(term.windows[0]).wrapping_offset(ahead));
             }
             unrolled!(V::PER_LINE <= 4, |part| {
