@@ -120,7 +120,8 @@ impl View {
             }
             ("pixels", _) if src != 1 && dst == 1 && !along[0].changes_values() => {
                 let is_channel = |each: &Loop| {
-                    each.src.abs() == 1 && each.count <= src.unsigned_abs() && !each.is_padded()
+                    let is_within = each.src.abs() == 1 && each.count <= src.unsigned_abs();
+                    is_within && !each.is_padded() && !piece.is_paged(each)
                 };
                 let channels = others.iter().position(is_channel).filter(|_| zeros == 0);
                 let channels = channels.map_or(Loop::ONCE, |index| others.remove(index));

@@ -355,6 +355,7 @@ fn long_and_odd_rows_agree_wherever_the_destination_starts() {
         "u8 f32 1x3x4x400 acdb abcd scale=1x3x1x1 shift=1x3x1x1 flip=b",
         "u8 bf16 1x4x3x608 acdb abcd scale=1x4x1x1 shift=1x4x1x1 flip=d",
         "u8 f16 1x2x3x611 acdb abcd scale=1x2x1x1",
+        "u8 f32 3x2x400 bca abc scale=1x1x1 scatter=a:5",
         "s16 f32 2x1600 ba ab scale=2x1",
         "f32 bf16 32x128 ab BA16a64b2a",
         "f32 s8 64x128 ab BA16a64b4a scale=64x1",

@@ -35,8 +35,8 @@ pub struct Permute {
     terms: Vec<Term>,
     window_bytes: usize,
     code: Lines,
-    /// How far ahead the source is asked for. A load that spans two lines is slow to fetch them itself
-    /// from far away. With 0, nothing is prefetched.
+    /// How far ahead the source is asked for. A load that spans two lines is slow to fetch them itself.
+    /// With 0, nothing is prefetched.
     ahead: isize,
     /// See [`to_line`].
     to_line: Option<(u32, usize)>,

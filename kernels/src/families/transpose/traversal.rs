@@ -120,9 +120,9 @@ impl Tiling {
         }
     }
 
-    /// Whether ordinary loads and stores do.
+    /// Whether ordinary loads and stores need prefetching.
     fn waits_for_memory(&self, target: &Target) -> bool {
-        // Short destination rows that lie apart do so sooner: `reorder f32 1x80x123x153 abcd` into a
+        // Short destination rows that lie apart need it sooner: `reorder f32 1x80x123x153 abcd` into a
         // slice of channels.
         let has_gaps =
             (2 * LINE..32 * LINE).contains(&self.row_bytes(DST)) && self.seam_columns() == 0;

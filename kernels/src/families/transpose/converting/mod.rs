@@ -160,7 +160,7 @@ impl Axes {
             + set_up * LINE as f32 / (x_len * row_bytes) as f32
     }
 
-    /// What the way that rows lie multiplies that by. Two passes take the wider side in long rows.
+    /// What that estimate is multiplied by where rows evict each other, which two passes avoid.
     pub fn converting_penalty(
         &self,
         kind: Kind,
