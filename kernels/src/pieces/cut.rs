@@ -45,6 +45,7 @@ pub fn cut(
         src_bytes: src.map_or(0, Descriptor::byte_size),
         cast,
         paged_from: strides.map(|stride| stride as usize / 2),
+        has_odd_entries: strides.map(|stride| stride % 2 != 0),
         ..Piece::default()
     };
     let dims = conversion.dims(src.unwrap_or(dst));

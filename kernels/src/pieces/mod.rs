@@ -39,6 +39,8 @@ pub struct Piece {
     pub cast: Option<Arc<Cast>>,
     /// Unless it is 0, a stride that is this long in the source or the destination is a [`Paged`] one.
     pub paged_from: [usize; 2],
+    /// Entries on this side may start at odd offsets, so an even offset need not be the start of a byte.
+    pub has_odd_entries: [bool; 2],
     /// What lies between its runs in the destination is a border, which it must zero.
     pub clears_gaps: bool,
 }
@@ -123,7 +125,8 @@ impl Piece {
         let mut odd = self.loops.iter().filter(|each| each.by()[side] % 2 != 0);
         let pairs =
             |each: &Loop| each.by()[side] == 1 && [each.valid, each.count][side].is_multiple_of(2);
-        self.start[side] % 2 == 0 && odd.next().is_some_and(pairs) && odd.next().is_none()
+        let starts_a_byte = self.start[side] % 2 == 0 && !self.has_odd_entries[side];
+        starts_a_byte && odd.next().is_some_and(pairs) && odd.next().is_none()
     }
 
     /// The same work in the fewest loops: around the widest run, if it only moves or clears bytes.

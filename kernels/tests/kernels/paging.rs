@@ -159,6 +159,21 @@ fn structures_that_random_moves_seldom_reach() {
     }
 }
 
+/// A blocked layout on the other side gives the last entry a piece of its own.
+#[test]
+fn a_lone_entry_may_start_within_a_byte() {
+    for entries in 4..12 {
+        for line in [
+            "f32 u4 4x65 AB3a16b ab scatter=a",
+            "s4 s4 4x65 AB3a16b ab scatter=a",
+            "s4 s4 4x65 ab AB3a16b gather=a",
+            "u4 f32 4x33x33 abc ABC3a32c32b gather=a",
+        ] {
+            Job::parse(&format!("{line}:{entries}")).check_everywhere();
+        }
+    }
+}
+
 #[test]
 fn a_bad_table_is_named_and_nothing_is_written() {
     for entries in [4, 5_000, 70_000, 9_000_000] {

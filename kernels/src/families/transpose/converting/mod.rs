@@ -41,6 +41,9 @@ pub enum Kind {
 /// The piece as a move of the destination's type, and the loop that it takes into its width: a word
 /// of the destination that is contiguous in the source too. `None` if no tile could convert it.
 pub fn as_move(piece: &Piece, cast: &Cast) -> Option<(Piece, Loop)> {
+    if cast.from.bits() == 4 && piece.has_odd_entries[SRC] {
+        return None;
+    }
     let (mut moved, size) = (piece.clone(), cast.to.size());
     let strides = (moved.loops.iter_mut()).flat_map(|each| [&mut each.src, &mut each.dst]);
     for offset in strides.chain(&mut moved.start[..2]) {
