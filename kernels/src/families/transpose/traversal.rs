@@ -16,8 +16,8 @@ const CONFLICT_WEIGHT: usize = 16;
 /// and more in `reorder f32 16x128x80x80 abcd acdb`.
 const STREAMED: Blocking = blocking([1024, 128, 8 << 10], Order::Source);
 
-/// The same for a near cache. The second is for destination rows that start in few memory channels:
-/// `reorder f32 1856x4096 ba ab`.
+/// With a near cache, the most bytes of a streamed block's source rows, and those of its destination
+/// rows. The second pair is for rows that start in few memory channels: `reorder f32 1856x4096 ba ab`.
 const STREAMED_NEAR: [[usize; 2]; 2] = [[8192, 128], [2048, 256]];
 
 /// The source of such a block stays in a second-level cache beside that of the next. Each
